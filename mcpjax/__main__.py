@@ -1,0 +1,7 @@
+"""`python -m mcpjax`."""
+
+import sys
+
+from mcpjax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Typed settings, from recipes, TOML files and flags. Nothing here imports JAX."""

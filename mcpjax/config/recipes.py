@@ -1,0 +1,56 @@
+"""Named, tuned starting points. Each has a preset for a CPU and one for an accelerator."""
+
+from dataclasses import dataclass
+
+from mcpjax.config.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    common: Settings
+    cpu: Settings
+    accelerator: Settings
+
+    def settings(self, preset: str) -> Settings:
+        return self.common | (self.cpu if preset == "cpu" else self.accelerator)
+
+
+_ANT: Settings = {
+    "task.name": "ant",
+    "task.integrator": "euler",
+    "policy.initial_std": 0.4,
+    "ppo.gamma": 0.97,
+    "ppo.entropy_bonus": 0.01,
+}
+_ANT_CPU: Settings = {
+    "steps": 8_000_000,
+    "ppo.envs": 128,
+    "ppo.rollout_steps": 32,
+    "eval.every": 1_000_000,
+}
+_ANT_ACCELERATOR: Settings = {
+    "steps": 20_000_000,
+    # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
+    "task.solver_iterations": 6,
+    "task.line_search_iterations": 8,
+    "ppo.envs": 2048,
+    "ppo.rollout_steps": 16,
+    "ppo.minibatches": 16,
+    "eval.every": 4_000_000,
+}
+
+RECIPES: dict[str, Recipe] = {
+    "ant-mcp": Recipe(
+        "a gate over 8 primitives walks the Ant in four headings",
+        _ANT | {"policy.kind": "mcp"},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+    "ant-mlp": Recipe(
+        "the same task with a plain network, as a baseline",
+        _ANT | {"policy.kind": "mlp"},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+}

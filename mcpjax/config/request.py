@@ -1,0 +1,96 @@
+"""From what the user asked for to the config of a new or a resumed run."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from mcpjax.config.files import read_settings
+from mcpjax.config.recipes import RECIPES
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import Settings, apply, field_types, flatten, settings_of
+from mcpjax.config.values import read_value
+from mcpjax.errors import UsageError, unknown
+
+_MAY_CHANGE_ON_RESUME = ("engine", "eval.every", "log.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A recipe, if any, and the settings that the user gave over it in a file or as flags."""
+
+    recipe: str | None
+    explicit: Settings
+    default_name: str
+
+    @classmethod
+    def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
+        """`source` is a recipe's name or a TOML file; `overrides` win over either."""
+        source, given = os.fspath(source), flatten(overrides)
+        if source in RECIPES:
+            return cls(source, given, source)
+        path = Path(source).expanduser()
+        if (path / "config.toml").is_file():
+            raise UsageError(
+                f"{path} is a run folder. To resume it: "
+                f"mcpjax train {path / 'config.toml'} --out {path}"
+            )
+        if not (path.suffix or path.is_file()):
+            raise unknown("recipe", source, RECIPES)
+        from_file = read_settings(path)
+        recipe = from_file.pop("recipe", None)
+        if recipe is not None and str(recipe) not in RECIPES:
+            raise unknown("recipe", str(recipe), RECIPES)
+        return cls(recipe, _over(from_file, given), path.stem)
+
+    @property
+    def name(self) -> str:
+        return str(read_value("name", self.explicit.get("name", self.default_name), str))
+
+    def new_config(self, has_accelerator: Callable[[], bool]) -> Config:
+        """The config of a new run. The device is asked for only if the preset depends on it."""
+        preset = self.explicit.get("preset", "auto")
+        preset = read_value("preset", preset, field_types(Config)["preset"])
+        if preset == "auto":
+            self._with_preset("cpu")  # A misspelt key should not wait for JAX to load.
+            on_cpu = self.explicit.get("engine") == "native" or not has_accelerator()
+            preset = "cpu" if on_cpu else "accelerator"
+        config = self._with_preset(preset)
+        config.check()
+        return config
+
+    def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
+        """`saved` with the changes that a resumed run allows. Any other is refused."""
+        explicit = {k: v for k, v in self.explicit.items() if (k, v) != ("preset", "auto")}
+        config = apply(saved, explicit)
+        before, after = settings_of(saved), settings_of(config)
+        refused = [
+            f"  {key}: {before.get(key)} in the folder, {value} asked for"
+            for key, value in after.items()
+            if value != before.get(key)
+            and not key.startswith(_MAY_CHANGE_ON_RESUME)
+            and not (key == "steps" and config.steps > saved.steps)
+        ]
+        if self.recipe and self.recipe != (saved_recipe or saved.name):
+            started = saved_recipe or saved.name
+            refused.insert(0, f"  recipe: {started} in the folder, {self.recipe} asked for")
+        if refused:
+            raise UsageError(
+                f"{folder} holds a run with other settings:\n" + "\n".join(refused) + "\n"
+                "A resumed run may change only engine, eval.every and log.*, or raise steps. "
+                "Give another --out to start a new one."
+            )
+        return config
+
+    def _with_preset(self, preset: str) -> Config:
+        recipe = RECIPES[self.recipe].settings(preset) if self.recipe else {}
+        tuned = apply(Config(name=self.default_name), recipe)
+        return apply(tuned, self.explicit | {"preset": preset})
+
+
+def _over(from_file: Settings, flags: Settings) -> Settings:
+    """Flags win over a file, even where the two name different ways to choose a heading."""
+    rivals = {"task.headings", "task.heading_range"}
+    dropped = rivals if rivals & flags.keys() else set()
+    return {key: value for key, value in from_file.items() if key not in dropped} | flags

@@ -1,0 +1,158 @@
+"""Every setting. A field is a TOML key and a flag, and its docstring is the flag's help.
+
+A default here is what a stored run that lacks the key gets, so it never changes once released.
+Tuned values belong in the recipes.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mcpjax.config.tasks import AntConfig, TaskConfig
+from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
+from mcpjax.errors import UsageError
+
+EngineName = Literal["auto", "native", "mjx", "warp"]
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    """The networks."""
+
+    kind: Literal["mlp", "mcp"] = "mcp"
+    """A plain network, or a gate over Gaussian primitives."""
+    hidden: tuple[Count, ...] = (64, 64)
+    """Layer widths of the MLP, or of each of MCP's encoders."""
+    primitives: Count = 8
+    """How many primitives MCP composes."""
+    head_size: Count = 64
+    """Width of the hidden layer of each primitive, and of the gate's last one."""
+    value_hidden: tuple[Count, ...] = (64, 64)
+    """Layer widths of the value network."""
+    activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
+    """The nonlinearity of every hidden layer."""
+    initial_std: Positive = 0.5
+    """Standard deviation of the untrained policy's actions."""
+
+    def check(self) -> None:
+        for name in ("hidden", "value_hidden"):
+            if not getattr(self, name):
+                raise UsageError(f"policy.{name} needs at least one layer width, such as 64 64.")
+
+
+@dataclass(frozen=True)
+class PPOConfig:
+    """The learner."""
+
+    envs: Count = 128
+    """Environments stepped together."""
+    rollout_steps: Count = 32
+    """Steps of each environment in one update."""
+    epochs: Count = 4
+    """Passes over each rollout."""
+    minibatches: Count = 4
+    """Gradient steps in each pass. Must divide envs x rollout_steps."""
+    learning_rate: Positive = 1e-3
+    """Adam's step size at the start."""
+    schedule: Literal["anneal", "constant", "adaptive"] = "anneal"
+    """Lower the rate linearly over the run, hold it, or steer it to target_kl."""
+    final_rate_fraction: Fraction = 0.1
+    """Where annealing ends, as a share of learning_rate."""
+    target_kl: Positive = 0.01
+    """The KL divergence per update that the adaptive schedule aims for."""
+    gamma: Fraction = 0.99
+    """The discount per control step."""
+    gae_lambda: Fraction = 0.95
+    """The bias-variance trade of the advantage estimate."""
+    clip: Positive = 0.2
+    """How far the probability ratio may move from 1 and still be rewarded."""
+    entropy_bonus: NonNegative = 0.0
+    """Weight of the policy's entropy in the objective."""
+    value_weight: NonNegative = 0.5
+    """Weight of the value loss."""
+    max_grad_norm: Positive = 1.0
+    """Gradients are scaled down to this global norm."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.envs * self.rollout_steps
+
+    def check(self) -> None:
+        batch = self.batch_size
+        if batch % self.minibatches:
+            divisors = [n for n in range(1, min(batch, 4096) + 1) if batch % n == 0]
+            nearest = sorted(sorted(divisors, key=lambda n: abs(n - self.minibatches))[:3])
+            raise UsageError(
+                f"ppo.minibatches ({self.minibatches}) must divide ppo.envs x ppo.rollout_steps "
+                f"({self.envs} x {self.rollout_steps} = {batch}). "
+                f"These would: {', '.join(map(str, nearest))}."
+            )
+
+
+@dataclass(frozen=True)
+class NormalizeConfig:
+    """Running statistics."""
+
+    observations: bool = True
+    """Standardise observations by their running mean and variance."""
+    rewards: bool = True
+    """Divide rewards by the running standard deviation of the discounted return."""
+    clip: Positive = 10.0
+    """Normalised observations and rewards are clipped to plus or minus this."""
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    """Deterministic evaluation during training, which chooses the best policy."""
+
+    every: Natural = 500_000
+    """Steps between evaluations; the last update is evaluated too. 0 turns them off."""
+    episodes: Count = 16
+    """Episodes in each evaluation."""
+
+
+@dataclass(frozen=True)
+class LogConfig:
+    """What is shown and saved. None of it changes the result."""
+
+    progress: bool = True
+    """Show a progress bar, or plain lines when not on a terminal."""
+    tensorboard: bool = True
+    """Write TensorBoard events."""
+    checkpoint_seconds: NonNegative = 60.0
+    """Seconds between checkpoints. 0 saves after every update."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """The run."""
+
+    name: str = "run"
+    """A label, and the default folder under runs/. Recipes and files give their own name."""
+    steps: Count = 1_000_000
+    """Simulator control steps to train for, rounded up to whole updates."""
+    seed: Seed = 0
+    """Seeds the weights, the environments and the exploration."""
+    engine: EngineName = "auto"
+    """The physics: auto is native on a CPU, warp on an NVIDIA GPU that has it, else mjx."""
+    preset: Literal["auto", "cpu", "accelerator"] = "auto"
+    """Which of the recipe's two tunings to start from; auto goes by the device."""
+    precision: Literal["highest", "high", "default"] = "highest"
+    """Precision of the networks' matrix products on an accelerator. Physics uses highest."""
+    task: TaskConfig = field(default_factory=AntConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+    ppo: PPOConfig = field(default_factory=PPOConfig)
+    normalize: NormalizeConfig = field(default_factory=NormalizeConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    log: LogConfig = field(default_factory=LogConfig)
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other."""
+        self.task.check()
+        self.policy.check()
+        self.ppo.check()
+        if self.steps < self.ppo.batch_size:
+            raise UsageError(
+                f"steps ({self.steps}) is less than one update of ppo.envs x ppo.rollout_steps "
+                f"({self.ppo.envs} x {self.ppo.rollout_steps}). Raise steps to at least "
+                f"{self.ppo.batch_size}, or lower those two."
+            )

@@ -1,0 +1,74 @@
+"""A config as flat `section.key` settings: the one form that flags, TOML and Python share."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, get_type_hints
+
+from mcpjax.config.schema import Config
+from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.values import read_value
+from mcpjax.errors import UsageError, unknown
+
+Settings = dict[str, Any]
+Section = TypeVar("Section")
+
+
+def flatten(nested: Mapping[str, Any]) -> Settings:
+    """Turn `{"ppo": {"learning-rate": x}}` into `{"ppo.learning_rate": x}`."""
+    flat: Settings = {}
+    for key, value in _leaves(nested, prefix=""):
+        if key in flat:
+            raise UsageError(f"{key} is given twice.")
+        flat[key] = value
+    return flat
+
+
+def settings_of(config: Config) -> Settings:
+    """Every setting of `config`."""
+    return flatten(dataclasses.asdict(config))
+
+
+def apply(config: Config, settings: Settings) -> Config:
+    """`config` with `settings` read and put in. Naming another task starts from its defaults."""
+    name = read_value("task.name", settings.get("task.name", config.task.name), str)
+    if name != config.task.name:
+        if name not in TASK_CONFIGS:
+            raise unknown("task", name, TASK_CONFIGS)
+        config = dataclasses.replace(config, task=TASK_CONFIGS[name]())
+    known = settings_of(config)
+    for key in settings:
+        if key not in known:
+            raise unknown("setting", key, known)
+    return replace(config, settings, prefix="")
+
+
+def replace(section: Section, settings: Settings, prefix: str) -> Section:
+    """`section`, a config dataclass, with those of `settings` that start with `prefix` put in."""
+    changes: dict[str, Any] = {}
+    for field in dataclasses.fields(section):  # type: ignore[arg-type]
+        key, current = prefix + field.name, getattr(section, field.name)
+        if dataclasses.is_dataclass(current):
+            changes[field.name] = replace(current, settings, f"{key}.")
+        elif key in settings:
+            value = read_value(key, settings[key], field_types(type(section))[field.name])
+            changes[field.name] = value
+            rival = field.metadata.get("replaces")
+            if value and rival and prefix + rival not in settings:
+                changes[rival] = ()
+    return dataclasses.replace(section, **changes)  # type: ignore[type-var]
+
+
+@functools.cache
+def field_types(section: type) -> dict[str, Any]:
+    """The annotated type of each field of a config class."""
+    return get_type_hints(section, include_extras=True)
+
+
+def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        key = prefix + str(name).replace("-", "_")
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{key}.")
+        else:
+            yield key, value

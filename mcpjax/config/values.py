@@ -1,0 +1,92 @@
+"""The types of settings, and how text, TOML and Python values are read as them."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from mcpjax.errors import UsageError, unknown
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The values that a number may take."""
+
+    low: float
+    high: float = math.inf
+    above: bool = False
+    """Whether `low` itself is excluded."""
+
+    def __contains__(self, value: float) -> bool:
+        return (value > self.low if self.above else value >= self.low) and value <= self.high
+
+    def __str__(self) -> str:
+        lower = f"above {self.low}" if self.above else f"at least {self.low}"
+        return lower if math.isinf(self.high) else f"{lower} and at most {self.high}"
+
+
+Count = Annotated[int, Bounds(1)]
+Natural = Annotated[int, Bounds(0)]
+Seed = Annotated[int, Bounds(0, 2**32 - 1)]
+Positive = Annotated[float, Bounds(0, above=True)]
+NonNegative = Annotated[float, Bounds(0)]
+Fraction = Annotated[float, Bounds(0, 1)]
+
+_SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "B": 10**9}
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+def read_value(key: str, value: object, kind: Any) -> Any:
+    """Read `value` as the annotated type `kind`, or say why the setting `key` cannot hold it."""
+    origin, args = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        number = read_value(key, value, args[0])
+        if number not in args[1]:
+            raise UsageError(f"{key} must be {args[1]}, not {value}.")
+        return number
+    if origin is Literal:
+        if str(value) not in args:
+            raise unknown(key, str(value), args)
+        return str(value)
+    if origin is tuple:
+        return tuple(read_value(key, item, args[0]) for item in _items(value))
+    if kind is bool:
+        if str(value).lower() not in _TRUTH:
+            raise UsageError(f"{key} must be true or false, not {value!r}.")
+        return _TRUTH[str(value).lower()]
+    if kind is str:
+        if not isinstance(value, str | os.PathLike):
+            raise UsageError(f"{key} must be text, not {value!r}.")
+        return os.fspath(value)
+    number = _number(key, value)
+    if kind is int and number != number.to_integral_value():
+        below, above = math.floor(number), math.ceil(number)
+        raise UsageError(f"{key} must be a whole number, such as {below} or {above}, not {value}.")
+    return kind(number)
+
+
+def _items(value: object) -> list[object]:
+    """The entries of a list written as `a b`, `a,b`, `[a, b]` or one bare value."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.strip("[]()").split(",") if part.strip()]
+    if isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return [item for entry in value for item in _items(entry)]
+    return [value]
+
+
+def _number(key: str, value: object) -> Decimal:
+    # Decimal, so that 1.1M is exactly 1,100,000.
+    if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
+        text = str(value).strip()
+        scale = _SUFFIXES.get(text[-1:])
+        try:
+            number = Decimal(text[:-1]) * scale if scale else Decimal(text)
+            if math.isfinite(number):
+                return number
+        except (InvalidOperation, ValueError):
+            pass
+    raise UsageError(f"{key} must be a number, such as 64, 3e-4 or 5M, not {value!r}.")

@@ -1,0 +1,21 @@
+"""Errors whose message is all that the user needs: the command line shows no traceback for them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """A setting, path or input that cannot be used. The command line exits with status 2."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not go on; the last checkpoint stays. The command line exits with status 1."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    same_ending = [other for other in names if other.endswith(f".{name.rpartition('.')[2]}")]
+    nearest = same_ending or difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+    return UsageError(f"Unknown {what} '{name}'. {hint}")

@@ -1,0 +1,1 @@
+"""One MuJoCo model, stepped by any of three engines behind one protocol."""

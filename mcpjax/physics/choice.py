@@ -1,0 +1,56 @@
+"""Which engine runs. Each is imported only when it is chosen."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from typing import TYPE_CHECKING
+
+from mcpjax.errors import UsageError
+
+if TYPE_CHECKING:
+    import mujoco
+
+    from mcpjax.physics.engine import Engine
+
+
+def has_accelerator() -> bool:
+    """Whether JAX computes on a GPU or TPU. Answers without loading JAX where it can."""
+    plugins = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
+    if not plugins or os.environ.get("JAX_PLATFORMS") == "cpu":
+        return False
+    import jax
+
+    return jax.default_backend() != "cpu"
+
+
+def resolve_engine(name: str) -> str:
+    """The engine that `name` stands for on this machine."""
+    has_warp = importlib.util.find_spec("warp") is not None
+    if name == "warp" and not has_warp:
+        raise UsageError(
+            "The warp engine needs NVIDIA Warp: pip install 'mujoco-mjx[warp]'. "
+            "Or use --engine mjx or --engine native."
+        )
+    if name != "auto":
+        return name
+    if not has_accelerator():
+        return "native"
+    import jax
+
+    on_nvidia = "cuda" in jax.devices()[0].client.platform_version.lower()
+    return "warp" if on_nvidia and has_warp else "mjx"
+
+
+def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: int) -> Engine:
+    """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`."""
+    name = resolve_engine(name)
+    if name == "native":
+        from mcpjax.physics.native import NativeEngine
+
+        return NativeEngine(model, substeps)
+    from mcpjax.physics.mjx import JaxEngine, WarpEngine
+
+    if name == "warp":
+        return WarpEngine(model, substeps, max_contacts)
+    return JaxEngine(model, substeps)

@@ -1,0 +1,58 @@
+"""What a task may know of the physics."""
+
+from typing import NamedTuple, Protocol
+
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+
+class Physics(NamedTuple):
+    """All that is carried from one step to the next. The fields have `mjData`'s names."""
+
+    qpos: Float[Array, " nq"]
+    qvel: Float[Array, " nv"]
+    act: Float[Array, " na"]
+    mocap_pos: Float[Array, "nmocap 3"]
+    mocap_quat: Float[Array, "nmocap 4"]
+    qacc_warmstart: Float[Array, " nv"]
+
+
+class Readings(NamedTuple):
+    """What a step measured. As in MuJoCo, sensors and forces are one substep behind the state."""
+
+    sensordata: Float[Array, " nsensordata"]
+    cfrc_ext: Float[Array, "nbody 6"]
+    """Torque, then force, on each body. Zero unless the model has a force or acceleration sensor."""
+    diverged: Bool[Array, ""]
+    """The simulation blew up: nothing else from this step means anything."""
+    overflowed: Bool[Array, ""]
+    """Contacts or constraints were dropped for lack of room."""
+
+
+class Engine(Protocol):
+    """Steps one environment. Batch it with `jax.vmap`, to any depth."""
+
+    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
+        """Hold `ctrl` for one control step."""
+        ...
+
+
+def initial_physics(model: mujoco.MjModel) -> Physics:
+    """The model's default pose, at rest."""
+    data = mujoco.MjData(model)
+    return Physics(*(jnp.asarray(np.float32(getattr(data, name))) for name in Physics._fields))
+
+
+def is_unstable(physics: Physics) -> Bool[Array, ""]:
+    """MuJoCo's own test: a position, velocity or acceleration that is huge or not a number."""
+    values = jnp.concatenate([physics.qpos, physics.qvel, physics.qacc_warmstart])
+    return ~jnp.all(jnp.abs(values) <= mujoco.mjMAXVAL)
+
+
+def measures_forces(model: mujoco.MjModel) -> bool:
+    """Whether the model has a sensor that makes MuJoCo compute `cfrc_ext`."""
+    sensor = mujoco.mjtSensor
+    kinds = (sensor.mjSENS_ACCELEROMETER, sensor.mjSENS_FORCE, sensor.mjSENS_TORQUE)
+    return bool(np.isin(model.sensor_type, [int(kind) for kind in kinds]).any())

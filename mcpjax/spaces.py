@@ -1,0 +1,60 @@
+"""What a task shows to a policy and what it accepts from one."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Group:
+    """A named run of entries in the observation vector."""
+
+    name: str
+    size: int
+    normalize: bool = True
+    """False for entries that are already well scaled, such as a heading or a one-hot."""
+    goal: bool = False
+    """True for entries that say what to do. MCP shows those to the gate alone."""
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """The observation's groups, in order, and the bounds of the action."""
+
+    groups: tuple[Group, ...]
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+
+    @property
+    def obs_size(self) -> int:
+        return sum(group.size for group in self.groups)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
+
+    @property
+    def normalized(self) -> NDArray[np.bool_]:
+        """For each observation entry, whether it is normalised."""
+        return self._per_entry([group.normalize for group in self.groups])
+
+    @property
+    def is_goal(self) -> NDArray[np.bool_]:
+        """For each observation entry, whether it is part of the goal."""
+        return self._per_entry([group.goal for group in self.groups])
+
+    def describe(self) -> str:
+        """The observation in words, for error messages."""
+        parts = ", ".join(f"{group.name} {group.size}" for group in self.groups)
+        return f"{self.obs_size} ({parts})"
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        groups = tuple(Group(**group) for group in stored["groups"])
+        return cls(groups, tuple(stored["action_low"]), tuple(stored["action_high"]))
+
+    def _per_entry(self, flags: list[bool]) -> NDArray[np.bool_]:
+        return np.repeat(flags, [group.size for group in self.groups])

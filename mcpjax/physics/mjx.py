@@ -1,0 +1,109 @@
+"""MuJoCo on the accelerator: MJX written in JAX, and MJX backed by NVIDIA Warp."""
+
+import contextlib
+import io
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Bool, Float
+
+from mcpjax.physics.engine import Physics, Readings, is_unstable
+
+# Without Warp, importing MJX prints two lines about it.
+with contextlib.redirect_stdout(io.StringIO()):
+    from mujoco import mjx
+
+
+class JaxEngine:
+    """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
+
+    def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
+        self._model = mjx.put_model(model, impl="jax")
+        self._blank = mjx.make_data(model, impl="jax")
+        self._substeps = substeps
+
+    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
+        def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
+            data = mjx.step(self._model, self._blank.replace(**physics._asdict(), ctrl=ctrl))
+            return _read(data, physics, overflowed=jnp.array(False))
+
+        # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
+        with jax.default_matmul_precision("highest"):
+            physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
+        return physics, _over_substeps(readings)
+
+
+class WarpEngine:
+    """The fastest on an NVIDIA GPU. It also runs on a CPU, slowly."""
+
+    def __init__(self, model: mujoco.MjModel, substeps: int, max_contacts: int) -> None:
+        import warp
+        from mujoco.mjx.third_party.mujoco_warp._src.types import OverflowType as Full
+
+        warp.config.log_level = warp.LOG_WARNING
+        on_device = mjx.put_model(model, impl="warp")
+        self._model = on_device.tree_replace({"opt._impl.warn_overflow": 0})
+        self._source = model
+        self._substeps = substeps
+        self._max_contacts = max_contacts
+        # The other bits only say that a solver used all of its iterations.
+        self._capacity_bits = int(
+            Full.NEFC | Full.NJMAX_NNZ | Full.BROADPHASE | Full.NARROWPHASE | Full.CCD
+        )
+        # Warp's contact buffer is shared by the whole batch, so it must know the batch's size.
+        self._step_rows = custom_vmap(self._step_batch)
+        self._step_rows.def_vmap(self._merge_axes)
+
+    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
+        one_row = jax.tree.map(lambda x: x[None], (physics, ctrl))
+        return jax.tree.map(lambda x: x[0], self._step_rows(*one_row))
+
+    def _merge_axes(self, size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        """Fold an enclosing `vmap` into the rows."""
+
+        def merge(is_batched: bool, x: Array) -> Array:
+            x = x if is_batched else jnp.broadcast_to(x, (size, *x.shape))
+            return x.reshape(size * x.shape[1], *x.shape[2:])
+
+        outputs = self._step_rows(*jax.tree.map(merge, tuple(batched), args))
+        outputs = jax.tree.map(lambda x: x.reshape(size, len(x) // size, *x.shape[1:]), outputs)
+        return outputs, jax.tree.map(lambda _: True, outputs)
+
+    def _step_batch(
+        self, physics: Physics, ctrl: Float[Array, "rows nu"]
+    ) -> tuple[Physics, Readings]:
+        # A pyramidal contact takes four constraint rows, and a joint's limit one.
+        constraints = 4 * self._max_contacts + self._source.njnt
+        with jax.ensure_compile_time_eval():
+            blank = mjx.make_data(
+                self._source,
+                impl="warp",
+                naconmax=len(ctrl) * self._max_contacts,
+                njmax=constraints,
+            )
+
+        def step_one(physics: Physics, ctrl: Array) -> tuple[Physics, Readings]:
+            def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
+                data = mjx.step(self._model, blank.replace(**physics._asdict(), ctrl=ctrl))
+                return _read(data, physics, jnp.any(data._impl.overflow & self._capacity_bits))
+
+            physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
+            return physics, _over_substeps(readings)
+
+        return jax.vmap(step_one)(physics, ctrl)
+
+
+def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, Readings]:
+    after = Physics(*(getattr(data, name) for name in Physics._fields))
+    diverged = is_unstable(before) | is_unstable(after)
+    return after, Readings(data.sensordata, data._impl.cfrc_ext, diverged, overflowed)
+
+
+def _over_substeps(each: Readings) -> Readings:
+    """The last substep's measurements, with the faults of any."""
+    return Readings(
+        each.sensordata[-1], each.cfrc_ext[-1], each.diverged.any(), each.overflowed.any()
+    )

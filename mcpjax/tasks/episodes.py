@@ -1,0 +1,64 @@
+"""A task as an endless stream of episodes: time limits, resets and blown-up simulations."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from mcpjax.tasks.task import Outcome, State, Task
+
+
+class Episode(NamedTuple):
+    """One environment, part of the way through an episode."""
+
+    state: State
+    obs: Float[Array, " obs"]
+    length: Int[Array, ""]
+    total_reward: Float[Array, ""]
+
+
+class Step(NamedTuple):
+    """One step, as it was before any reset: `outcome.obs` is the true next observation."""
+
+    outcome: Outcome
+    done: Bool[Array, ""]
+    """The episode ended here, by termination or at the time limit."""
+    length: Int[Array, ""]
+    total_reward: Float[Array, ""]
+
+
+def begin(task: Task, key: PRNGKeyArray) -> Episode:
+    state, obs = task.reset(key)
+    return Episode(state, obs, jnp.int32(0), jnp.float32(0))
+
+
+def advance(
+    task: Task, episode: Episode, action: Float[Array, " action"], key: PRNGKeyArray
+) -> tuple[Episode, Step]:
+    """Take a step, and begin a new episode if it ends this one."""
+    step_key, reset_key = jax.random.split(key)
+    state, outcome = task.step(episode.state, action, step_key)
+    outcome = _contain_divergence(outcome, episode.obs)
+    length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
+    done = outcome.terminated | (length >= task.episode_steps)
+    following = jax.tree.map(
+        lambda fresh, ongoing: jnp.where(done, fresh, ongoing),
+        begin(task, reset_key),
+        Episode(state, outcome.obs, length, total_reward),
+    )
+    return following, Step(outcome, done, length, total_reward)
+
+
+def _contain_divergence(outcome: Outcome, last_obs: Float[Array, " obs"]) -> Outcome:
+    """End a blown-up episode without a reward, and let none of its numbers out."""
+    finite = jnp.isfinite(outcome.obs).all() & jnp.isfinite(outcome.reward)
+    diverged = outcome.diverged | ~finite
+    return Outcome(
+        obs=jnp.where(diverged, last_obs, outcome.obs),
+        reward=jnp.where(diverged, 0.0, outcome.reward),
+        terminated=outcome.terminated | diverged,
+        metrics={name: jnp.where(diverged, 0.0, x) for name, x in outcome.metrics.items()},
+        diverged=diverged,
+        overflowed=jnp.asarray(outcome.overflowed),
+    )

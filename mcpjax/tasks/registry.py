@@ -1,0 +1,14 @@
+"""Tasks by name. Stored runs name their task, and never an import path."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mcpjax.config.tasks import TaskConfig
+from mcpjax.tasks.ant import Ant
+from mcpjax.tasks.task import Task
+
+TASKS: dict[str, Callable[[Any, str], Task]] = {"ant": Ant}
+
+
+def make_task(config: TaskConfig, engine: str) -> Task:
+    return TASKS[config.name](config, engine)

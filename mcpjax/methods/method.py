@@ -1,0 +1,30 @@
+"""What the host loop knows of a method."""
+
+from typing import Any, Protocol
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.network import Weights
+from mcpjax.ppo.metrics import Metrics
+
+TrainingState = Any
+"""One pytree of arrays. A checkpoint of it is all that an exact resume needs."""
+
+
+class Method(Protocol):
+    agent: Agent
+    steps_per_update: int
+    """In simulator control steps."""
+
+    def init(self, key: PRNGKeyArray) -> TrainingState: ...
+
+    def update(
+        self, state: TrainingState, updates_left: Float[Array, ""]
+    ) -> tuple[TrainingState, Metrics]:
+        """Pure. The count of steps stays on the host, where it cannot overflow."""
+        ...
+
+    def params(self, state: TrainingState) -> Weights:
+        """The arrays that `agent` acts with."""
+        ...

@@ -1,0 +1,1 @@
+"""Networks, the normaliser, and the agents that put them together to act."""

@@ -1,0 +1,93 @@
+"""Multiplicative compositional policies (Peng et al. 2019, arXiv 1905.09808)."""
+
+import math
+
+import distrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from mcpjax.config.schema import PolicyConfig
+from mcpjax.policies.gaussian import gaussian
+from mcpjax.policies.layers import ACTIVATIONS, QUIET, Dense, Encoder
+from mcpjax.spaces import Spaces
+
+
+def compose(
+    logits: Float[Array, "primitive rows"],
+    means: Float[Array, "primitive rows action"],
+    log_vars: Float[Array, "primitive rows action"],
+) -> tuple[Float[Array, "rows action"], Float[Array, "rows action"]]:
+    """The mean and log-std of the product of Gaussians, each to the power w = sigmoid(logit).
+
+    precision = sum_i w_i / var_i        mean = sum_i (w_i / var_i) mean_i / precision
+
+    The sums are taken relative to their largest term, so weights near 0 cannot underflow.
+    """
+    log_precisions = jax.nn.log_sigmoid(logits)[..., None] - log_vars
+    largest = jax.lax.stop_gradient(log_precisions.max(axis=0))
+    relative = jnp.exp(log_precisions - largest[None])
+    total = relative.sum(axis=0)
+    return (relative * means).sum(axis=0) / total, -0.5 * (largest + jnp.log(total))
+
+
+class Primitives(nnx.Module):
+    """Gaussians that see the state alone: one shared encoder, then a stack of heads."""
+
+    def __init__(self, config: PolicyConfig, state: int, actions: int, rngs: nnx.Rngs) -> None:
+        stack, width = (config.primitives,), config.head_size
+        # The untrained gate gives each primitive the weight 1/2.
+        log_var = math.log(config.initial_std**2 * config.primitives / 2)
+        bias = jnp.repeat(jnp.array([0.0, log_var]), actions)[None]
+        self.encoder = Encoder("primitives/encoder", state, config.hidden, config.activation, rngs)
+        self.hidden = Dense("primitives/hidden", config.hidden[-1], width, rngs, stack=stack)
+        self.output = Dense("primitives/output", width, 2 * actions, rngs, QUIET, bias, stack)
+        self.activation = config.activation
+
+    def __call__(
+        self, state: Float[Array, "rows state"]
+    ) -> tuple[Float[Array, "primitive rows action"], Float[Array, "primitive rows action"]]:
+        """Each primitive's mean and log-variance."""
+        hidden = ACTIVATIONS[self.activation](self.hidden(self.encoder(state)[None]))
+        means, log_vars = jnp.split(self.output(hidden), 2, axis=-1)
+        return means, log_vars
+
+
+class Gate(nnx.Module):
+    """Sees the state and the goal, through an encoder each, and gives a logit per primitive."""
+
+    def __init__(self, config: PolicyConfig, state: int, goal: int, rngs: nnx.Rngs) -> None:
+        widths, activation = config.hidden, config.activation
+        self.state = Encoder("gate/state", state, widths, activation, rngs)
+        self.goal = Encoder("gate/goal", goal, widths if goal else (), activation, rngs)
+        joined = widths[-1] * (2 if goal else 1)
+        self.hidden = Encoder("gate/hidden", joined, (config.head_size,), activation, rngs)
+        self.output = Dense("gate/output", config.head_size, config.primitives, rngs)
+
+    def __call__(
+        self, state: Float[Array, "rows state"], goal: Float[Array, "rows goal"]
+    ) -> Float[Array, "rows primitive"]:
+        joined = jnp.concatenate([self.state(state), self.goal(goal)], axis=-1)
+        return self.output(self.hidden(joined))
+
+
+class MCPPolicy(nnx.Module):
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        goal = int(spaces.is_goal.sum())
+        state = spaces.obs_size - goal
+        self.primitives = Primitives(config, state, spaces.action_size, rngs)
+        self.gate = Gate(config, state, goal, rngs)
+        self.spaces = spaces
+
+    def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+        state, goal = self._split(obs)
+        return gaussian(*compose(self.gate(state, goal).T, *self.primitives(state)))
+
+    def gate_weights(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows primitive"]:
+        return jax.nn.sigmoid(self.gate(*self._split(obs)))
+
+    def _split(self, obs: Array) -> tuple[Float[Array, "rows state"], Float[Array, "rows goal"]]:
+        is_goal = self.spaces.is_goal
+        return obs[:, np.flatnonzero(~is_goal)], obs[:, np.flatnonzero(is_goal)]

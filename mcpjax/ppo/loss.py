@@ -1,0 +1,52 @@
+"""What PPO minimises."""
+
+from typing import NamedTuple
+
+import distrax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mcpjax.config.schema import PPOConfig
+from mcpjax.policies.moments import EPSILON, mean_and_var
+
+
+class Samples(NamedTuple):
+    obs: Float[Array, "rows obs"]
+    """Standardised as they were in the rollout."""
+    action: Float[Array, "rows action"]
+    log_prob: Float[Array, " rows"]
+    advantage: Float[Array, " rows"]
+    target: Float[Array, " rows"]
+
+
+def clipped_surrogate(
+    ratio: Float[Array, " rows"], advantage: Float[Array, " rows"], clip: float
+) -> Float[Array, ""]:
+    """mean(min(ratio A, clip(ratio, 1 - c, 1 + c) A)), to be maximised."""
+    return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage).mean()
+
+
+def ppo_loss(
+    distribution: distrax.Distribution,
+    value: Float[Array, " rows"],
+    samples: Samples,
+    config: PPOConfig,
+    axis_name: str | None = None,
+) -> tuple[Float[Array, ""], dict[str, Array]]:
+    """The loss of one minibatch, and its parts."""
+    mean, var = mean_and_var(samples.advantage, axis_name)
+    advantage = (samples.advantage - mean) / (jnp.sqrt(var) + EPSILON)
+    # A ratio that overflowed to infinity would turn the clipped term's zero gradient into NaN.
+    log_ratio = jnp.minimum(distribution.log_prob(samples.action) - samples.log_prob, 20.0)
+    ratio = jnp.exp(log_ratio)
+    policy_loss = -clipped_surrogate(ratio, advantage, config.clip)
+    value_loss = jnp.mean((value - samples.target) ** 2)
+    entropy = distribution.entropy().mean()
+    loss = policy_loss + config.value_weight * value_loss - config.entropy_bonus * entropy
+    return loss, {
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "entropy": entropy,
+        "kl": jnp.mean(ratio - 1 - log_ratio),
+        "clip_fraction": jnp.mean(jnp.abs(ratio - 1) > config.clip),
+    }

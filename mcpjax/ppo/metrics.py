@@ -1,0 +1,29 @@
+"""The figures that an update reports."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Mean(NamedTuple):
+    """A mean that may be over nothing, as of the returns in an update where no episode ended."""
+
+    total: Float[Array, ""]
+    items: Int[Array, ""]
+
+
+Metrics = dict[str, Array | Mean]
+
+
+def mean_where(values: Float[Array, "*shape"], counted: Bool[Array, "*shape"]) -> Mean:
+    return Mean(jnp.where(counted, values, 0.0).sum(), counted.sum())
+
+
+def as_numbers(metrics: Metrics) -> dict[str, float]:
+    """Fetched metrics as Python numbers, without the means over nothing."""
+    return {
+        name: float(value.total) / int(value.items) if isinstance(value, Mean) else value.item()
+        for name, value in metrics.items()
+        if not isinstance(value, Mean) or value.items
+    }

@@ -1,0 +1,27 @@
+"""The learning rate, from one update to the next."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mcpjax.config.schema import PPOConfig
+
+ADAPTIVE_BOUNDS = (1e-6, 1e-2)
+ADAPTIVE_FACTOR = 1.5
+
+
+def next_learning_rate(
+    config: PPOConfig, rate: Float[Array, ""], kl: Float[Array, ""], updates_left: Float[Array, ""]
+) -> Float[Array, ""]:
+    """The rate after an update that moved the policy by `kl`, with `updates_left` to follow.
+
+    Annealing draws a straight line from the present rate to the final one. So a run that is
+    given more steps goes on from the rate that it had, without a jump.
+    """
+    if config.schedule == "anneal":
+        final = config.final_rate_fraction * config.learning_rate
+        return rate - (rate - final) / (updates_left + 1)
+    if config.schedule == "adaptive":
+        rate = jnp.where(kl > 2 * config.target_kl, rate / ADAPTIVE_FACTOR, rate)
+        rate = jnp.where(kl < config.target_kl / 2, rate * ADAPTIVE_FACTOR, rate)
+        return jnp.clip(rate, *ADAPTIVE_BOUNDS)
+    return rate

@@ -1,0 +1,1 @@
+Run=load=train=None

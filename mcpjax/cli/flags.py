@@ -1,0 +1,94 @@
+"""A flag for every config field, with the field's docstring as its help."""
+
+import argparse
+import ast
+import dataclasses
+import inspect
+import itertools
+import re
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import Settings, field_types
+from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.errors import UsageError, unknown
+
+_SETTING = "setting:"
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises UsageError, and leaves all reading of values to the config."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        # Before Python 3.14, -1e-3 and -90,90 would be taken for flags.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def read(self, arguments: list[str]) -> argparse.Namespace:
+        """Parse, with `--a_b` for `--a-b`, and the nearest flag for one that does not exist."""
+        arguments = [re.sub(r"^--[^=]+", lambda m: m[0].replace("_", "-"), a) for a in arguments]
+        for flag in (a.partition("=")[0] for a in arguments if a.startswith("--") and a != "--"):
+            if flag not in self._option_string_actions:
+                raise unknown("flag", flag, self._option_string_actions)
+        return self.parse_args(arguments)
+
+
+def add_config_flags(parser: Parser) -> None:
+    sections = {k: v for k, v in field_types(Config).items() if dataclasses.is_dataclass(v)}
+    _add_section(parser, "run", [Config], prefix="")
+    for name, section in sections.items():
+        if name == "task":
+            add_task_flags(parser)
+        else:
+            _add_section(parser, name, [section], f"{name}.")
+
+
+def add_task_flags(parser: Parser) -> None:
+    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.")
+
+
+def given_settings(arguments: argparse.Namespace) -> Settings:
+    """The settings that were on the command line, still as text."""
+    given = vars(arguments).items()
+    return {k.removeprefix(_SETTING): v for k, v in given if k.startswith(_SETTING)}
+
+
+def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -> None:
+    group = parser.add_argument_group(f"{title} settings")
+    kinds = {name: kind for section in sections for name, kind in field_types(section).items()}
+    docs = {name: doc for section in sections for name, doc in _field_docs(section).items()}
+    for name, kind in kinds.items():
+        if not dataclasses.is_dataclass(kind):
+            group.add_argument(
+                f"--{prefix}{name}".replace("_", "-"),
+                dest=f"{_SETTING}{prefix}{name}",
+                default=argparse.SUPPRESS,
+                help=docs[name].replace("%", "%%"),
+                **_shape(kind),
+            )
+
+
+def _shape(kind: Any) -> dict[str, Any]:
+    if kind is bool:
+        return {"nargs": "?", "const": "true", "metavar": "true|false"}
+    if get_origin(kind) is tuple:
+        return {"nargs": "*", "metavar": _shape(get_args(kind)[0])["metavar"]}
+    if get_origin(kind) is Literal:
+        return {"metavar": "|".join(get_args(kind))}
+    return {"metavar": {int: "N", float: "X", str: "TEXT"}[next(iter(get_args(kind)), kind)]}
+
+
+def _field_docs(section: type) -> dict[str, str]:
+    """The string under each field, which Python itself does not keep."""
+    docs = {}
+    for base in reversed(section.__mro__[:-1]):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        assert isinstance(definition, ast.ClassDef)
+        for pair in itertools.pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(doc))):
+                    docs[name] = doc
+    return docs

@@ -1,0 +1,34 @@
+"""Show the recipes, the tasks and the pretrained policies."""
+
+from argparse import Namespace
+
+from mcpjax.cli.flags import Parser
+from mcpjax.config.recipes import RECIPES
+from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.runs.folder import RunFolder, pretrained_names
+
+
+def add_arguments(parser: Parser) -> None:
+    """It has none."""
+
+
+def run(arguments: Namespace) -> None:
+    sections = {
+        "Recipes (mcpjax train NAME)": {name: recipe.summary for name, recipe in RECIPES.items()},
+        "Tasks (--task.name NAME)": {
+            name: str(task.__doc__).splitlines()[0] for name, task in TASK_CONFIGS.items()
+        },
+        "Pretrained policies (mcpjax eval NAME)": {
+            name: _origin(RunFolder.open(name)) for name in pretrained_names()
+        },
+    }
+    width = max(len(name) for entries in sections.values() for name in entries) + 2
+    blocks = [
+        "\n".join([title, *(f"  {name:<{width}}{text}" for name, text in entries.items())])
+        for title, entries in sections.items()
+    ]
+    print("\n\n".join(blocks))
+
+
+def _origin(folder: RunFolder) -> str:
+    return f"From the recipe {folder.manifest()['recipe']}, after {folder.config().steps:,} steps."

@@ -1,0 +1,39 @@
+"""Choosing the command, and turning errors into one message and an exit status."""
+
+import importlib.metadata
+import sys
+from collections.abc import Sequence
+
+from mcpjax.cli import evaluate, listing, train
+from mcpjax.cli.flags import Parser
+from mcpjax.errors import TrainingError, UsageError, unknown
+
+COMMANDS = {"list": listing, "train": train, "eval": evaluate}
+"""Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (UsageError, TrainingError) as error:
+        print(f"mcpjax: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    name = argv[0] if argv else "--help"
+    if name in ("-h", "--help"):
+        commands = "\n".join(f"  {k:<8}{module.__doc__}" for k, module in COMMANDS.items())
+        print(f"usage: mcpjax COMMAND [--help]\n\n{commands}\n\nStart with: mcpjax train ant-mcp")
+    elif name == "--version":
+        print(f"mcpjax {importlib.metadata.version('mcpjax')}")
+    elif name in COMMANDS:
+        command = COMMANDS[name]
+        parser = Parser(prog=f"mcpjax {name}", description=command.__doc__)
+        command.add_arguments(parser)
+        command.run(parser.read(argv[1:]))
+    else:
+        raise unknown("command", name, COMMANDS)

@@ -1,0 +1,111 @@
+"""The host loop: the same for every method."""
+
+import contextlib
+import math
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from mcpjax.config.schema import Config
+from mcpjax.errors import TrainingError
+from mcpjax.methods.method import Method, TrainingState
+from mcpjax.ppo.metrics import Metrics, as_numbers
+from mcpjax.runs.checkpoints import Checkpoint
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.metrics_file import Row
+from mcpjax.runs.progress import Display
+from mcpjax.runs.recorder import Recorder
+from mcpjax.runs.scoring import Scorer
+from mcpjax.runs.signals import deferred_signals
+
+_FAULTS = {
+    "diverged": "A simulation blew up, and its episode was ended",
+    "overflowed": "The engine ran out of room for contacts, and dropped some",
+}
+
+
+class Loop:
+    def __init__(self, config: Config, method: Method, folder: RunFolder, display: Display) -> None:
+        self._config, self._method, self._folder, self._display = config, method, folder, display
+        self._scorer = Scorer(method.agent, config.task.reference(), "native", config.eval.episodes)
+        self._unreported = dict(_FAULTS)
+
+    def run(self, now: Checkpoint, launched: float) -> None:
+        """Train on from `now` to the budget. `launched` is when this process began to work."""
+        per_update = self._method.steps_per_update
+        updates = math.ceil((self._config.steps - now.step) / per_update)
+        total = now.step + updates * per_update
+        clock_zero = launched - now.wall_time
+        with jax.default_matmul_precision(self._config.precision):
+            lowered = jax.jit(self._update, donate_argnums=0).lower(now.state, np.float32(0))
+        update = lowered.compile()
+        recorder = Recorder(self._folder, self._config.log, self._method, now.step)
+        with deferred_signals() as signals, contextlib.closing(recorder):
+            for updates_left in reversed(range(updates)):
+                began = time.monotonic()
+                state, *report = update(now.state, np.float32(updates_left))
+                metrics, finite = jax.device_get(report)
+                row: Row = {"step": now.step + per_update}
+                row["steps_per_second"] = per_update / (time.monotonic() - began)
+                row |= as_numbers(metrics)
+                self._check_health(row, finite)
+                if self._evaluation_is_due(now.step, last=not updates_left):
+                    row |= self._evaluate(state)
+                row["wall_time"] = time.monotonic() - clock_zero
+                now = Checkpoint(state, now.step + per_update, row["wall_time"])
+                stopping = bool(signals)
+                recorder.record(now, row, last=stopping or not updates_left)
+                self._display.show(row, total)
+                if stopping:
+                    break
+            self._display.close()
+            self._display.say(self._summary(now, recorder.best_score))
+
+    def _update(
+        self, state: TrainingState, updates_left: Array
+    ) -> tuple[TrainingState, Metrics, Bool[Array, ""]]:
+        state, metrics = self._method.update(state, updates_left)
+        arrays = self._method.params(state).values()
+        return state, metrics, jnp.isfinite(jnp.concatenate([x.ravel() for x in arrays])).all()
+
+    def _check_health(self, row: Row, finite: bool) -> None:
+        stays = f"The last good checkpoint, if any, stays in {self._folder.path}."
+        # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
+        if row["diverged"] >= self._config.ppo.envs:
+            raise TrainingError(
+                f"The simulations diverged {row['diverged']} times in {self._config.ppo.envs} "
+                f"environments, in the update to step {row['step']}. Use a finer physics model, "
+                f"such as more task.substeps or task.solver_iterations. {stays}"
+            )
+        if not finite:
+            raise TrainingError(
+                f"The weights stopped being finite in the update to step {row['step']}. "
+                f"Try a lower ppo.learning_rate. {stays}"
+            )
+        for fault in [fault for fault in self._unreported if row[fault]]:
+            message = self._unreported.pop(fault)
+            self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")
+
+    def _evaluation_is_due(self, step: int, last: bool) -> bool:
+        every, following = self._config.eval.every, step + self._method.steps_per_update
+        return every > 0 and (last or following // every > step // every)
+
+    def _evaluate(self, state: TrainingState) -> Row:
+        scores = self._scorer(self._method.params(state), self._config.seed)
+        return {
+            "eval_return": scores["return_mean"],
+            "eval_return_std": scores["return_std"],
+            "eval_length": scores["length_mean"],
+        }
+
+    def _summary(self, now: Checkpoint, best_score: float) -> str:
+        best = f" Best evaluation: {best_score:,.0f}." if math.isfinite(best_score) else ""
+        resume = "" if now.step >= self._config.steps else " The same command resumes it."
+        minutes, seconds = divmod(round(now.wall_time), 60)
+        return (
+            f"{now.step:,} steps in {minutes} min {seconds} s.{best} "
+            f"Saved in {self._folder.path}.{resume}"
+        )

@@ -1,0 +1,57 @@
+"""Refusing a batch that cannot fit, before the system kills the process for it."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+from mcpjax.config.schema import Config
+from mcpjax.errors import UsageError
+from mcpjax.policies.agent import Agent
+
+
+def check_memory(config: Config, agent: Agent) -> None:
+    """Compare the least that an update needs with all that the device has."""
+    ppo, spaces = config.ppo, agent.spaces
+    # A rollout holds observations three times: raw, next and standardised.
+    per_step = 3 * spaces.obs_size + spaces.action_size + 16 + 2 * max(config.policy.value_hidden)
+    units = sum(math.prod(shape) for name, shape in agent.shapes.items() if name.endswith("bias"))
+    needed = 4 * ppo.batch_size * (per_step + 2 * units / ppo.minibatches)
+    available = _memory()
+    if needed > available:
+        envs = 2 ** int(math.log2(max(ppo.envs * available / needed / 2, 1)))
+        raise UsageError(
+            f"ppo.envs x ppo.rollout_steps ({ppo.envs} x {ppo.rollout_steps}) needs at least "
+            f"{needed / 1e9:,.1f} GB of memory, and there are {available / 1e9:,.1f}. "
+            f"Lower ppo.envs to {envs} or fewer, or lower ppo.rollout_steps."
+        )
+
+
+@contextlib.contextmanager
+def explaining_exhaustion(config: Config) -> Iterator[None]:
+    """For what `check_memory` cannot foresee, such as the engine's own buffers."""
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        ppo = config.ppo
+        raise UsageError(
+            f"The device ran out of memory with ppo.envs x ppo.rollout_steps of {ppo.envs} x "
+            f"{ppo.rollout_steps}. Try ppo.envs {max(ppo.envs // 2, 1)}, or more ppo.minibatches."
+        ) from error
+
+
+def _memory() -> float:
+    """In bytes: the accelerator's, or the least of the machine's and the container's."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return float(limit)
+    limits = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)

@@ -33,7 +33,9 @@ def train_in(
         if folder.checkpoint_steps():
             start = load_checkpoint(folder, jax.eval_shape(method.init, key))
         else:
-            start = Checkpoint(jax.jit(method.init)(key), step=0, wall_time=0.0)
+            # It runs once, and optimising it would take seconds.
+            init = jax.jit(method.init, compiler_options={"xla_backend_optimization_level": 0})
+            start = Checkpoint(init(key), step=0, wall_time=0.0)
         try:
             folder.describe(config, recipe, engine, jax.devices()[0].device_kind)
             loop.run(start, launched)

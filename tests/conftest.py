@@ -1,0 +1,37 @@
+import os
+
+import jax
+import pytest
+
+from tests import probes
+
+os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
+jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_cache(tmp_path_factory):
+    """One cache for the whole suite and its subprocesses, and none of the user's."""
+    from mcpjax.runs.compile_cache import use_compile_cache
+
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    use_compile_cache()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def probe_tasks():
+    probes.register()
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, probe_tasks):
+    """Ten updates on the target probe. Copy it before changing it."""
+    return probes.train(tmp_path_factory.mktemp("finished") / "run")

@@ -1,0 +1,108 @@
+"""Every engine against MuJoCo's own `mj_step`."""
+
+import functools
+import importlib.util
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+
+from mcpjax import UsageError
+from mcpjax.config.tasks import AntConfig
+from mcpjax.physics import choice
+from mcpjax.physics.engine import initial_physics
+from mcpjax.tasks.ant import MAX_CONTACTS, ant_model
+
+MODEL = ant_model(AntConfig(integrator="euler"))
+BATCH = (2, 4)
+every_engine = pytest.mark.parametrize("engine", ["native", "mjx", "warp"])
+
+
+@functools.cache
+def stepper(engine, max_contacts=MAX_CONTACTS):
+    return jax.jit(jax.vmap(jax.vmap(choice.make_engine(engine, MODEL, 5, max_contacts).step)))
+
+
+def standing():
+    """Settled on its feet, with the lower legs some 50 degrees from the vertical."""
+    data = mujoco.MjData(MODEL)
+    data.qpos[2], data.qpos[8::2] = 0.5, np.radians([40, -40, -40, 40])
+    mujoco.mj_step(MODEL, data, 20)
+    return data
+
+
+def batched(data):
+    fields = {name: np.float32(getattr(data, name)) for name in ("qpos", "qvel")}
+    physics = initial_physics(MODEL)._replace(**fields)
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, (*BATCH, *x.shape)), physics)
+
+
+@every_engine
+def test_a_step_equals_mujocos(engine):
+    ctrl = np.random.default_rng(0).uniform(-0.3, 0.3, (*BATCH, 8)).astype(np.float32)
+    physics, readings = stepper(engine)(batched(standing()), ctrl)
+    for index in np.ndindex(BATCH):
+        data = standing()
+        data.ctrl = ctrl[index]
+        mujoco.mj_step(MODEL, data, 5)
+        np.testing.assert_allclose(physics.qpos[index], data.qpos, atol=1e-4)
+        np.testing.assert_allclose(readings.cfrc_ext[index], data.cfrc_ext, atol=0.05)
+    assert not readings.diverged.any()
+    assert not readings.overflowed.any()
+
+
+@every_engine
+def test_contact_forces_carry_the_ants_weight(engine):
+    data = standing()
+    mujoco.mj_step(MODEL, data, 1000)
+    _, readings = stepper(engine)(batched(data), jnp.zeros((*BATCH, 8)))
+    weight = MODEL.body_mass.sum() * 9.81
+    np.testing.assert_allclose(readings.cfrc_ext[..., 5].sum(axis=-1), weight, rtol=0.05)
+
+
+@every_engine
+@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e20])
+def test_one_blown_up_simulation_is_flagged_and_spoils_no_other(engine, poison, capfd):
+    step, healthy, ctrl = stepper(engine), batched(standing()), jnp.zeros((*BATCH, 8))
+    expected, _ = step(healthy, ctrl)
+    capfd.readouterr()
+    physics, readings = step(healthy._replace(qvel=healthy.qvel.at[1, 2, 0].set(poison)), ctrl)
+    assert np.argwhere(readings.diverged).tolist() == [[1, 2]]
+    np.testing.assert_allclose(physics.qpos[0], expected.qpos[0], atol=1e-6)
+    again, readings = step(healthy, ctrl)
+    np.testing.assert_allclose(again.qpos, expected.qpos, atol=1e-6)
+    assert not readings.diverged.any()
+    assert capfd.readouterr() == ("", "")
+    assert not Path("MUJOCO_LOG.TXT").exists()
+
+
+def test_warp_reports_dropped_contacts():
+    _, readings = stepper("warp", max_contacts=1)(batched(standing()), jnp.zeros((*BATCH, 8)))
+    assert readings.overflowed.any()
+
+
+def test_a_cpu_gets_the_native_engine(monkeypatch):
+    monkeypatch.setattr(choice, "has_accelerator", lambda: False)
+    assert choice.resolve_engine("auto") == "native"
+    assert choice.resolve_engine("mjx") == "mjx"
+
+
+@pytest.mark.parametrize(
+    ("platform", "has_warp", "engine"),
+    [("PJRT C API\ncuda 12090", True, "warp"), ("cuda 12090", False, "mjx"), ("TPU", True, "mjx")],
+)
+def test_an_accelerator_gets_an_mjx_engine(monkeypatch, platform, has_warp, engine):
+    client = type("Client", (), {"platform_version": platform})
+    monkeypatch.setattr(choice, "has_accelerator", lambda: True)
+    monkeypatch.setattr(jax, "devices", lambda: [type("Device", (), {"client": client})])
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: has_warp or None)
+    assert choice.resolve_engine("auto") == engine
+
+
+def test_warp_without_warp_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"pip install 'mujoco-mjx\[warp\]'"):
+        choice.resolve_engine("warp")

@@ -1,0 +1,121 @@
+"""Tiny tasks with known answers. `python -m tests.probes` is the command line with them added."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import mcpjax
+from mcpjax.cli.main import main
+from mcpjax.config.request import Request
+from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
+from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.registry import TASKS
+from mcpjax.tasks.task import Outcome
+
+ROOT = Path(__file__).parent.parent
+SMALL = Path(__file__).with_name("small.toml")
+UPDATE = 64
+"""Steps in one update of small.toml."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetConfig(TaskConfig):
+    """Answer a badly scaled observation."""
+
+    name: str = "target"
+    blow_up_at: int = 0
+    """The step of each episode at which the reward becomes NaN; 0 for never."""
+
+
+class Target:
+    """The state has mean 100 and std 50, the goal is +-1, and the best action follows from both."""
+
+    spaces = Spaces(
+        (Group("state", 1), Group("goal", 1, normalize=False, goal=True)), (-1.0,), (1.0,)
+    )
+
+    def __init__(self, config, engine="native"):
+        self.episode_steps, self._blow_up_at = config.episode_steps, config.blow_up_at
+
+    @staticmethod
+    def best_action(obs):
+        return 0.5 * obs[..., 1] + 0.2 * (obs[..., 0] - 100) / 50
+
+    def reset(self, key):
+        noise = jax.random.normal(key, (2,))
+        obs = jnp.array([100 + 50 * noise[0], jnp.sign(noise[1])])
+        return (obs, jnp.int32(0)), obs
+
+    def step(self, state, action, key):
+        obs, steps = state[0], state[1] + 1
+        reward = 100 - 100 * (action[0] - self.best_action(obs)) ** 2
+        reward = jnp.where(steps == self._blow_up_at, jnp.nan, reward)
+        obs = obs.at[0].set(100 + 50 * jax.random.normal(key))
+        return (obs, steps), Outcome(obs, reward, jnp.array(False), {"action": action[0]})
+
+
+class Constant:
+    """A constant observation and a reward of 1. Each episode draws how long it may last."""
+
+    spaces = Spaces((Group("one", 1, normalize=False),), (-1.0,), (1.0,))
+
+    def __init__(self, episode_steps, lifetimes=(10**6,)):
+        self.episode_steps, self._lifetimes = episode_steps, lifetimes
+
+    def reset(self, key):
+        return jax.random.choice(key, jnp.array(self._lifetimes)), jnp.ones(1)
+
+    def step(self, left, action, key):
+        return left - 1, Outcome(jnp.ones(1), jnp.float32(1), left == 1, {})
+
+
+def register():
+    TASK_CONFIGS["target"], TASKS["target"] = TargetConfig, Target
+
+
+def config(**settings):
+    return Request.read(SMALL, settings).new_config(lambda: False)
+
+
+def train(out, **settings):
+    return mcpjax.train(SMALL, out, **settings)
+
+
+def start(*arguments, program=("-m", "tests.probes"), env=None, **options):
+    """Start the command line in a new process."""
+    return subprocess.Popen(
+        [sys.executable, *program, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def command(*arguments, **options):
+    process = start(*arguments, **options)
+    stdout, stderr = process.communicate(timeout=600)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def arrays(run, which="latest"):
+    """A stored policy's weights and statistics, as bytes."""
+    with np.load(Path(run, "policies", f"{which}.npz")) as archive:
+        return {name: archive[name].tobytes() for name in archive if name != "score"}
+
+
+def contents(folder):
+    """Every file under `folder`, as bytes."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+if __name__ == "__main__":
+    register()
+    sys.exit(main())

@@ -92,7 +92,9 @@ def measure(kernel: Kernel, primitives: int, backward: bool) -> tuple[str, Any]:
 
 def main() -> None:
     print(f"{machine.describe()}; {ROWS} rows")
-    print("| primitives | pass | fused: ops | ms | compile s | loop: ops | ms | compile s | error |")
+    print(
+        "| primitives | pass | fused: ops | ms | compile s | loop: ops | ms | compile s | error |"
+    )
     for primitives in (4, 8, 32):
         make_agent(primitives, noise=0.1)  # So that neither kernel's time includes drawing these.
         for backward in (False, True):

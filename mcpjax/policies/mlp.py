@@ -17,7 +17,9 @@ class MLPPolicy(nnx.Module):
     """A Gaussian whose mean is a network's output and whose log-std is one learned vector."""
 
     def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
-        self.encoder = Encoder("mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs)
+        self.encoder = Encoder(
+            "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
+        )
         self.mean = Dense("mlp/mean", config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
         log_std = jnp.full(spaces.action_size, math.log(config.initial_std), jnp.float32)
         self.log_std = nnx.Param(log_std, stored_as="mlp/log_std")

@@ -57,7 +57,9 @@ class PPO:
         moments = named_moments(OBSERVATIONS, learner.obs_moments)
         return learner.weights | moments | named_moments("returns", learner.return_moments)
 
-    def behaviour(self, learner: Learner, raw_obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+    def behaviour(
+        self, learner: Learner, raw_obs: Float[Array, "rows obs"]
+    ) -> distrax.Distribution:
         obs = self.agent.standardize(learner.obs_moments, raw_obs)
         return self.agent.network.bind(learner.weights)(obs)
 

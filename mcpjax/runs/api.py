@@ -74,7 +74,9 @@ def train(
                 display.say(f"{path} already has {step:,} steps. A larger --steps extends it.")
                 return Run(folder.path)
             engine = resolve_engine(config.engine)
-            doing = f"Resuming {config.name} at step {step:,}" if step else f"Training {config.name}"
+            doing = (
+                f"Resuming {config.name} at step {step:,}" if step else f"Training {config.name}"
+            )
             display.say(f"{doing} on the {engine} engine, in {path}: compiling...")
             from mcpjax.runs.training import train_in
 

@@ -66,7 +66,12 @@ def test_annealing_is_a_straight_line():
 
 @pytest.mark.parametrize(
     ("schedule", "kl", "rate"),
-    [("adaptive", 0.03, 2e-3), ("adaptive", 0.01, 3e-3), ("adaptive", 1e-3, 4.5e-3), ("constant", 0.03, 3e-3)],
+    [
+        ("adaptive", 0.03, 2e-3),
+        ("adaptive", 0.01, 3e-3),
+        ("adaptive", 1e-3, 4.5e-3),
+        ("constant", 0.03, 3e-3),
+    ],
 )
 def test_the_other_schedules(schedule, kl, rate):
     assert next_learning_rate(PPOConfig(schedule=schedule), 3e-3, kl, 5) == pytest.approx(rate)

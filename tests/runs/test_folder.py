@@ -1,0 +1,135 @@
+"""Where a run may go, and what happens when its files are not as they were left."""
+
+import errno
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+import mcpjax
+from mcpjax import UsageError
+from mcpjax.methods.flat import Flat
+from mcpjax.runs import checkpoints
+from mcpjax.runs.folder import RunFolder
+from tests import probes
+
+
+@pytest.fixture
+def copy(finished):
+    return Path(shutil.copytree(finished, "run"))
+
+
+def test_a_moved_folder_with_an_awkward_name_loads_and_resumes(finished, copy):
+    moved = copy.rename("mes essais \u00e9t\u00e9 [1] 100% #2")
+    actions = [
+        mcpjax.load(run).predict([90, 1], deterministic=True)[0] for run in (moved, finished)
+    ]
+    assert actions[0] == actions[1]
+    assert mcpjax.train(moved / "config.toml", moved, steps=704).metrics[-1]["step"] == 704
+
+
+def test_saved_on_two_devices_and_resumed_on_one(finished, copy):
+    folder, method = (
+        RunFolder.open(copy),
+        Flat(finished.config, probes.Target(finished.config.task)),
+    )
+    saved = checkpoints.load_checkpoint(folder, method.init(jax.random.PRNGKey(0)))
+    split = NamedSharding(Mesh(jax.devices("cpu"), "devices"), PartitionSpec("devices"))
+    state = saved.state._replace(episodes=jax.device_put(saved.state.episodes, split))
+    assert len(state.episodes.obs.devices()) == 2
+    checkpoints.save_checkpoint(folder, saved._replace(state=state, step=704))
+    assert probes.command("train", probes.SMALL, "--out", copy, "--steps", 768).returncode == 0
+    assert mcpjax.Run(copy).metrics[-1]["step"] == 768
+
+
+def test_a_folder_of_other_files_is_refused():
+    Path("thesis").mkdir()
+    Path("thesis/config.toml").write_text("mine")
+    with pytest.raises(UsageError, match=r"not a run's, such as config\.toml"):
+        probes.train("thesis")
+    assert probes.contents("thesis") == {Path("thesis/config.toml"): b"mine"}
+
+
+@pytest.mark.parametrize("out", ["file", "file/run"])
+def test_a_file_in_the_way_is_refused(out):
+    Path("file").write_text("mine")
+    with pytest.raises(UsageError, match="Cannot write to"):
+        probes.train(out)
+    assert Path("file").read_text() == "mine"
+
+
+def test_an_unwritable_folder_is_refused(monkeypatch):
+    def denied(**_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    Path("locked").mkdir(mode=0o555)
+    if os.access("locked", os.W_OK):  # File modes do not stop root.
+        monkeypatch.setattr(tempfile, "TemporaryFile", denied)
+    with pytest.raises(UsageError, match=r"Cannot write to .*locked: Permission denied"):
+        probes.train("locked")
+
+
+def test_a_refused_request_leaves_no_folder():
+    with pytest.raises(UsageError, match=r"needs at least [\d,.]+ GB.*Lower ppo\.envs to \d+"):
+        probes.train("deep/run", steps="1000G", ppo={"envs": "1G"})
+    assert not list(Path().iterdir())
+
+
+def test_policies_without_a_checkpoint_are_not_overwritten(copy):
+    shutil.rmtree(copy / "checkpoints")
+    before = probes.contents(copy)
+    with pytest.raises(UsageError, match="no checkpoint"):
+        probes.train(copy)
+    assert probes.contents(copy) == before
+
+
+@pytest.mark.parametrize("pattern", ["**/d/*", "_METADATA", "manifest.ocdbt"])
+def test_a_truncated_checkpoint_says_so_and_names_the_way_back(copy, pattern, capfd):
+    for path in (copy / "checkpoints/640").glob(pattern):
+        os.truncate(path, path.stat().st_size // 2)
+    before = probes.contents(copy)
+    with pytest.raises(UsageError, match=r"640 is truncated.*Delete it to resume from step 64\."):
+        probes.train(copy, steps=704)
+    assert "Traceback" not in capfd.readouterr().err
+    assert probes.contents(copy) == before
+
+
+@pytest.mark.parametrize("name", ["policies/best.npz", "policies/spec.json", "run.json"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_file_says_so(copy, name, kept):
+    os.truncate(copy / name, int(kept * (copy / name).stat().st_size))
+    with pytest.raises(UsageError, match=f"{name} is .*damaged"):
+        mcpjax.load(copy)
+
+
+@pytest.mark.parametrize("name", ["run.json", "policies/spec.json"])
+def test_a_newer_format_says_so(copy, name):
+    (copy / name).write_text(json.dumps(json.loads((copy / name).read_text()) | {"format": 99}))
+    with pytest.raises(UsageError, match="format 99, from a newer mcpjax"):
+        mcpjax.load(copy)
+
+
+def test_a_pickle_is_never_opened(copy):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("unpickled",)
+
+    np.savez(copy / "policies/best.npz", step=np.array([MakesAFolder()]))
+    with pytest.raises(UsageError, match="other than plain arrays"):
+        mcpjax.load(copy)
+    assert not Path("unpickled").exists()
+
+
+def test_what_is_not_a_run_says_so():
+    with pytest.raises(UsageError, match="nowhere is not a folder"):
+        mcpjax.load("nowhere")
+    with pytest.raises(UsageError, match=r"has no run\.json"):
+        mcpjax.load(".")
+    with pytest.raises(UsageError, match="Did you mean 'pretrained:ant-mcp'"):
+        mcpjax.load("pretrained:antmcp")

@@ -1,7 +1,6 @@
 """A config as flat `section.key` settings: the one form that flags, TOML and Python share."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
@@ -46,12 +45,13 @@ def apply(config: Config, settings: Settings) -> Config:
 def replace(section: Section, settings: Settings, prefix: str) -> Section:
     """`section`, a config dataclass, with those of `settings` that start with `prefix` put in."""
     changes: dict[str, Any] = {}
+    kinds = field_types(type(section))
     for field in dataclasses.fields(section):  # type: ignore[arg-type]
         key, current = prefix + field.name, getattr(section, field.name)
         if dataclasses.is_dataclass(current):
             changes[field.name] = replace(current, settings, f"{key}.")
         elif key in settings:
-            value = read_value(key, settings[key], field_types(type(section))[field.name])
+            value = read_value(key, settings[key], kinds[field.name])
             changes[field.name] = value
             rival = field.metadata.get("replaces")
             if value and rival and prefix + rival not in settings:
@@ -59,7 +59,6 @@ def replace(section: Section, settings: Settings, prefix: str) -> Section:
     return dataclasses.replace(section, **changes)  # type: ignore[type-var]
 
 
-@functools.cache
 def field_types(section: type) -> dict[str, Any]:
     """The annotated type of each field of a config class."""
     return get_type_hints(section, include_extras=True)

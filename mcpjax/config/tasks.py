@@ -41,13 +41,13 @@ class AntConfig(TaskConfig):
     contact_forces: bool = False
     """Add the 84 clipped contact forces to the observation."""
     integrator: Literal["rk4", "euler"] = "rk4"
-    """The training model's integrator. Scores always use rk4."""
+    """The integrator. The reference model, which scores are measured on, has rk4."""
     substeps: Count = 5
-    """Physics steps in a 50 ms control step of the training model. Scores always use 5."""
+    """Physics steps in a 50 ms control step. The reference model has 5."""
     solver_iterations: Count = 100
-    """The most constraint-solver iterations in the training model. Scores always use 100."""
+    """The most constraint-solver iterations. The reference model has 100."""
     line_search_iterations: Count = 50
-    """The most line-search iterations in the training model. Scores always use 50."""
+    """The most line-search iterations. The reference model has 50."""
 
     def reference(self) -> Self:
         model = ("integrator", "substeps", "solver_iterations", "line_search_iterations")

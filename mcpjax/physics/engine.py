@@ -24,7 +24,7 @@ class Readings(NamedTuple):
 
     sensordata: Float[Array, " nsensordata"]
     cfrc_ext: Float[Array, "nbody 6"]
-    """Torque, then force, on each body. Zero unless the model has a force or acceleration sensor."""
+    """Torque, then force, on each body. Zero without a force or acceleration sensor."""
     diverged: Bool[Array, ""]
     """The simulation blew up: nothing else from this step means anything."""
     overflowed: Bool[Array, ""]

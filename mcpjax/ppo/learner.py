@@ -53,7 +53,7 @@ class PPO:
         )
 
     def params(self, learner: Learner) -> Weights:
-        """The arrays of a stored policy: what the agent needs, and what training on from it does."""
+        """The arrays of a stored policy: the agent's, the critic's and the reward scale."""
         moments = named_moments(OBSERVATIONS, learner.obs_moments)
         return learner.weights | moments | named_moments("returns", learner.return_moments)
 

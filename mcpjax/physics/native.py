@@ -14,11 +14,12 @@ from jaxtyping import Array, Float
 from mujoco.batch import Batch
 from numpy.typing import NDArray
 
-from mcpjax.physics.engine import Physics, Readings, initial_physics, measures_forces
+from mcpjax.physics.engine import Physics, Readings, initial_physics, is_unstable, measures_forces
 
 _W = mujoco.mjtWarning
-_DIVERGED = [int(w) for w in (_W.mjWARN_BADQPOS, _W.mjWARN_BADQVEL, _W.mjWARN_BADQACC)]
 _OVERFLOWED = [int(w) for w in (_W.mjWARN_CONTACTFULL, _W.mjWARN_CNSTRFULL)]
+_START_TIME = 1e3
+"""MuJoCo resets an unstable simulation by itself, which sets its clock back from this to 0."""
 
 # One lock for all engines: each call takes every core, and changes MuJoCo's global log settings.
 _LOCK = threading.Lock()
@@ -45,6 +46,7 @@ class NativeEngine:
             self._step_on_host, result, inputs.astype(jnp.float32), vmap_method="broadcast_all"
         )
         physics, readings = unpack(packed.astype(outputs.dtype))
+        readings = readings._replace(diverged=readings.diverged | is_unstable(physics))
         if not measures_forces(model):
             readings = readings._replace(cfrc_ext=jnp.zeros_like(readings.cfrc_ext))
         return physics, readings
@@ -74,12 +76,11 @@ class _Pool:
         for field in self._inputs:
             field[:] = rows[:, start : start + field.shape[1]]
             start += field.shape[1]
-        self._time[:] = 0
-        # MuJoCo resets an unstable simulation by itself. Only its warning counters tell.
-        before = self._batch.warning[..., 1].copy()
+        self._time[:] = _START_TIME
+        warnings = self._batch.warning[:, _OVERFLOWED, 1]
         self._batch.step(nstep=substeps)
-        warned = self._batch.warning[..., 1] != before
-        flags = [warned[:, kinds].any(axis=1, keepdims=True) for kinds in (_DIVERGED, _OVERFLOWED)]
+        overflowed = (self._batch.warning[:, _OVERFLOWED, 1] > warnings).any(axis=1)
+        flags = (self._time < _START_TIME).reshape(-1, 1), overflowed[:, None]
         return np.concatenate([*self._outputs, *flags], axis=1, dtype=np.float32)
 
     def _bind(self, size: int, *names: str) -> list[NDArray[np.float64]]:

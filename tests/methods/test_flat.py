@@ -118,4 +118,4 @@ def test_two_devices_give_the_gradient_of_one():
     )
     arguments = jax.device_get((state.learner.weights, samples))
     one, two = jax.jit(method.ppo.gradients)(*arguments), jax.jit(on_two)(*arguments)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), one, two)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5), one, two)

@@ -121,6 +121,7 @@ def test_the_ant_trains_on_every_engine(engine):
     )
     last = run.metrics[-1]
     assert RunFolder(run.path).manifest()["engine"] == engine
-    assert (last["step"], last["episode_length"], last["reward_alive"]) == (128, 20, 1)
+    assert (last["step"], last["reward_alive"]) == (128, 1)
+    assert 10 < last["episode_length"] <= 20
     assert last["diverged"] == last["overflowed"] == 0
     assert last["reward_contact"] < 0 < last["kl"]

@@ -38,7 +38,7 @@ def test_steps_equal_gymnasiums():
         assert terms["reward_heading"] == pytest.approx(velocity @ [0.8660254, 0.5], abs=1e-3)
         assert terms["reward_control"] == pytest.approx(info["reward_ctrl"], abs=1e-5)
         assert terms["reward_alive"] == 1
-        assert outcome.reward == pytest.approx(sum(terms.values()), abs=1e-5)
+        assert outcome.reward == pytest.approx(float(sum(terms.values())), abs=1e-5)
         assert outcome.terminated == terminated
         ours.append(terms["reward_contact"])
         theirs.append(info["reward_contact"])

@@ -19,25 +19,32 @@ class Recipe:
 _ANT: Settings = {
     "task.name": "ant",
     "task.integrator": "euler",
+    "task.substeps": 7,
+    "task.end_when_flipped": True,
+    "policy.head_size": 32,
     "policy.initial_std": 0.4,
-    "ppo.gamma": 0.97,
-    "ppo.entropy_bonus": 0.01,
+    "ppo.epochs": 2,
+    "ppo.learning_rate": 2.5e-3,
+    "ppo.gamma": 0.98,
+    "ppo.gae_lambda": 0.8,
+    "ppo.entropy_bonus": 0.02,
 }
 _ANT_CPU: Settings = {
-    "steps": 8_000_000,
+    "steps": 4_000_000,
     "ppo.envs": 128,
     "ppo.rollout_steps": 32,
     "eval.every": 1_000_000,
 }
 _ANT_ACCELERATOR: Settings = {
-    "steps": 20_000_000,
+    "steps": 12_000_000,
     # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
     "task.solver_iterations": 6,
     "task.line_search_iterations": 8,
     "ppo.envs": 2048,
     "ppo.rollout_steps": 16,
+    "ppo.epochs": 3,
     "ppo.minibatches": 16,
-    "eval.every": 4_000_000,
+    "eval.every": 2_000_000,
 }
 
 RECIPES: dict[str, Recipe] = {

@@ -18,7 +18,7 @@ class TaskConfig:
     """The time limit of an episode, in control steps."""
 
     def reference(self) -> Self:
-        """The same task on the physics model that scores are measured on."""
+        """The same task as scores are measured on it, without the shortcuts of training."""
         return self
 
     def check(self) -> None:
@@ -40,6 +40,8 @@ class AntConfig(TaskConfig):
     """End the observation with the heading's cosine and sine."""
     contact_forces: bool = False
     """Add the 84 clipped contact forces to the observation."""
+    end_when_flipped: bool = False
+    """End an episode once the Ant is on its back. On the reference model it goes on."""
     integrator: Literal["rk4", "euler"] = "rk4"
     """The integrator. The reference model, which scores are measured on, has rk4."""
     substeps: Count = 5
@@ -50,8 +52,9 @@ class AntConfig(TaskConfig):
     """The most line-search iterations. The reference model has 50."""
 
     def reference(self) -> Self:
-        model = ("integrator", "substeps", "solver_iterations", "line_search_iterations")
-        return dataclasses.replace(self, **{name: getattr(AntConfig, name) for name in model})
+        physics = ("integrator", "substeps", "solver_iterations", "line_search_iterations")
+        defaults = {name: getattr(AntConfig, name) for name in ("end_when_flipped", *physics)}
+        return dataclasses.replace(self, **defaults)
 
     def check(self) -> None:
         if bool(self.headings) == bool(self.heading_range):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import mujoco
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.config.tasks import AntConfig
 from mcpjax.physics.choice import make_engine
@@ -68,16 +68,22 @@ class Ant:
             "reward_control": -CONTROL_COST * jnp.sum(action**2),
             "reward_contact": -CONTACT_COST * jnp.sum(forces**2),
         }
-        lowest, highest = HEALTHY_HEIGHTS
         state = state._replace(physics=physics)
         return state, Outcome(
             obs=self._observe(state, forces),
             reward=sum(terms.values(), jnp.float32(0)),
-            terminated=(physics.qpos[2] < lowest) | (physics.qpos[2] > highest),
+            terminated=self._has_fallen(physics),
             metrics=terms,
             diverged=readings.diverged,
             overflowed=readings.overflowed,
         )
+
+    def _has_fallen(self, physics: Physics) -> Bool[Array, ""]:
+        (lowest, highest), height = HEALTHY_HEIGHTS, physics.qpos[2]
+        # The vertical part of the torso's up axis, from its quaternion.
+        upright = 1 - 2 * jnp.sum(physics.qpos[4:6] ** 2)
+        flipped = self._config.end_when_flipped & (upright < 0)
+        return (height < lowest) | (height > highest) | flipped
 
     def _draw_heading(self, key: PRNGKeyArray) -> Float[Array, " 2"]:
         if self._config.heading_range:

@@ -91,8 +91,24 @@ def test_observed_contact_forces_are_those_that_cost():
     assert outcome.metrics["reward_contact"] == pytest.approx(-5e-4 * np.sum(forces**2))
 
 
+@pytest.mark.parametrize(
+    ("roll", "end_when_flipped", "ends"),
+    [(180, True, True), (80, True, False), (180, False, False)],
+)
+def test_lying_on_its_back_ends_an_episode_only_if_asked(roll, end_when_flipped, ends):
+    task = Ant(AntConfig(end_when_flipped=end_when_flipped), "native")
+    state, _ = task.reset(KEY)
+    half = np.radians(roll) / 2
+    qpos = state.physics.qpos.at[2:7].set(jnp.array([0.9, np.cos(half), np.sin(half), 0, 0]))
+    physics = state.physics._replace(qpos=qpos.at[8::2].set(jnp.array([1.0, -1, -1, 1])))
+    _, outcome = task.step(state._replace(physics=physics), jnp.zeros(8), KEY)
+    assert outcome.terminated == ends
+
+
 def test_the_reference_is_gymnasiums_model():
-    cheap = AntConfig(integrator="euler", substeps=10, solver_iterations=3, headings=(5.0,))
+    cheap = AntConfig(
+        integrator="euler", substeps=10, solver_iterations=3, end_when_flipped=True, headings=(5.0,)
+    )
     assert cheap.reference() == AntConfig(headings=(5.0,))
     ours = Ant(cheap.reference(), "native").model.opt
     assert ours == gymnasium.make("Ant-v5").unwrapped.model.opt

@@ -30,7 +30,7 @@ _ANT: Settings = {
     "ppo.entropy_bonus": 0.02,
 }
 _ANT_CPU: Settings = {
-    "steps": 4_000_000,
+    "steps": 5_000_000,
     "ppo.envs": 128,
     "ppo.rollout_steps": 32,
     "eval.every": 1_000_000,

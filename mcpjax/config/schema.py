@@ -31,7 +31,7 @@ class PolicyConfig:
     activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
     """The nonlinearity of every hidden layer."""
     initial_std: Positive = 0.5
-    """Standard deviation of the untrained policy's actions."""
+    """Standard deviation of the untrained policy's actions; for MCP, roughly."""
 
     def check(self) -> None:
         for name in ("hidden", "value_hidden"):

@@ -28,13 +28,13 @@ class Dense(nnx.Module):
         inputs: int,
         outputs: int,
         rngs: nnx.Rngs,
-        gain: float = 1.0,
+        gain: Float[Array, " outputs"] | float = 1.0,
         bias: Float[Array, " outputs"] | float = 0.0,
         stack: tuple[int, ...] = (),
     ) -> None:
         # Uniform with variance gain^2 / inputs. It compiles much sooner than an orthogonal start.
-        limit = gain * math.sqrt(3 / inputs)
         shape = (*stack, inputs, outputs)
+        limit = jnp.broadcast_to(gain * math.sqrt(3 / inputs), shape)
         kernel = jax.random.uniform(rngs.params(), shape, minval=-limit, maxval=limit)
         self.kernel = nnx.Param(kernel, stored_as=f"{name}/kernel")
         self.bias = nnx.Param(jnp.zeros((*stack, outputs)) + bias, stored_as=f"{name}/bias")

@@ -14,6 +14,13 @@ from mcpjax.policies.gaussian import gaussian
 from mcpjax.policies.layers import ACTIVATIONS, QUIET, Dense, Encoder
 from mcpjax.spaces import Spaces
 
+GATE_GAIN = 3.0
+"""The goal moves the action only if the primitives differ and the gate responds to it.
+
+So both start lively. From a quiet start the gradients of opposite goals cancel, and an Ant can
+spend millions of steps standing still.
+"""
+
 
 def compose(
     logits: Float[Array, "primitive rows"],
@@ -38,12 +45,13 @@ class Primitives(nnx.Module):
 
     def __init__(self, config: PolicyConfig, state: int, actions: int, rngs: nnx.Rngs) -> None:
         stack, width = (config.primitives,), config.head_size
-        # The untrained gate gives each primitive the weight 1/2.
+        # The untrained gate gives each primitive the weight 1/2, on average.
         log_var = math.log(config.initial_std**2 * config.primitives / 2)
+        gain = jnp.repeat(jnp.array([1.0, QUIET]), actions)
         bias = jnp.repeat(jnp.array([0.0, log_var]), actions)[None]
         self.encoder = Encoder("primitives/encoder", state, config.hidden, config.activation, rngs)
         self.hidden = Dense("primitives/hidden", config.hidden[-1], width, rngs, stack=stack)
-        self.output = Dense("primitives/output", width, 2 * actions, rngs, QUIET, bias, stack)
+        self.output = Dense("primitives/output", width, 2 * actions, rngs, gain, bias, stack)
         self.activation = config.activation
 
     def __call__(
@@ -64,7 +72,7 @@ class Gate(nnx.Module):
         self.goal = Encoder("gate/goal", goal, widths if goal else (), activation, rngs)
         joined = widths[-1] * (2 if goal else 1)
         self.hidden = Encoder("gate/hidden", joined, (config.head_size,), activation, rngs)
-        self.output = Dense("gate/output", config.head_size, config.primitives, rngs)
+        self.output = Dense("gate/output", config.head_size, config.primitives, rngs, GATE_GAIN)
 
     def __call__(
         self, state: Float[Array, "rows state"], goal: Float[Array, "rows goal"]

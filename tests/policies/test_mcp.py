@@ -71,3 +71,10 @@ def test_only_the_gate_sees_the_goal():
     blind = {k: 0 * x if k.startswith("gate/goal") else x for k, x in weights.items()}
     assert moved(weights) > 1e-2
     assert moved(blind) == 0
+
+
+def test_the_goal_moves_the_untrained_action():
+    agent, weights = make_agent(primitives=8)
+    policy = agent.network.bind(weights)
+    east, west = (policy(OBS.at[:, -2:].set(jnp.array([[x, 0]]))).mean() for x in (1.0, -1.0))
+    assert np.abs(east - west).mean() > 0.02

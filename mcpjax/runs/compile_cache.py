@@ -9,7 +9,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 def use_compile_cache() -> None:
     """Turn on JAX's persistent cache in the user's cache folder, unless they have chosen one."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     try:
         directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mcpjax"

@@ -16,7 +16,7 @@ from mcpjax.physics.engine import Physics
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.scoring import Scorer
 from mcpjax.runs.stored_policy import load_policy
-from mcpjax.tasks.ant import MAX_CONTACTS, ant_model
+from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
 RUN = "pretrained:ant-mcp"
 ENGINES = ("native", "mjx", "warp")

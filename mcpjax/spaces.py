@@ -1,6 +1,6 @@
 """What a task shows to a policy and what it accepts from one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +44,19 @@ class Spaces:
     def is_goal(self) -> NDArray[np.bool_]:
         """For each observation entry, whether it is part of the goal."""
         return self._per_entry([group.goal for group in self.groups])
+
+    def columns(self, wanted: Group) -> range:
+        """Where the group of that name and size is. Empty if there is none."""
+        start = 0
+        for group in self.groups:
+            if (group.name, group.size) == (wanted.name, wanted.size):
+                return range(start, start + group.size)
+            start += group.size
+        return range(0)
+
+    def stacked(self, frames: int) -> Self:
+        """With that many observations in a row as the observation."""
+        return replace(self, groups=self.groups * frames)
 
     def describe(self) -> str:
         """The observation in words, for error messages."""

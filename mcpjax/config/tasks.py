@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from mcpjax.config.values import Count
+from mcpjax.config.values import Count, Positive
 from mcpjax.errors import UsageError
 
 
@@ -26,20 +26,15 @@ class TaskConfig:
 
 
 @dataclass(frozen=True)
-class AntConfig(TaskConfig):
-    """Gymnasium's Ant, rewarded for its speed along a heading."""
+class AntBodyConfig(TaskConfig):
+    """What the Ant's tasks have in common."""
 
-    name: str = "ant"
-    headings: tuple[float, ...] = field(
-        default=(0.0, 90.0, 180.0, 270.0), metadata={"replaces": "heading_range"}
-    )
-    """Each episode draws one of these, in degrees anticlockwise from +x. Give one to fix it."""
-    heading_range: tuple[float, ...] = field(default=(), metadata={"replaces": "headings"})
-    """Draw the heading uniformly between these two angles instead."""
-    observe_heading: bool = True
-    """End the observation with the heading's cosine and sine."""
     contact_forces: bool = False
     """Add the 84 clipped contact forces to the observation."""
+    mass_scale: tuple[Positive, ...] = (1.0,)
+    """A factor on every mass. Give two, and each episode draws one between them."""
+    friction_scale: tuple[Positive, ...] = (1.0,)
+    """A factor on sliding friction. Give two, and each episode draws one between them."""
     end_when_flipped: bool = False
     """End an episode once the Ant is on its back. On the reference model it goes on."""
     integrator: Literal["rk4", "euler"] = "rk4"
@@ -53,10 +48,35 @@ class AntConfig(TaskConfig):
 
     def reference(self) -> Self:
         physics = ("integrator", "substeps", "solver_iterations", "line_search_iterations")
-        defaults = {name: getattr(AntConfig, name) for name in ("end_when_flipped", *physics)}
-        return dataclasses.replace(self, **defaults)
+        defaults = {name: getattr(AntBodyConfig, name) for name in ("end_when_flipped", *physics)}
+        return dataclasses.replace(
+            self,
+            mass_scale=_nearest_to_one(self.mass_scale),
+            friction_scale=_nearest_to_one(self.friction_scale),
+            **defaults,
+        )
 
     def check(self) -> None:
+        _check_range("task.mass_scale", self.mass_scale, "0.8 1.2")
+        _check_range("task.friction_scale", self.friction_scale, "0.8 1.2")
+
+
+@dataclass(frozen=True)
+class AntConfig(AntBodyConfig):
+    """Gymnasium's Ant, rewarded for its speed along a heading."""
+
+    name: str = "ant"
+    headings: tuple[float, ...] = field(
+        default=(0.0, 90.0, 180.0, 270.0), metadata={"replaces": "heading_range"}
+    )
+    """Each episode draws one of these, in degrees anticlockwise from +x. Give one to fix it."""
+    heading_range: tuple[float, ...] = field(default=(), metadata={"replaces": "headings"})
+    """Draw the heading uniformly between these two angles instead."""
+    observe_heading: bool = True
+    """End the observation with the heading's cosine and sine."""
+
+    def check(self) -> None:
+        super().check()
         if bool(self.headings) == bool(self.heading_range):
             raise UsageError("Give either task.headings or task.heading_range, and not both.")
         span = self.heading_range
@@ -72,4 +92,38 @@ class AntConfig(TaskConfig):
             )
 
 
-TASK_CONFIGS: dict[str, type[TaskConfig]] = {"ant": AntConfig}
+@dataclass(frozen=True)
+class AntWaypointsConfig(AntBodyConfig):
+    """The Ant, walking to one random point after another."""
+
+    name: str = "ant-waypoints"
+    reward: Literal["dense", "sparse"] = "dense"
+    """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
+    waypoint_distance: tuple[Positive, ...] = (3.0, 6.0)
+    """The least and the most metres from the Ant to a new waypoint."""
+    waypoint_radius: Positive = 1.0
+    """A waypoint is reached when the torso is within this many metres of it."""
+
+    def check(self) -> None:
+        super().check()
+        _check_range("task.waypoint_distance", self.waypoint_distance, "3 6")
+        if self.waypoint_distance[0] <= self.waypoint_radius:
+            raise UsageError(
+                f"task.waypoint_distance ({self.waypoint_distance[0]}) must be more than "
+                f"task.waypoint_radius ({self.waypoint_radius}), or a waypoint is reached at once."
+            )
+
+
+TASK_CONFIGS: dict[str, type[TaskConfig]] = {"ant": AntConfig, "ant-waypoints": AntWaypointsConfig}
+
+
+def _check_range(key: str, span: tuple[float, ...], example: str) -> None:
+    if len(span) not in (1, 2) or span[0] > span[-1]:
+        raise UsageError(
+            f"{key} must be one number, or a lower and an upper one such as {example}, "
+            f"not {list(span)}."
+        )
+
+
+def _nearest_to_one(span: tuple[float, ...]) -> tuple[float]:
+    return (min(max(1.0, span[0]), span[-1]),)

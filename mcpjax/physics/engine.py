@@ -31,10 +31,16 @@ class Readings(NamedTuple):
     """Contacts or constraints were dropped for lack of room."""
 
 
+Overrides = dict[str, Array]
+"""Fields of the model, under `mjModel`'s names, that have other values in this environment."""
+
+
 class Engine(Protocol):
     """Steps one environment. Batch it with `jax.vmap`, to any depth."""
 
-    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
+    def step(
+        self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
+    ) -> tuple[Physics, Readings]:
         """Hold `ctrl` for one control step."""
         ...
 

@@ -10,7 +10,7 @@ import mujoco
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
-from mcpjax.physics.engine import Physics, Readings, is_unstable
+from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 
 # Without Warp, importing MJX prints two lines about it.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -25,9 +25,13 @@ class JaxEngine:
         self._blank = mjx.make_data(model, impl="jax")
         self._substeps = substeps
 
-    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
+    def step(
+        self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
+    ) -> tuple[Physics, Readings]:
+        model = self._model.tree_replace(overrides or {})
+
         def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
-            data = mjx.step(self._model, self._blank.replace(**physics._asdict(), ctrl=ctrl))
+            data = mjx.step(model, self._blank.replace(**physics._asdict(), ctrl=ctrl))
             return _read(data, physics, overflowed=jnp.array(False))
 
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
@@ -57,8 +61,10 @@ class WarpEngine:
         self._step_rows = custom_vmap(self._step_batch)
         self._step_rows.def_vmap(self._merge_axes)
 
-    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
-        one_row = jax.tree.map(lambda x: x[None], (physics, ctrl))
+    def step(
+        self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
+    ) -> tuple[Physics, Readings]:
+        one_row = jax.tree.map(lambda x: x[None], (physics, ctrl, overrides or {}))
         return jax.tree.map(lambda x: x[0], self._step_rows(*one_row))
 
     def _merge_axes(self, size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
@@ -73,7 +79,7 @@ class WarpEngine:
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     def _step_batch(
-        self, physics: Physics, ctrl: Float[Array, "rows nu"]
+        self, physics: Physics, ctrl: Float[Array, "rows nu"], overrides: Overrides
     ) -> tuple[Physics, Readings]:
         # A pyramidal contact takes four constraint rows, and a joint's limit one.
         constraints = 4 * self._max_contacts + self._source.njnt
@@ -85,15 +91,17 @@ class WarpEngine:
                 njmax=constraints,
             )
 
-        def step_one(physics: Physics, ctrl: Array) -> tuple[Physics, Readings]:
+        def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, Readings]:
+            model = self._model.tree_replace(own)
+
             def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
-                data = mjx.step(self._model, blank.replace(**physics._asdict(), ctrl=ctrl))
+                data = mjx.step(model, blank.replace(**physics._asdict(), ctrl=ctrl))
                 return _read(data, physics, jnp.any(data._impl.overflow & self._capacity_bits))
 
             physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
             return physics, _over_substeps(readings)
 
-        return jax.vmap(step_one)(physics, ctrl)
+        return jax.vmap(step_one)(physics, ctrl, overrides)
 
 
 def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, Readings]:

@@ -1,6 +1,7 @@
 """MuJoCo's C engine on a thread pool, called from inside compiled code. The fastest on a CPU."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -14,7 +15,14 @@ from jaxtyping import Array, Float
 from mujoco.batch import Batch
 from numpy.typing import NDArray
 
-from mcpjax.physics.engine import Physics, Readings, initial_physics, is_unstable, measures_forces
+from mcpjax.physics.engine import (
+    Overrides,
+    Physics,
+    Readings,
+    initial_physics,
+    is_unstable,
+    measures_forces,
+)
 
 _W = mujoco.mjtWarning
 _OVERFLOWED = [int(w) for w in (_W.mjWARN_CONTACTFULL, _W.mjWARN_CNSTRFULL)]
@@ -31,19 +39,22 @@ class NativeEngine:
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
         self._model = model
         self._substeps = substeps
-        self._pools: dict[int, _Pool] = {}
+        self._pools: dict[tuple[int, tuple[str, ...]], _Pool] = {}
 
-    def step(self, physics: Physics, ctrl: Float[Array, " nu"]) -> tuple[Physics, Readings]:
-        model = self._model
+    def step(
+        self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
+    ) -> tuple[Physics, Readings]:
+        model, overrides = self._model, overrides or {}
         readings = Readings(
             jnp.zeros(model.nsensordata), jnp.zeros((model.nbody, 6)), *jnp.zeros(2, bool)
         )
         # A callback costs time for each array that crosses it, so one goes in and one comes out.
-        inputs, _ = ravel_pytree((physics, ctrl))
+        inputs, _ = ravel_pytree((physics, ctrl, list(overrides.values())))
         outputs, unpack = ravel_pytree((initial_physics(model), readings))
         result = jax.ShapeDtypeStruct(outputs.shape, jnp.float32)
+        on_host = functools.partial(self._step_on_host, tuple(overrides))
         packed = jax.pure_callback(
-            self._step_on_host, result, inputs.astype(jnp.float32), vmap_method="broadcast_all"
+            on_host, result, inputs.astype(jnp.float32), vmap_method="broadcast_all"
         )
         physics, readings = unpack(packed.astype(outputs.dtype))
         readings = readings._replace(diverged=readings.diverged | is_unstable(physics))
@@ -51,24 +62,26 @@ class NativeEngine:
             readings = readings._replace(cfrc_ext=jnp.zeros_like(readings.cfrc_ext))
         return physics, readings
 
-    def _step_on_host(self, packed: Array) -> NDArray[np.float32]:
+    def _step_on_host(self, overridden: tuple[str, ...], packed: Array) -> NDArray[np.float32]:
         # Computing on a jax.Array inside a callback can deadlock.
         inputs = np.asarray(packed)
         rows = inputs.reshape(-1, inputs.shape[-1])
+        kind = len(rows), overridden
         with _LOCK, _silenced():
-            if len(rows) not in self._pools:
-                self._pools[len(rows)] = _Pool(self._model, len(rows))
-            outputs = self._pools[len(rows)].step(rows, self._substeps)
+            if kind not in self._pools:
+                self._pools[kind] = _Pool(self._model, *kind)
+            outputs = self._pools[kind].step(rows, self._substeps)
         return outputs.reshape(*inputs.shape[:-1], -1)
 
 
 class _Pool:
     """A fixed number of simulations, with their fields as rows."""
 
-    def __init__(self, model: mujoco.MjModel, size: int) -> None:
+    def __init__(self, model: mujoco.MjModel, size: int, overridden: tuple[str, ...]) -> None:
         self._batch = Batch(model, size, min(size, _usable_cores()))
         self._time = self._batch.bind("time")
         self._inputs = self._bind(size, *Physics._fields, "ctrl")
+        self._inputs += [self._batch.expand(name).reshape(size, -1) for name in overridden]
         self._outputs = self._bind(size, *Physics._fields, "sensordata", "cfrc_ext")
 
     def step(self, rows: NDArray[np.float32], substeps: int) -> NDArray[np.float32]:

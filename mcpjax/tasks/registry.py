@@ -5,9 +5,10 @@ from typing import Any
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.tasks.ant import Ant
+from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.task import Task
 
-TASKS: dict[str, Callable[[Any, str], Task]] = {"ant": Ant}
+TASKS: dict[str, Callable[[Any, str], Task]] = {"ant": Ant, "ant-waypoints": AntWaypoints}
 
 
 def make_task(config: TaskConfig, engine: str) -> Task:

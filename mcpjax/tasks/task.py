@@ -1,9 +1,11 @@
 """What a task is."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import mujoco
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Spaces
 
 State = Any
@@ -18,7 +20,10 @@ class Outcome(NamedTuple):
     terminated: Bool[Array, ""]
     """The episode ended by the task's own rules. The time limit is not the task's concern."""
     metrics: dict[str, Float[Array, ""]]
-    """Named figures, such as the reward's terms. Their means per step are logged."""
+    """Named figures, whose means per step are logged.
+
+    Those that are not terms of the reward, `reward_*`, are also scored, by their sum per episode.
+    """
     diverged: Bool[Array, ""] | bool = False
     """The simulation blew up."""
     overflowed: Bool[Array, ""] | bool = False
@@ -40,3 +45,35 @@ class Task(Protocol):
     ) -> tuple[State, Outcome]:
         """One control step. `action` is within its bounds."""
         ...
+
+
+class View(NamedTuple):
+    """What plots and videos show of one environment."""
+
+    physics: Physics
+    position: Float[Array, " 2"]
+    """Where the robot is, seen from above."""
+    heading: Float[Array, " 2"] | None = None
+    """The unit vector of the way that it should go."""
+    target: Float[Array, " 2"] | None = None
+    """The point that it should reach."""
+
+
+@runtime_checkable
+class Visible(Task, Protocol):
+    """A task that can be drawn."""
+
+    model: mujoco.MjModel
+    control_step: float
+    """In seconds."""
+
+    def view(self, state: State) -> View: ...
+
+
+@runtime_checkable
+class Steerable(Protocol):
+    """A task whose goal is a heading."""
+
+    def reset_towards(
+        self, key: PRNGKeyArray, degrees: Float[Array, ""]
+    ) -> tuple[State, Float[Array, " obs"]]: ...

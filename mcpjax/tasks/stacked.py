@@ -1,0 +1,37 @@
+"""A task that shows its last few observations at once."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.tasks.task import Outcome, State, Task
+
+
+class StackedState(NamedTuple):
+    inner: State
+    frames: Float[Array, " frames*obs"]
+
+
+class Stacked:
+    """Oldest first. An episode begins with copies of its first observation.
+
+    Training uses this so that a time limit bootstraps from the true final stack. Elsewhere the
+    agent stacks for itself.
+    """
+
+    def __init__(self, task: Task, frames: int) -> None:
+        self.spaces, self.episode_steps = task.spaces.stacked(frames), task.episode_steps
+        self._task, self._frames = task, frames
+
+    def reset(self, key: PRNGKeyArray) -> tuple[StackedState, Float[Array, " frames*obs"]]:
+        inner, obs = self._task.reset(key)
+        frames = jnp.tile(obs, self._frames)
+        return StackedState(inner, frames), frames
+
+    def step(
+        self, state: StackedState, action: Float[Array, " action"], key: PRNGKeyArray
+    ) -> tuple[StackedState, Outcome]:
+        inner, outcome = self._task.step(state.inner, action, key)
+        frames = jnp.concatenate([state.frames[len(outcome.obs) :], outcome.obs])
+        return StackedState(inner, frames), outcome._replace(obs=frames)

@@ -38,3 +38,22 @@ def elsewhere(tmp_path, monkeypatch):
 def finished(tmp_path_factory, probe_tasks):
     """Ten updates on the target probe. Copy it before changing it."""
     return probes.train(tmp_path_factory.mktemp("finished") / "run")
+
+
+@pytest.fixture(scope="session")
+def gated(tmp_path_factory, probe_tasks):
+    """The same with an MCP."""
+    return probes.train(tmp_path_factory.mktemp("gated") / "run", policy={"kind": "mcp"})
+
+
+@pytest.fixture(scope="session")
+def transferred(tmp_path_factory, gated):
+    out = tmp_path_factory.mktemp("transferred") / "run"
+    return probes.train(out, policy={"kind": "mcp"}, primitives=gated, ppo=probes.CONSTANT)
+
+
+@pytest.fixture(scope="session")
+def stacking(tmp_path_factory, probe_tasks):
+    out = tmp_path_factory.mktemp("stacking") / "run"
+    policy = {"kind": "mcp", "single_log_std": True}
+    return probes.train(out, policy=policy, normalize={"frames": 3})

@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
 UPDATE = 64
 """Steps in one update of small.toml."""
+CONSTANT = {"schedule": "constant"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from mcpjax.api import train
 from mcpjax.cli.flags import Parser, add_config_flags, given_settings
-from mcpjax.runs.api import train
 
 
 def add_arguments(parser: Parser) -> None:

@@ -11,6 +11,8 @@ class Recipe:
     common: Settings
     cpu: Settings
     accelerator: Settings
+    primitives_from: str | None = None
+    """The recipe that is trained first when no primitives are given."""
 
     def settings(self, preset: str) -> Settings:
         return self.common | (self.cpu if preset == "cpu" else self.accelerator)
@@ -46,6 +48,17 @@ _ANT_ACCELERATOR: Settings = {
     "ppo.minibatches": 16,
     "eval.every": 2_000_000,
 }
+_TRANSFER: Settings = {
+    "task.heading_range": (270, 360),
+    "ppo.epochs": 4,
+    "ppo.entropy_bonus": 0.0,
+}
+_TRANSFER_CPU: Settings = {
+    "steps": 1_000_000,
+    "ppo.envs": 64,
+    "ppo.rollout_steps": 16,
+    "eval.every": 250_000,
+}
 
 RECIPES: dict[str, Recipe] = {
     "ant-mcp": Recipe(
@@ -59,5 +72,18 @@ RECIPES: dict[str, Recipe] = {
         _ANT | {"policy.kind": "mlp"},
         _ANT_CPU,
         _ANT_ACCELERATOR,
+    ),
+    "ant-mcp-270": Recipe(
+        "primitives for transfer: ant-mcp on every heading from 0 to 270",
+        _ANT | {"policy.kind": "mcp", "task.heading_range": (0, 270)},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+    "ant-transfer": Recipe(
+        "a new gate over those primitives, frozen, learns the headings from 270 to 360",
+        _ANT | {"policy.kind": "mcp"} | _TRANSFER,
+        _TRANSFER_CPU,
+        _ANT_ACCELERATOR | {"steps": 3_000_000, "eval.every": 1_000_000},
+        primitives_from="ant-mcp-270",
     ),
 }

@@ -1,5 +1,6 @@
 """From what the user asked for to the config of a new or a resumed run."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
 
 _MAY_CHANGE_ON_RESUME = ("engine", "eval.every", "log.")
+_SHARED_WITH_EARLIER_STAGE = (
+    *("seed", "engine", "preset", "precision", "log.", "task.contact_forces"),
+    *("policy.primitives", "policy.single_log_std", "normalize.frames"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,12 @@ class Request:
         if not (path.suffix or path.is_file()):
             raise unknown("recipe", source, RECIPES)
         from_file = read_settings(path)
+        if not from_file:
+            raise UsageError(f'{path} holds no settings. It could begin: recipe = "ant-mcp"')
         recipe = from_file.pop("recipe", None)
         if recipe is not None and str(recipe) not in RECIPES:
             raise unknown("recipe", str(recipe), RECIPES)
-        return cls(recipe, _over(from_file, given), path.stem)
+        return cls(recipe, _over(_beside(from_file, path.parent), given), path.stem)
 
     @property
     def name(self) -> str:
@@ -59,6 +66,17 @@ class Request:
         config = self._with_preset(preset)
         config.check()
         return config
+
+    def earlier_stage(self, config: Config) -> Self | None:
+        """The run that makes the primitives, if the recipe needs some and starts from nothing."""
+        recipe = RECIPES[self.recipe].primitives_from if self.recipe else None
+        if not recipe or config.primitives or config.init:
+            return None
+        dataclasses.replace(config, primitives=(recipe,)).check()
+        shared = {
+            k: v for k, v in self.explicit.items() if k.startswith(_SHARED_WITH_EARLIER_STAGE)
+        }
+        return type(self)(recipe, shared, recipe)
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
         """`saved` with the changes that a resumed run allows. Any other is refused."""
@@ -87,6 +105,21 @@ class Request:
         recipe = RECIPES[self.recipe].settings(preset) if self.recipe else {}
         tuned = apply(Config(name=self.default_name), recipe)
         return apply(tuned, self.explicit | {"preset": preset})
+
+
+def _beside(settings: Settings, directory: Path) -> Settings:
+    """A run that a file names is looked for beside the file first, as a run's own copies are."""
+
+    def found(run: str) -> str:
+        return str(directory / run) if run and (directory / run).is_dir() else run
+
+    located = dict(settings)
+    if "init" in settings:
+        located["init"] = found(read_value("init", settings["init"], str))
+    if "primitives" in settings:
+        runs = read_value("primitives", settings["primitives"], tuple[str, ...])
+        located["primitives"] = tuple(map(found, runs))
+    return located
 
 
 def _over(from_file: Settings, flags: Settings) -> Settings:

@@ -31,7 +31,11 @@ class PolicyConfig:
     activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
     """The nonlinearity of every hidden layer."""
     initial_std: Positive = 0.5
-    """Standard deviation of the untrained policy's actions; for MCP, roughly."""
+    """Standard deviation of the untrained policy's samples; for MCP, roughly."""
+    single_log_std: bool = False
+    """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
+    explore: Literal["actions", "weights"] = "actions"
+    """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
 
     def check(self) -> None:
         for name in ("hidden", "value_hidden"):
@@ -90,14 +94,18 @@ class PPOConfig:
 
 @dataclass(frozen=True)
 class NormalizeConfig:
-    """Running statistics."""
+    """How observations and rewards are prepared for the networks."""
 
     observations: bool = True
     """Standardise observations by their running mean and variance."""
     rewards: bool = True
     """Divide rewards by the running standard deviation of the discounted return."""
-    clip: Positive = 10.0
-    """Normalised observations and rewards are clipped to plus or minus this."""
+    clip: NonNegative = 10.0
+    """Normalised observations and rewards are clipped to plus or minus this. 0 for never."""
+    warmup_steps: Natural = 0
+    """Steps of random actions that start the statistics. They count towards steps."""
+    frames: Count = 1
+    """How many of the latest observations the networks see at once."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,14 @@ class LogConfig:
     """Write TensorBoard events."""
     checkpoint_seconds: NonNegative = 60.0
     """Seconds between checkpoints. 0 saves after every update."""
+    policy_every: Natural = 0
+    """Steps between policies that are kept under their step's number. 0 for none."""
+    video_every: Natural = 0
+    """Steps between videos of the policy, in media/. 0 for none."""
+    gates_every: Natural = 0
+    """Steps between plots of an MCP's gate weights, in media/. 0 for none."""
+    wandb_project: str = ""
+    """Also log to this Weights & Biases project."""
 
 
 @dataclass(frozen=True)
@@ -138,12 +154,21 @@ class Config:
     """Which of the recipe's two tunings to start from; auto goes by the device."""
     precision: Literal["highest", "high", "default"] = "highest"
     """Precision of the networks' matrix products on an accelerator. Physics uses highest."""
+    init: str = ""
+    """A run to fine-tune: start from its best policy, and train all of it."""
+    primitives: tuple[str, ...] = ()
+    """An MCP run, or several MLP runs, to freeze as the primitives under a new gate."""
     task: TaskConfig = field(default_factory=AntConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
     normalize: NormalizeConfig = field(default_factory=NormalizeConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     log: LogConfig = field(default_factory=LogConfig)
+
+    @property
+    def warm_up_steps(self) -> int:
+        """`normalize.warmup_steps`, rounded up to whole rollouts."""
+        return -(-self.normalize.warmup_steps // self.ppo.batch_size) * self.ppo.batch_size
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""
@@ -156,3 +181,15 @@ class Config:
                 f"({self.ppo.envs} x {self.ppo.rollout_steps}). Raise steps to at least "
                 f"{self.ppo.batch_size}, or lower those two."
             )
+        if self.steps <= self.warm_up_steps:
+            raise UsageError(
+                f"normalize.warmup_steps ({self.warm_up_steps} in whole rollouts) leaves none of "
+                f"the {self.steps} steps for training. Lower it, or raise steps."
+            )
+        if self.policy.kind != "mcp":
+            needs_gate = {"primitives": self.primitives, "log.gates_every": self.log.gates_every}
+            for key in (key for key, value in needs_gate.items() if value):
+                raise UsageError(
+                    f"{key} needs a gate, and policy.kind is {self.policy.kind}. "
+                    "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."
+                )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
 from mcpjax.config.schema import Config
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
 
@@ -29,12 +29,12 @@ def settings_of(config: Config) -> Settings:
 
 
 def apply(config: Config, settings: Settings) -> Config:
-    """`config` with `settings` read and put in. Naming another task starts from its defaults."""
+    """`config` with `settings` read and put in. Another task keeps what it shares."""
     name = read_value("task.name", settings.get("task.name", config.task.name), str)
     if name != config.task.name:
         if name not in TASK_CONFIGS:
             raise unknown("task", name, TASK_CONFIGS)
-        config = dataclasses.replace(config, task=TASK_CONFIGS[name]())
+        config = dataclasses.replace(config, task=_as_task(config.task, TASK_CONFIGS[name]))
     known = settings_of(config)
     for key in settings:
         if key not in known:
@@ -62,6 +62,13 @@ def replace(section: Section, settings: Settings, prefix: str) -> Section:
 def field_types(section: type) -> dict[str, Any]:
     """The annotated type of each field of a config class."""
     return get_type_hints(section, include_extras=True)
+
+
+def _as_task(old: TaskConfig, kind: type[TaskConfig]) -> TaskConfig:
+    """The defaults of `kind`, but for the settings that were changed in `old` and that it has."""
+    defaults = dataclasses.asdict(type(old)())
+    changed = {k: v for k, v in dataclasses.asdict(old).items() if v != defaults[k]}
+    return kind(**{name: value for name, value in changed.items() if name in field_types(kind)})
 
 
 def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

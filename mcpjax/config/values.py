@@ -52,6 +52,10 @@ def read_value(key: str, value: object, kind: Any) -> Any:
         if str(value) not in args:
             raise unknown(key, str(value), args)
         return str(value)
+    if origin is tuple and args[0] is str:
+        # A path may hold commas and brackets, so it is never split.
+        texts = value if isinstance(value, list | tuple) else [value]
+        return tuple(read_value(key, text, str) for text in texts)
     if origin is tuple:
         return tuple(read_value(key, item, args[0]) for item in _items(value))
     if kind is bool:

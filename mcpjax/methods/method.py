@@ -17,7 +17,9 @@ class Method(Protocol):
     steps_per_update: int
     """In simulator control steps."""
 
-    def init(self, key: PRNGKeyArray) -> TrainingState: ...
+    def init(self, key: PRNGKeyArray, given: Weights) -> TrainingState:
+        """`given` has the arrays that come from other runs."""
+        ...
 
     def update(
         self, state: TrainingState, updates_left: Float[Array, ""]

@@ -1,17 +1,16 @@
 """The whole thing that acts: from a raw observation to an action within its bounds."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import distrax
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.config.settings import flatten, replace
 from mcpjax.policies.mcp import MCPPolicy
 from mcpjax.policies.mlp import MLPPolicy
 from mcpjax.policies.moments import Moments
@@ -20,6 +19,8 @@ from mcpjax.spaces import Spaces
 
 Carry = Any
 """What an agent remembers, as a pytree with a row for each environment. None if nothing."""
+Context = Any
+"""What an agent's frozen parts make of its input, as a pytree with a row for each."""
 
 POLICIES: dict[str, Callable[[PolicyConfig, Spaces, nnx.Rngs], Any]] = {
     "mlp": MLPPolicy,
@@ -30,11 +31,12 @@ OBSERVATIONS = "observations"
 
 
 class Agent:
-    """Evaluation and `predict` use `act` alone, and training uses the parts that it is made of."""
+    """Evaluation, `predict` and export use `act` alone. Training uses the steps it is made of."""
 
     def __init__(self, policy: PolicyConfig, normalize: NormalizeConfig, spaces: Spaces) -> None:
         self.policy, self.normalize, self.spaces = policy, normalize, spaces
-        self.network = Network(functools.partial(POLICIES[policy.kind], policy, spaces))
+        self.inputs = spaces.stacked(normalize.frames)
+        self.network: Network[Any] = Network(self._build)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -42,23 +44,21 @@ class Agent:
         parts = {"policy": self.policy, "normalize": self.normalize, "spaces": self.spaces}
         return {name: dataclasses.asdict(part) for name, part in parts.items()}  # type: ignore[call-overload]
 
-    @classmethod
-    def from_spec(cls, spec: dict[str, Any]) -> Self:
-        return cls(
-            replace(PolicyConfig(), flatten(spec["policy"]), prefix=""),
-            replace(NormalizeConfig(), flatten(spec["normalize"]), prefix=""),
-            Spaces.from_dict(spec["spaces"]),
-        )
-
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The arrays that `act` needs."""
-        size = (self.spaces.obs_size,)
+        size = (self.inputs.obs_size,)
         moments = named_moments(OBSERVATIONS, Moments(size, size, (2,)))  # type: ignore[arg-type]
-        return self.network.shapes | moments  # type: ignore[return-value]
+        return self.network.shapes | moments | self.frozen_shapes  # type: ignore[return-value]
+
+    @property
+    def frozen_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Those of the arrays that come from another run, and that training leaves alone."""
+        return {}
 
     def initial_carry(self, rows: int) -> Carry:
-        return None
+        earlier = self.inputs.obs_size - self.spaces.obs_size
+        return jnp.zeros((rows, earlier)) if earlier else None
 
     def act(
         self,
@@ -72,25 +72,63 @@ class Agent:
 
         `first` marks the rows whose episode starts with this observation.
         """
-        obs = self.standardize(stored_moments(OBSERVATIONS, params), raw_obs)
-        policy = self.network.bind(params)
-        distribution: distrax.Distribution = policy(obs)
-        action = distribution.mode() if key is None else distribution.sample(seed=key)
-        extras = {"gate_weights": policy.gate_weights(obs)} if self.policy.kind == "mcp" else {}
-        return self.bound(action), carry, extras
+        raw, carry = self._stack(carry, raw_obs, first)
+        obs = self.standardize(stored_moments(OBSERVATIONS, params), raw)
+        context = self.context(params, raw)
+        distribution = self.distribution(params, obs, context)
+        sample = distribution.mode() if key is None else distribution.sample(seed=key)
+        extras = {}
+        if self.policy.kind == "mcp":
+            extras["gate_weights"] = jax.nn.sigmoid(self.network.bind(params).gate(obs))
+            extras["primitive_means"] = self._primitive_means(params, obs, context)
+        return self.motor(context, sample), carry, extras
 
     def standardize(
-        self, moments: Moments, raw_obs: Float[Array, "rows obs"]
-    ) -> Float[Array, "rows obs"]:
+        self, moments: Moments, raw: Float[Array, "rows inputs"]
+    ) -> Float[Array, "rows inputs"]:
         if not self.normalize.observations:
-            return raw_obs
-        scaled = (raw_obs - moments.mean[None]) / moments.std[None]
-        clipped = jnp.clip(scaled, -self.normalize.clip, self.normalize.clip)
-        return jnp.where(self.spaces.normalized[None], clipped, raw_obs)
+            return raw
+        scaled = self.clipped((raw - moments.mean[None]) / moments.std[None])
+        return jnp.where(self.inputs.normalized[None], scaled, raw)
+
+    def clipped(self, normalized: Array) -> Array:
+        limit = self.normalize.clip
+        return jnp.clip(normalized, -limit, limit) if limit else normalized
+
+    def context(self, params: Weights, raw: Float[Array, "rows inputs"]) -> Context:
+        """Training computes this once for each sample, and not in every epoch."""
+        return None
+
+    def distribution(
+        self, params: Weights, obs: Float[Array, "rows inputs"], context: Context
+    ) -> distrax.Distribution:
+        """What PPO samples from."""
+        return self.network.bind(params)(obs)
+
+    def motor(self, context: Context, sample: Array) -> Float[Array, "rows action"]:
+        """The action that the task gets for a sample."""
+        return self.bound(sample)
 
     def bound(self, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
         low, high = self.spaces.action_low, self.spaces.action_high
         return jnp.clip(action, jnp.array([low]), jnp.array([high]))
+
+    def _build(self, rngs: nnx.Rngs) -> nnx.Module:
+        return POLICIES[self.policy.kind](self.policy, self.inputs, rngs)
+
+    def _primitive_means(
+        self, params: Weights, obs: Array, context: Context
+    ) -> Float[Array, "rows primitive action"]:
+        return self.network.bind(params).components(obs).means.swapaxes(0, 1)
+
+    def _stack(
+        self, earlier: Carry, raw_obs: Float[Array, "rows obs"], first: Bool[Array, " rows"]
+    ) -> tuple[Float[Array, "rows inputs"], Carry]:
+        if self.normalize.frames == 1:
+            return raw_obs, None
+        copies = jnp.concatenate([raw_obs] * (self.normalize.frames - 1), axis=1)
+        frames = jnp.concatenate([jnp.where(first[:, None], copies, earlier), raw_obs], axis=1)
+        return frames, frames[:, self.spaces.obs_size :]
 
 
 def named_moments(name: str, moments: Moments) -> Weights:

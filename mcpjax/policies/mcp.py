@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
-from mcpjax.policies.gaussian import gaussian
+from mcpjax.policies.gaussian import Components, gaussian, learned_log_std
 from mcpjax.policies.layers import ACTIVATIONS, QUIET, Dense, Encoder
 from mcpjax.spaces import Spaces
 
@@ -54,48 +54,53 @@ class Primitives(nnx.Module):
         self.output = Dense("primitives/output", width, 2 * actions, rngs, gain, bias, stack)
         self.activation = config.activation
 
-    def __call__(
-        self, state: Float[Array, "rows state"]
-    ) -> tuple[Float[Array, "primitive rows action"], Float[Array, "primitive rows action"]]:
-        """Each primitive's mean and log-variance."""
+    def __call__(self, state: Float[Array, "rows state"]) -> Components:
         hidden = ACTIVATIONS[self.activation](self.hidden(self.encoder(state)[None]))
-        means, log_vars = jnp.split(self.output(hidden), 2, axis=-1)
-        return means, log_vars
+        return Components(*jnp.split(self.output(hidden), 2, axis=-1))
 
 
 class Gate(nnx.Module):
     """Sees the state and the goal, through an encoder each, and gives a logit per primitive."""
 
-    def __init__(self, config: PolicyConfig, state: int, goal: int, rngs: nnx.Rngs) -> None:
-        widths, activation = config.hidden, config.activation
-        self.state = Encoder("gate/state", state, widths, activation, rngs)
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs, gain: float) -> None:
+        widths, activation, goal = config.hidden, config.activation, int(spaces.is_goal.sum())
+        self.state = Encoder("gate/state", spaces.obs_size - goal, widths, activation, rngs)
         self.goal = Encoder("gate/goal", goal, widths if goal else (), activation, rngs)
         joined = widths[-1] * (2 if goal else 1)
         self.hidden = Encoder("gate/hidden", joined, (config.head_size,), activation, rngs)
-        self.output = Dense("gate/output", config.head_size, config.primitives, rngs, GATE_GAIN)
+        self.output = Dense("gate/output", config.head_size, config.primitives, rngs, gain)
+        self.spaces = spaces
 
-    def __call__(
-        self, state: Float[Array, "rows state"], goal: Float[Array, "rows goal"]
-    ) -> Float[Array, "rows primitive"]:
-        joined = jnp.concatenate([self.state(state), self.goal(goal)], axis=-1)
-        return self.output(self.hidden(joined))
+    def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows primitive"]:
+        state, goal = _split(self.spaces, obs)
+        joined = [self.state(state), self.goal(goal)] if goal.shape[1] else [self.state(state)]
+        return self.output(self.hidden(jnp.concatenate(joined, axis=-1)))
 
 
 class MCPPolicy(nnx.Module):
     def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
-        goal = int(spaces.is_goal.sum())
-        state = spaces.obs_size - goal
+        state = int((~spaces.is_goal).sum())
         self.primitives = Primitives(config, state, spaces.action_size, rngs)
-        self.gate = Gate(config, state, goal, rngs)
+        self.gate = Gate(config, spaces, rngs, GATE_GAIN)
+        self.log_std = nnx.data(single_log_std(config, spaces))
         self.spaces = spaces
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
-        state, goal = self._split(obs)
-        return gaussian(*compose(self.gate(state, goal).T, *self.primitives(state)))
+        mean, log_std = compose(self.gate(obs).T, *self.components(obs))
+        return gaussian(mean, log_std if self.log_std is None else self.log_std[...])
 
-    def gate_weights(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows primitive"]:
-        return jax.nn.sigmoid(self.gate(*self._split(obs)))
+    def components(self, obs: Float[Array, "rows obs"]) -> Components:
+        return self.primitives(_split(self.spaces, obs)[0])
 
-    def _split(self, obs: Array) -> tuple[Float[Array, "rows state"], Float[Array, "rows goal"]]:
-        is_goal = self.spaces.is_goal
-        return obs[:, np.flatnonzero(~is_goal)], obs[:, np.flatnonzero(is_goal)]
+
+def single_log_std(config: PolicyConfig, spaces: Spaces) -> nnx.Param | None:
+    """The learned vector that stands in for the composed log-std, if the config asks for one."""
+    if not config.single_log_std:
+        return None
+    return learned_log_std("mcp/log_std", spaces.action_size, config.initial_std)
+
+
+def _split(
+    spaces: Spaces, obs: Float[Array, "rows obs"]
+) -> tuple[Float[Array, "rows state"], Float[Array, "rows goal"]]:
+    return obs[:, np.flatnonzero(~spaces.is_goal)], obs[:, np.flatnonzero(spaces.is_goal)]

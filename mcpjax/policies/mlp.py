@@ -1,14 +1,12 @@
 """Plain networks: the baseline policy and the value function."""
 
-import math
-
 import distrax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
-from mcpjax.policies.gaussian import gaussian
+from mcpjax.policies.gaussian import LOG_STD_BOUNDS, Components, gaussian, learned_log_std
 from mcpjax.policies.layers import QUIET, Dense, Encoder
 from mcpjax.spaces import Spaces
 
@@ -21,11 +19,16 @@ class MLPPolicy(nnx.Module):
             "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
         )
         self.mean = Dense("mlp/mean", config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
-        log_std = jnp.full(spaces.action_size, math.log(config.initial_std), jnp.float32)
-        self.log_std = nnx.Param(log_std, stored_as="mlp/log_std")
+        self.log_std = learned_log_std("mlp/log_std", spaces.action_size, config.initial_std)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
         return gaussian(self.mean(self.encoder(obs)), self.log_std[...])
+
+    def components(self, obs: Float[Array, "rows obs"]) -> Components:
+        """This policy as one primitive."""
+        mean = self.mean(self.encoder(obs))[None]
+        log_var = 2 * jnp.clip(self.log_std[...], *LOG_STD_BOUNDS)
+        return Components(mean, jnp.broadcast_to(log_var, mean.shape))
 
 
 class ValueFunction(nnx.Module):

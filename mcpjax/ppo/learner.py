@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.schema import PPOConfig
-from mcpjax.policies.agent import OBSERVATIONS, Agent, named_moments
+from mcpjax.policies.agent import OBSERVATIONS, Agent, named_moments, stored_moments
 from mcpjax.policies.mlp import ValueFunction
 from mcpjax.policies.moments import Moments, accumulate, no_moments
 from mcpjax.policies.network import Network, Weights
@@ -20,9 +20,12 @@ from mcpjax.ppo.returns import generalized_advantages, running_returns
 from mcpjax.ppo.rollout import Transitions
 from mcpjax.ppo.schedule import next_learning_rate
 
+RETURNS = "returns"
+"""The name that the discounted returns' moments are stored under."""
+
 
 class Learner(NamedTuple):
-    """All that PPO changes. Checkpoints store these fields by name."""
+    """All that PPO works on. Checkpoints store these fields by name."""
 
     weights: Weights
     adam: optax.ScaleByAdamState
@@ -30,6 +33,8 @@ class Learner(NamedTuple):
     obs_moments: Moments
     return_moments: Moments
     running_return: Float[Array, " envs"]
+    frozen: Weights
+    """Carried along, so that they are arguments of the compiled update and not constants in it."""
 
 
 class PPO:
@@ -37,31 +42,41 @@ class PPO:
 
     def __init__(self, config: PPOConfig, agent: Agent, axis_name: str | None = None) -> None:
         self.config, self.agent, self.axis_name = config, agent, axis_name
-        self.critic = Network(functools.partial(ValueFunction, agent.policy, agent.spaces))
+        self.critic = Network(functools.partial(ValueFunction, agent.policy, agent.inputs))
         self._adam = optax.scale_by_adam(eps=1e-5)
 
-    def init(self, key: PRNGKeyArray) -> Learner:
+    def init(self, key: PRNGKeyArray, given: Weights) -> Learner:
+        """`given` has the agent's frozen arrays, and any others to start from."""
         policy_key, value_key = jax.random.split(key)
         weights = self.agent.network.init(policy_key) | self.critic.init(value_key)
+        fresh = named_moments(OBSERVATIONS, no_moments((self.agent.inputs.obs_size,)))
+        arrays = weights | fresh | named_moments(RETURNS, no_moments()) | given
         return Learner(
-            weights=weights,
+            weights={name: arrays[name] for name in weights},
             adam=self._adam.init(weights),
             learning_rate=jnp.float32(self.config.learning_rate),
-            obs_moments=no_moments((self.agent.spaces.obs_size,)),
-            return_moments=no_moments(),
+            obs_moments=stored_moments(OBSERVATIONS, arrays),
+            return_moments=stored_moments(RETURNS, arrays),
             running_return=jnp.zeros(self.config.envs),
+            frozen={name: given[name] for name in self.agent.frozen_shapes},
         )
 
     def params(self, learner: Learner) -> Weights:
         """The arrays of a stored policy: the agent's, the critic's and the reward scale."""
         moments = named_moments(OBSERVATIONS, learner.obs_moments)
-        return learner.weights | moments | named_moments("returns", learner.return_moments)
+        moments |= named_moments(RETURNS, learner.return_moments)
+        return learner.weights | moments | learner.frozen
 
     def behaviour(
         self, learner: Learner, raw_obs: Float[Array, "rows obs"]
     ) -> distrax.Distribution:
         obs = self.agent.standardize(learner.obs_moments, raw_obs)
-        return self.agent.network.bind(learner.weights)(obs)
+        context = self.agent.context(learner.frozen, raw_obs)
+        return self.agent.distribution(learner.weights, obs, context)
+
+    def observe(self, learner: Learner, transitions: Transitions) -> Learner:
+        """Add a rollout to the statistics, and learn nothing from it."""
+        return self._count_observations(self._scale_rewards(learner, transitions)[0], transitions)
 
     def learn(
         self,
@@ -74,12 +89,10 @@ class PPO:
         samples = self.samples(learner, transitions._replace(reward=reward))
         learner, figures = self._descend(learner, samples, key)
         rate = learner.learning_rate
-        learner = learner._replace(
-            learning_rate=next_learning_rate(self.config, rate, figures["kl"], updates_left),
-            # Only now, so that the loss saw the observations as the rollout did.
-            obs_moments=accumulate(learner.obs_moments, _rows(transitions.obs), self.axis_name),
-        )
-        return learner, {**figures, "learning_rate": rate}
+        following = next_learning_rate(self.config, rate, figures["kl"], updates_left)
+        # Only now, so that the loss saw the observations as the rollout did.
+        learner = self._count_observations(learner, transitions)
+        return learner._replace(learning_rate=following), {**figures, "learning_rate": rate}
 
     def samples(self, learner: Learner, transitions: Transitions) -> Samples:
         """The rollout as one batch, with its advantages. Values take two large products here."""
@@ -97,27 +110,31 @@ class PPO:
             self.config.gae_lambda,
         ).ravel()
         action, log_prob = _rows(transitions.action), _rows(transitions.log_prob)
-        return Samples(obs, action, log_prob, advantage, target=value + advantage)
+        context = self.agent.context(learner.frozen, _rows(transitions.obs))
+        return Samples(obs, action, log_prob, advantage, value + advantage, context)
 
     def gradients(self, weights: Weights, samples: Samples) -> tuple[Weights, dict[str, Array]]:
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
-            distribution = self.agent.network.bind(weights)(samples.obs)
+            distribution = self.agent.distribution(weights, samples.obs, samples.context)
             value = self.critic.bind(weights)(samples.obs)
             return ppo_loss(distribution, value, samples, self.config, self.axis_name)
 
         return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
 
+    def _count_observations(self, learner: Learner, transitions: Transitions) -> Learner:
+        moments = accumulate(learner.obs_moments, _rows(transitions.obs), self.axis_name)
+        return learner._replace(obs_moments=moments)
+
     def _scale_rewards(
         self, learner: Learner, transitions: Transitions
     ) -> tuple[Learner, Float[Array, "time envs"]]:
-        normalize = self.agent.normalize
-        if not normalize.rewards:
+        if not self.agent.normalize.rewards:
             return learner, transitions.reward
         carried, returns = running_returns(
             learner.running_return, transitions.reward, transitions.done, self.config.gamma
         )
         moments = accumulate(learner.return_moments, returns.ravel(), self.axis_name)
-        scaled = jnp.clip(transitions.reward / moments.std, -normalize.clip, normalize.clip)
+        scaled = self.agent.clipped(transitions.reward / moments.std)
         return learner._replace(return_moments=moments, running_return=carried), scaled
 
     def _descend(

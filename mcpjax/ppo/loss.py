@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PPOConfig
+from mcpjax.policies.agent import Context
 from mcpjax.policies.moments import EPSILON, mean_and_var
 
 
@@ -17,6 +18,7 @@ class Samples(NamedTuple):
     log_prob: Float[Array, " rows"]
     advantage: Float[Array, " rows"]
     target: Float[Array, " rows"]
+    context: Context = None
 
 
 def clipped_surrogate(

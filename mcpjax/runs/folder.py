@@ -25,7 +25,7 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 
 _LIBRARIES = ("mcpjax", "jax", "flax", "optax", "mujoco-mjx", "orbax-checkpoint", "numpy")
 _LOCK = ".lock"
-_NOT_CONTENT = {_LOCK, ".DS_Store", "run.json" + PARTIAL}
+_NOT_CONTENT = {_LOCK, ".DS_Store", "run.json" + PARTIAL, "stages"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,22 @@ class RunFolder:
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
+    @property
+    def media(self) -> Path:
+        return self.path / "media"
+
+    @property
+    def stages(self) -> Path:
+        """The runs that were trained first, for this one to start from."""
+        return self.path / "stages"
+
+    def best_policy(self) -> Path:
+        """For a run that was never evaluated, it is the latest."""
+        for name in ("best", "latest"):
+            if (path := self.policies / f"{name}.npz").exists():
+                return path
+        raise UsageError(f"{self.path} has no policy yet: training saves one after an update.")
+
     def exists(self) -> bool:
         # Unlike Path.is_file, this does not raise where a parent folder is closed to the user.
         return os.path.isfile(self.path / "run.json")  # noqa: PTH113
@@ -85,6 +101,10 @@ class RunFolder:
     def manifest(self) -> dict[str, Any]:
         return read_versioned(self.path / "run.json")
 
+    def earlier_steps(self) -> int:
+        """The simulator steps that went into the runs that this one started from."""
+        return sum(part["steps"] for part in self.manifest().get("parts", []))
+
     def config(self) -> Config:
         settings = read_settings(self.config_file)
         try:
@@ -94,13 +114,16 @@ class RunFolder:
             raise UsageError(f"{self.config_file}: {error}") from None
         return config
 
-    def describe(self, config: Config, recipe: str | None, engine: str, device: str) -> None:
+    def describe(
+        self, config: Config, recipe: str | None, engine: str, device: str, parts: list[Any]
+    ) -> None:
         """Record the settings, and what the run is now being trained with."""
         manifest = {
             "format": FORMAT,
             "recipe": recipe,
             "engine": engine,
             "device": device,
+            "parts": parts,
             "versions": {"python": platform.python_version()} | dict(_versions()),
         }
         write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from mcpjax.runs.checkpoints import Checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import Row
 from mcpjax.runs.progress import Display
-from mcpjax.runs.recorder import Recorder
+from mcpjax.runs.recorder import Hook, Recorder
 from mcpjax.runs.scoring import Scorer
 from mcpjax.runs.signals import deferred_signals
 
@@ -28,9 +29,17 @@ _FAULTS = {
 
 
 class Loop:
-    def __init__(self, config: Config, method: Method, folder: RunFolder, display: Display) -> None:
+    def __init__(
+        self,
+        config: Config,
+        method: Method,
+        folder: RunFolder,
+        display: Display,
+        hooks: Sequence[Hook],
+    ) -> None:
         self._config, self._method, self._folder, self._display = config, method, folder, display
         self._scorer = Scorer(method.agent, config.task.reference(), "native", config.eval.episodes)
+        self._hooks = hooks
         self._unreported = dict(_FAULTS)
 
     def run(self, now: Checkpoint, launched: float) -> None:
@@ -42,7 +51,7 @@ class Loop:
         with jax.default_matmul_precision(self._config.precision):
             lowered = jax.jit(self._update, donate_argnums=0).lower(now.state, np.float32(0))
         update = lowered.compile()
-        recorder = Recorder(self._folder, self._config.log, self._method, now.step)
+        recorder = Recorder(self._folder, self._config, self._method, now.step, self._hooks)
         with deferred_signals() as signals, contextlib.closing(recorder):
             for updates_left in reversed(range(updates)):
                 began = time.monotonic()
@@ -52,7 +61,7 @@ class Loop:
                 row["steps_per_second"] = per_update / (time.monotonic() - began)
                 row |= as_numbers(metrics)
                 self._check_health(row, finite)
-                if self._evaluation_is_due(now.step, last=not updates_left):
+                if recorder.is_due(self._config.eval.every, now.step + per_update):
                     row |= self._evaluate(state)
                 row["wall_time"] = time.monotonic() - clock_zero
                 now = Checkpoint(state, now.step + per_update, row["wall_time"])
@@ -88,10 +97,6 @@ class Loop:
         for fault in [fault for fault in self._unreported if row[fault]]:
             message = self._unreported.pop(fault)
             self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")
-
-    def _evaluation_is_due(self, step: int, last: bool) -> bool:
-        every, following = self._config.eval.every, step + self._method.steps_per_update
-        return every > 0 and (last or following // every > step // every)
 
     def _evaluate(self, state: TrainingState) -> Row:
         scores = self._scorer(self._method.params(state), self._config.seed)

@@ -15,7 +15,7 @@ from mcpjax.policies.agent import Agent
 
 def check_memory(config: Config, agent: Agent) -> None:
     """Compare the least that an update needs with all that the device has."""
-    ppo, spaces = config.ppo, agent.spaces
+    ppo, spaces = config.ppo, agent.inputs
     # A rollout holds observations three times: raw, next and standardised.
     per_step = 3 * spaces.obs_size + spaces.action_size + 16 + 2 * max(config.policy.value_hidden)
     units = sum(math.prod(shape) for name, shape in agent.shapes.items() if name.endswith("bias"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Policy:
         self._params = jax.device_put(params)
         self._act = jax.jit(act)
         self._random = np.random.default_rng(seed)
+        self._has_given_state = False
 
     def predict(
         self,
@@ -46,19 +48,39 @@ class Policy:
         """
         key = None if deterministic else self._random.integers(2**32, size=2, dtype=np.uint32)
         rows, single = self._as_rows(obs)
-        action, state, _ = self._act(self._params, state, rows, _starts(episode_start, rows), key)
+        first = _starts(episode_start, rows)
+        if state is None and self._has_given_state and not first.all():
+            warnings.warn(
+                "This policy remembers earlier observations. Pass the state that predict "
+                "returned, or episode_start=True at the start of an episode.",
+                stacklevel=2,
+            )
+        action, state, _ = self._step(rows, state, first, key)
+        self._has_given_state = state is not None
         return np.array(action)[0] if single else np.array(action), state
 
-    def gate_weights(self, obs: ArrayLike) -> NDArray[np.float32]:
-        """The weight in [0, 1] that an MCP's gate gives each primitive, for raw observations."""
+    def gate_weights(
+        self, obs: ArrayLike, state: Any = None, episode_start: ArrayLike | None = None
+    ) -> NDArray[np.float32]:
+        """The weight in [0, 1] that an MCP's gate gives each primitive. Arguments as `predict`."""
         rows, single = self._as_rows(obs)
-        _, _, extras = self._act(self._params, None, rows, _starts(None, rows), None)
+        _, _, extras = self._step(rows, state, _starts(episode_start, rows), None)
         if "gate_weights" not in extras:
             raise UsageError(
                 f"Only an MCP policy has gate weights, and this is an {self._agent.policy.kind}."
             )
         weights = np.array(extras["gate_weights"])
         return weights[0] if single else weights
+
+    def _step(self, rows: NDArray[np.float32], state: Any, first: Any, key: Any) -> Any:
+        import jax
+
+        fresh = self._agent.initial_carry(len(rows))
+        if state is None or fresh is None:
+            state, first = fresh, np.ones_like(first)
+        elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
+            raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
+        return self._act(self._params, state, rows, first, key)
 
     def _as_rows(self, obs: ArrayLike) -> tuple[NDArray[np.float32], bool]:
         """`obs` as a batch, and whether it was a single one."""

@@ -17,7 +17,7 @@ from mcpjax.tasks.registry import make_task
 class Scorer:
     def __init__(self, agent: Agent, config: TaskConfig, engine: str, episodes: int) -> None:
         task = make_task(config, engine)
-        _check_fit(agent.spaces, task.spaces)
+        check_fit(agent.spaces, task.spaces)
         self._evaluate = jax.jit(functools.partial(evaluate, task, agent, episodes))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
@@ -30,10 +30,11 @@ class Scorer:
             "length_mean": float(scores.length.mean()),
             "episodes": len(scores.length),
             "diverged": int(scores.diverged.sum()),
+            **{f"{name}_mean": float(total.mean()) for name, total in scores.totals.items()},
         }
 
 
-def _check_fit(policy: Spaces, task: Spaces) -> None:
+def check_fit(policy: Spaces, task: Spaces) -> None:
     if policy.action_size != task.action_size:
         raise UsageError(
             f"The policy gives actions of size {policy.action_size}, "

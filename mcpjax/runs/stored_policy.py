@@ -12,6 +12,7 @@ import numpy as np
 from mcpjax.errors import UsageError
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
+from mcpjax.policies.specs import agent_from_spec
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.runs.folder import FORMAT, RunFolder, read_versioned
 
@@ -39,12 +40,12 @@ def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:
 
 
 def load_policy(folder: RunFolder, which: str | int) -> StoredPolicy:
-    """`which` is "best", "latest" or a step. The best of a run never evaluated is its latest."""
+    """`which` is "best", "latest" or a step."""
     path = _find(folder, str(which))
     spec = folder.policies / "spec.json"
     stored = read_versioned(spec)
     try:
-        agent = Agent.from_spec(stored)
+        agent = agent_from_spec(stored)
     except (KeyError, TypeError, AttributeError, UsageError) as error:
         raise UsageError(f"{spec} is damaged: {error}") from None
     arrays = _read_arrays(path)
@@ -62,12 +63,10 @@ def best_score(folder: RunFolder) -> float:
 
 def _find(folder: RunFolder, which: str) -> Path:
     saved = {path.stem: path for path in folder.policies.glob("*.npz")}
-    if not saved:
-        raise UsageError(f"{folder.path} has no policy yet: training saves one after an update.")
     if which in saved:
         return saved[which]
-    if which in ("best", "latest") and (other := saved.get("latest") or saved.get("best")):
-        return other
+    if which in ("best", "latest") or not saved:
+        return folder.best_policy()
     steps = {name: int(_read_arrays(path)["step"]) for name, path in sorted(saved.items())}
     for name, step in steps.items():
         if str(step) == which:

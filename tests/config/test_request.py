@@ -105,3 +105,9 @@ def test_a_misspelt_recipe_or_a_missing_file():
 def test_a_heading_range_replaces_the_list():
     task = resolve("ant-mcp", task={"heading_range": [0, 270]}).task
     assert (task.headings, task.heading_range) == ((), (0, 270))
+
+
+def test_an_empty_file_is_refused():
+    Path("empty.toml").write_text("# nothing\n")
+    with pytest.raises(UsageError, match="holds no settings"):
+        resolve("empty.toml")

@@ -12,9 +12,10 @@ from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import has_accelerator, resolve_engine
+from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
+from mcpjax.runs.plan import make_plan
 from mcpjax.runs.policy import Policy
 from mcpjax.runs.progress import Display
 
@@ -60,28 +61,10 @@ def train(
         UsageError: A setting or the folder cannot be used. Nothing was changed.
         TrainingError: Training could not go on. The last checkpoint stays.
     """
-    launched = time.monotonic()
     request = Request.read(recipe, settings)
     if out is not None and os.fspath(out).startswith("pretrained:"):
         raise UsageError(f"{out} is part of the package. Give a folder as --out.")
-    path = Path("runs", request.name) if out is None else Path(out)
-    folder = RunFolder(path.expanduser().resolve())
-    with folder.claimed():
-        config, origin = _settle(request, folder)
-        step = max(folder.checkpoint_steps(), default=0)
-        with contextlib.closing(Display(config.log.progress)) as display:
-            if step >= config.steps:
-                display.say(f"{path} already has {step:,} steps. A larger --steps extends it.")
-                return Run(folder.path)
-            engine = resolve_engine(config.engine)
-            doing = (
-                f"Resuming {config.name} at step {step:,}" if step else f"Training {config.name}"
-            )
-            display.say(f"{doing} on the {engine} engine, in {path}: compiling...")
-            from mcpjax.runs.training import train_in
-
-            train_in(folder, config, origin, engine, display, launched)
-    return Run(folder.path)
+    return _train(request, Path("runs", request.name) if out is None else Path(out))
 
 
 def load(
@@ -104,16 +87,23 @@ def load(
     return Policy(stored.agent, stored.params, seed)
 
 
-def _settle(request: Request, folder: RunFolder) -> tuple[Config, str | None]:
-    """The config to train with, and the recipe that the run began from."""
-    if not folder.has_results():
-        return request.new_config(has_accelerator), request.recipe
-    recipe = folder.manifest().get("recipe")
-    config = request.resumed_config(folder.config(), recipe, folder.path)
-    if not folder.checkpoint_steps() and len(read_metrics(folder.metrics_file)) != 1:
-        # With one row, it was stopped between its first policy and its first checkpoint.
-        raise UsageError(
-            f"{folder.path} has policies but no checkpoint, so it cannot be resumed. "
-            "Give another --out."
-        )
-    return config, recipe
+def _train(request: Request, path: Path) -> Run:
+    folder = RunFolder(path.expanduser().resolve())
+    with folder.claimed():
+        plan = make_plan(request, folder, _train)
+        config, launched = plan.config, time.monotonic()
+        step = max(folder.checkpoint_steps(), default=0)
+        with contextlib.closing(Display(config.log.progress)) as display:
+            if step >= config.steps:
+                display.say(f"{path} already has {step:,} steps. A larger --steps extends it.")
+                return Run(folder.path)
+            engine = resolve_engine(config.engine)
+            doing = (
+                f"Resuming {config.name} at step {step:,}" if step else f"Training {config.name}"
+            )
+            display.say(f"{doing} on the {engine} engine, in {path}: compiling...")
+            from mcpjax.analysis.hooks import training_hooks
+            from mcpjax.runs.training import carry_out
+
+            carry_out(plan, engine, display, training_hooks(config, folder, display), launched)
+    return Run(folder.path)

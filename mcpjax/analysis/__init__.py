@@ -1,0 +1,1 @@
+"""Looking at what was learnt, and taking it elsewhere: plots, videos and export."""

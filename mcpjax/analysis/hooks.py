@@ -1,0 +1,60 @@
+"""Videos and gate plots during training. One that cannot be made does not stop the run."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from mcpjax.analysis.player import Player
+from mcpjax.analysis.video import STEPS, write_video
+from mcpjax.config.schema import Config
+from mcpjax.errors import UsageError
+from mcpjax.policies.agent import Agent
+from mcpjax.runs.atomic import write_atomically
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.progress import Display
+from mcpjax.runs.recorder import Hook
+from mcpjax.runs.stored_policy import StoredPolicy
+
+
+def training_hooks(config: Config, folder: RunFolder, display: Display) -> list[Hook]:
+    """Plotting libraries are imported only when a hook first draws."""
+
+    @functools.cache
+    def player(agent: Agent) -> Player:
+        return Player(agent, config.task.reference(), STEPS)
+
+    def video(policy: StoredPolicy, path: Path) -> None:
+        (episode,) = player(policy.agent).episodes(policy.params, config.seed, 1)
+        write_video(player(policy.agent).visible_task(), episode, path)
+
+    def gates(policy: StoredPolicy, path: Path) -> None:
+        from mcpjax.analysis.behaviour import Subject, gate_weights
+        from mcpjax.analysis.figures import as_png
+
+        panel = gate_weights(Subject(player(policy.agent), policy.params))
+        assert panel, "the config refuses gate plots without a gate"
+        write_atomically(path, as_png(panel.figure))
+
+    def hook(
+        name: str, suffix: str, every: int, draw: Callable[[StoredPolicy, Path], None]
+    ) -> Hook:
+        failed = False
+
+        def guarded(policy: StoredPolicy) -> Path | None:
+            nonlocal failed
+            path = folder.media / f"{name}-{policy.step}{suffix}"
+            if not failed:
+                try:
+                    folder.media.mkdir(exist_ok=True)
+                    draw(policy, path)
+                except UsageError as error:
+                    failed = True
+                    display.warn(f"Training goes on without log.{name}_every. {error}")
+            return None if failed else path
+
+        return Hook(name, every, guarded)
+
+    return [
+        hook("video", ".mp4", config.log.video_every, video),
+        hook("gates", ".png", config.log.gates_every, gates),
+    ]

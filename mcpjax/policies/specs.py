@@ -1,0 +1,20 @@
+"""Making an agent again from its stored spec."""
+
+from typing import Any
+
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.config.settings import flatten, replace
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.transfer import Source, TransferAgent
+from mcpjax.spaces import Spaces
+
+
+def agent_from_spec(spec: dict[str, Any]) -> Agent:
+    """The inverse of `Agent.spec`."""
+    policy = replace(PolicyConfig(), flatten(spec["policy"]), prefix="")
+    normalize = replace(NormalizeConfig(), flatten(spec["normalize"]), prefix="")
+    spaces = Spaces.from_dict(spec["spaces"])
+    if "sources" not in spec:
+        return Agent(policy, normalize, spaces)
+    sources = [Source(agent_from_spec(s["agent"]), s["follows_goal"]) for s in spec["sources"]]
+    return TransferAgent(policy, normalize, spaces, sources)

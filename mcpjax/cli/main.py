@@ -4,11 +4,18 @@ import importlib.metadata
 import sys
 from collections.abc import Sequence
 
-from mcpjax.cli import evaluate, listing, train
+from mcpjax.cli import evaluate, export, listing, render, report, train
 from mcpjax.cli.flags import Parser
 from mcpjax.errors import TrainingError, UsageError, unknown
 
-COMMANDS = {"list": listing, "train": train, "eval": evaluate}
+COMMANDS = {
+    "list": listing,
+    "train": train,
+    "eval": evaluate,
+    "report": report,
+    "render": render,
+    "export": export,
+}
 """Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`."""
 
 

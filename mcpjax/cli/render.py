@@ -1,0 +1,57 @@
+"""Film a policy as a GIF or an MP4, or save an interactive HTML replay."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Annotated
+
+from mcpjax.cli.flags import Parser, add_task_flags
+from mcpjax.cli.subject import add_policy_arguments, chosen_task, default_output, writing
+from mcpjax.config.values import Bounds, Count, Seed, read_value
+from mcpjax.errors import UsageError
+from mcpjax.runs.folder import RunFolder
+
+Pixels = Annotated[int, Bounds(64, 4096)]
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [--out FILE.gif|.mp4|.html] [--task.SETTING VALUE ...]"
+    add_policy_arguments(parser)
+    parser.add_argument(
+        "--out", metavar="FILE", help="Its ending chooses the kind; RUN/video.gif by default."
+    )
+    parser.add_argument("--steps", metavar="N", default=200, help="The most steps; 200 by default.")
+    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the start and the goal.")
+    parser.add_argument(
+        "--size", metavar="N", nargs=2, default=(480, 360), help="Width and height, in pixels."
+    )
+    add_task_flags(parser)
+
+
+def run(arguments: Namespace) -> None:
+    steps, seed = (
+        read_value("steps", arguments.steps, Count),
+        read_value("seed", arguments.seed, Seed),
+    )
+    size = read_value("size", arguments.size, tuple[Pixels, ...])
+    folder = RunFolder.open(arguments.run)
+    task = chosen_task(folder, arguments)
+    out = Path(arguments.out or default_output(arguments.run, folder, "video.gif")).expanduser()
+    if out.suffix.lower() not in (".gif", ".mp4", ".html"):
+        raise UsageError(f"--out must end in .gif, .mp4 or .html, and {out} does not.")
+    with writing(out):
+        from mcpjax.analysis.player import Player
+        from mcpjax.analysis.replay import write_replay
+        from mcpjax.analysis.video import write_video
+        from mcpjax.runs.compile_cache import use_compile_cache
+        from mcpjax.runs.stored_policy import load_policy
+
+        use_compile_cache()
+        policy = load_policy(folder, arguments.which)
+        player = Player(policy.agent, task, steps)
+        scene, (episode,) = player.visible_task(), player.episodes(policy.params, seed, 1)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if out.suffix.lower() == ".html":
+            write_replay(scene, episode, out)
+        else:
+            write_video(scene, episode, out, size)
+    print(f"{out}: {len(episode.reward)} steps, return {episode.reward.sum():,.0f}")

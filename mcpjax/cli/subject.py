@@ -1,0 +1,50 @@
+"""The arguments of the commands that work on one policy."""
+
+import contextlib
+import dataclasses
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcpjax.cli.flags import Parser, given_settings
+from mcpjax.config.settings import apply
+from mcpjax.config.tasks import TaskConfig
+from mcpjax.errors import UsageError
+from mcpjax.runs.folder import RunFolder
+
+
+def add_policy_arguments(parser: Parser) -> None:
+    parser.add_argument("run", metavar="RUN", help="A run folder, or pretrained:NAME.")
+    parser.add_argument(
+        "--which", metavar="best|latest|STEP", default="best", help="The policy; best by default."
+    )
+
+
+def chosen_task(folder: RunFolder, arguments: Namespace) -> TaskConfig:
+    """The run's task on its reference model, with the `--task.*` flags put in."""
+    config = folder.config()
+    reference = dataclasses.replace(config, task=config.task.reference())
+    task = apply(reference, given_settings(arguments)).task
+    task.check()
+    return task
+
+
+def default_output(run: str, folder: RunFolder, name: str) -> Path:
+    """In the run's folder; for a pretrained policy, which is read-only, in the present one."""
+    return Path(f"{folder.path.name}-{name}") if run.startswith("pretrained:") else Path(run, name)
+
+
+@contextlib.contextmanager
+def writing(path: Path, folder: bool = False) -> Iterator[None]:
+    """Refuse a place that cannot be written before the work, and explain a failure after it."""
+    nearest = next(p for p in (path, *path.absolute().parents) if os.path.lexists(p))
+    if nearest.is_dir() != (folder or nearest != path):
+        problem = "is a folder" if nearest.is_dir() else "is a file"
+        raise UsageError(f"Cannot write to {path}: {nearest} {problem}.")
+    if not os.access(nearest, os.W_OK):
+        raise UsageError(f"Cannot write to {path}: Permission denied.")
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {path}: {error.strerror or error}.") from None

@@ -1,0 +1,82 @@
+import json
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+
+import mcpjax
+from mcpjax.analysis.export import to_onnx
+from mcpjax.cli.main import main
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.policies.agent import POLICIES, Agent
+from mcpjax.policies.transfer import Source, TransferAgent
+from mcpjax.spaces import Group, Spaces
+from tests import probes
+
+RANDOM = np.random.default_rng(0)
+STATE, GOAL = Group("state", 3), Group("goal", 2, normalize=False, goal=True)
+
+
+def plain(groups=(STATE, GOAL), frames=1, clip=10, **policy):
+    sizes = {"hidden": (6,), "head_size": 5, "primitives": 3}
+    spaces = Spaces(groups, (-0.5, -2.0), (0.5, 1.0))
+    return Agent(PolicyConfig(**sizes | policy), NormalizeConfig(frames=frames, clip=clip), spaces)
+
+
+def transfer(**policy):
+    sources = [Source(plain(), False), *(Source(plain(kind="mlp"), x) for x in (False, True))]
+    like = plain((STATE, GOAL, Group("distance", 1, goal=True)), primitives=5, **policy)
+    return TransferAgent(like.policy, like.normalize, like.spaces, sources)
+
+
+AGENTS = {
+    **{kind: lambda kind=kind: plain(kind=kind) for kind in POLICIES},
+    "relu, no goal, no clipping": lambda: plain((STATE,), clip=0, activation="relu"),
+    "elu, one log-std": lambda: plain(activation="elu", single_log_std=True),
+    "silu, three frames": lambda: plain(frames=3, activation="silu"),
+    "transfer": transfer,
+    "transfer in weight space": lambda: transfer(explore="weights"),
+}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_every_kind_of_agent_exports_for_any_batch_size(name):
+    agent = AGENTS[name]()
+    params = {k: np.float32(RANDOM.normal(0, 0.5, shape)) for k, shape in agent.shapes.items()}
+    params |= {k: np.abs(x) for k, x in params.items() if k.endswith("/var")}
+    session = onnxruntime.InferenceSession(to_onnx(agent, params))
+    for rows in (1, 50):
+        obs = np.float32(RANDOM.normal(0, 3, (rows, agent.spaces.obs_size)))
+        feeds, carry, first = {"obs": obs}, agent.initial_carry(rows), RANDOM.random(rows) < 0.5
+        if carry is not None:
+            carry = np.float32(RANDOM.normal(size=carry.shape))
+            feeds |= {"state": carry, "episode_start": first}
+        expected = jax.tree.leaves(jax.jit(agent.act)(params, carry, obs, first, None)[:2])
+        for ours, theirs in zip(expected, session.run(None, feeds), strict=True):
+            np.testing.assert_allclose(theirs, ours, atol=1e-5)
+
+
+def test_onnxruntime_without_jax_matches_predict():
+    assert main(["export", "pretrained:ant-mcp", "--onnx", "new/ant.onnx"]) == 0
+    obs = np.float32(RANDOM.normal(0, 2, (1000, 29)))
+    np.save("obs.npy", obs)
+    script = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession("new/ant.onnx")
+print(session.run(["action"], {"obs": numpy.load("obs.npy")})[0].tolist())
+assert "jax" not in sys.modules
+"""
+    result = probes.command(program=("-c", script))
+    assert result.returncode == 0, result.stderr
+    expected, _ = mcpjax.load("pretrained:ant-mcp").predict(obs, deterministic=True)
+    np.testing.assert_allclose(json.loads(result.stdout), expected, atol=1e-5, rtol=0)
+
+
+def test_the_missing_extra_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert main(["export", "pretrained:ant-mcp", "--onnx", "ant.onnx"]) == 2
+    assert "pip install" in capsys.readouterr().err
+    assert not Path("ant.onnx").exists()

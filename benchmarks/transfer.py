@@ -23,7 +23,11 @@ SAVED_EVERY = 10_000
 TRIED = (10, 20, 30, 40, 60, 80, *range(100, 1000, 50), *range(1000, 10_000, 200))
 """Thousands of steps, at which a policy is scored until one reaches the target."""
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
-    "scratch": ("ant-mlp", {"task": {"heading_range": (270, 360)}}),
+    # Of the settings that were tried, these reach the target in the fewest steps.
+    "scratch": (
+        "ant-mlp",
+        {"task.heading_range": (270, 360), "ppo.epochs": 4, "ppo.entropy_bonus": 0.01},
+    ),
     "fine-tune": ("ant-transfer", {"init": SOURCE}),
     "transfer": ("ant-transfer", {"primitives": SOURCE}),
 }
@@ -50,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--steps", default="3M")
+    parser.add_argument("--steps", default="2M")
     parser.add_argument("--keep", type=Path, help="a folder to keep the runs in; they resume")
     arguments = parser.parse_args()
     print(machine.describe())
@@ -59,7 +63,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for method in arguments.methods:
             recipe, settings = METHODS[method]
-            settings = settings | {"steps": arguments.steps, "log.policy_every": SAVED_EVERY}
+            settings = settings | {"eval.every": 0, "log.policy_every": SAVED_EVERY}
+            settings["steps"] = arguments.steps
             folder, rows = (arguments.keep or Path(scratch)) / method, []
             for seed in arguments.seeds:
                 run = mcpjax.train(recipe, folder / f"seed-{seed}", seed=seed, **settings)

@@ -52,12 +52,16 @@ _TRANSFER: Settings = {
     "task.heading_range": (270, 360),
     "ppo.epochs": 4,
     "ppo.entropy_bonus": 0.0,
+    # A new gate learns best at a rate that would wreck a fine-tuned policy, so the KL sets it.
+    "ppo.schedule": "adaptive",
+    "ppo.learning_rate": 1e-3,
+    "ppo.target_kl": 0.03,
 }
 _TRANSFER_CPU: Settings = {
     "steps": 1_000_000,
-    "ppo.envs": 64,
+    "ppo.envs": 32,
     "ppo.rollout_steps": 16,
-    "eval.every": 250_000,
+    "eval.every": 100_000,
 }
 
 RECIPES: dict[str, Recipe] = {

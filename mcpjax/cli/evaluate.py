@@ -6,8 +6,8 @@ import sys
 from argparse import Namespace
 from typing import get_args
 
+from mcpjax.cli.arguments import add_policy_arguments, chosen_task
 from mcpjax.cli.flags import Parser, add_task_flags
-from mcpjax.cli.subject import add_policy_arguments, chosen_task
 from mcpjax.config.schema import EngineName
 from mcpjax.config.values import Count, Seed, read_value
 from mcpjax.physics.choice import resolve_engine

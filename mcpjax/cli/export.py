@@ -4,8 +4,8 @@ import importlib.util
 from argparse import Namespace
 from pathlib import Path
 
+from mcpjax.cli.arguments import add_policy_arguments, writing
 from mcpjax.cli.flags import Parser
-from mcpjax.cli.subject import add_policy_arguments, writing
 from mcpjax.errors import UsageError
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.runs.folder import RunFolder

@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Annotated
 
+from mcpjax.cli.arguments import add_policy_arguments, chosen_task, default_output, writing
 from mcpjax.cli.flags import Parser, add_task_flags
-from mcpjax.cli.subject import add_policy_arguments, chosen_task, default_output, writing
 from mcpjax.config.values import Bounds, Count, Seed, read_value
 from mcpjax.errors import UsageError
 from mcpjax.runs.folder import RunFolder

@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from mcpjax.analysis.groups import experiments
+from mcpjax.cli.arguments import default_output, writing
 from mcpjax.cli.flags import Parser
-from mcpjax.cli.subject import default_output, writing
 
 
 def add_arguments(parser: Parser) -> None:

@@ -1,4 +1,4 @@
-"""The arguments of the commands that work on one policy."""
+"""Arguments that several commands share: the policy, its task, and where the output goes."""
 
 import contextlib
 import dataclasses

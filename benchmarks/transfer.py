@@ -28,7 +28,8 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
         "ant-mlp",
         {"task.heading_range": (270, 360), "ppo.epochs": 4, "ppo.entropy_bonus": 0.01},
     ),
-    "fine-tune": ("ant-transfer", {"init": SOURCE}),
+    "fine-tune": ("ant-mcp", {"task.heading_range": (270, 360), "init": SOURCE}),
+    "fine-tune-adaptive": ("ant-transfer", {"init": SOURCE}),
     "transfer": ("ant-transfer", {"primitives": SOURCE}),
 }
 

@@ -77,7 +77,7 @@ def test_gate_weights_come_from_standardised_observations():
         [((ANT_OBS - mean) / np.sqrt(var + 1e-8))[:, :27].clip(-10, 10), ANT_OBS[:, 27:]]
     )
     weights = mcpjax.load("pretrained:ant-mcp").gate_weights(ANT_OBS)
-    expected = stored.agent.network.bind(stored.params).gate_weights(np.float32(obs))
+    expected = jax.nn.sigmoid(stored.agent.network.bind(stored.params).gate(np.float32(obs)))
     assert weights.shape == (5, 8)
     np.testing.assert_allclose(weights, expected, atol=1e-5)
 

@@ -29,7 +29,9 @@ class AntWaypoints:
         self._config, self._body = config, AntBody(config, engine)
         self.model, self.episode_steps = self._body.model, config.episode_steps
         self.spaces = self._body.spaces(
-            Group("heading", 2, normalize=False, goal=True), Group("distance", 1, goal=True)
+            Group("heading", 2, normalize=False, goal=True),
+            Group("distance", 1, goal=True),
+            Group("relative_heading", 2, normalize=False, goal=True),
         )
 
     def reset(self, key: PRNGKeyArray) -> tuple[WaypointState, Float[Array, " obs"]]:
@@ -37,7 +39,7 @@ class AntWaypoints:
         start = self._body.start(position_key, velocity_key)
         waypoint = self._draw_waypoint(start.physics, waypoint_key)
         state = WaypointState(start.physics, waypoint, start.scales)
-        return state, jnp.hstack([start.obs, *_bearing(start.physics, waypoint)])
+        return state, jnp.hstack([start.obs, _goal(start.physics, waypoint)])
 
     def step(
         self, state: WaypointState, action: Float[Array, " 8"], key: PRNGKeyArray
@@ -52,7 +54,7 @@ class AntWaypoints:
             speed = (before - after) / CONTROL_STEP
             reward += outcome.reward + speed
             metrics |= outcome.metrics | {"reward_progress": speed}
-        obs = jnp.hstack([outcome.obs, *_bearing(physics, waypoint)])
+        obs = jnp.hstack([outcome.obs, _goal(physics, waypoint)])
         following = WaypointState(physics, waypoint, state.scales)
         return following, outcome._replace(obs=obs, reward=reward, metrics=metrics)
 
@@ -64,6 +66,15 @@ class AntWaypoints:
         turn, share = jax.random.uniform(key, (2,))
         near, far = self._config.waypoint_distance[0], self._config.waypoint_distance[-1]
         return physics.qpos[:2] + (near + share * (far - near)) * direction(360 * turn)
+
+
+def _goal(physics: Physics, waypoint: Float[Array, " 2"]) -> Float[Array, " 5"]:
+    """The heading again as the torso sees it: an Ant that steers by turning needs just that."""
+    heading, distance = _bearing(physics, waypoint)
+    w, x, y, z = physics.qpos[3:7]
+    yaw = jnp.arctan2(2 * (w * z + x * y), w**2 + x**2 - y**2 - z**2)
+    relative = jnp.arctan2(heading[1], heading[0]) - yaw
+    return jnp.hstack([heading, distance, jnp.cos(relative), jnp.sin(relative)])
 
 
 def _bearing(

@@ -86,7 +86,7 @@ def test_the_goal_may_have_another_size():
         ppo=small,
         **ONE_UPDATE | {"steps": 8},
     )
-    assert run.policy().gate_weights(np.zeros(30)).shape == (8,)
+    assert run.policy().gate_weights(np.zeros(32)).shape == (8,)
     assert run.config.task.integrator == "euler", "the recipe's training model carries over"
     assert frozen(run).items() <= probes.arrays(mcpjax.Run("pretrained:ant-mcp"), "best").items()
 
@@ -131,7 +131,7 @@ def test_a_recipe_given_no_primitives_trains_them_first(monkeypatch):
         (
             "ant-mcp",
             {"init": "pretrained:ant-mcp", "task.name": "ant-waypoints"},
-            "size 29 .* gives 30 .* use --primitives",
+            "size 29 .* gives 32 .* use --primitives",
         ),
         (
             "ant-transfer",

@@ -9,12 +9,13 @@ from mcpjax.tasks.ant_waypoints import AntWaypoints
 KEY = jax.random.key(0)
 
 
-def step_towards(offset, reward):
+def step_towards(offset, reward, quaternion=(1, 0, 0, 0)):
     task = AntWaypoints(AntWaypointsConfig(reward=reward), "native")
     state, _ = task.reset(KEY)
     # In the air, so that it flies at 2 m/s along +x for the whole step.
     qvel = jnp.zeros(14).at[0].set(2)
-    physics = state.physics._replace(qpos=jnp.float32(task.model.qpos0), qvel=qvel)
+    qpos = jnp.float32(task.model.qpos0).at[3:7].set(jnp.array(quaternion))
+    physics = state.physics._replace(qpos=qpos, qvel=qvel)
     state = state._replace(physics=physics, waypoint=jnp.array(offset))
     return jax.jit(task.step)(state, jnp.zeros(8), KEY)
 
@@ -23,9 +24,14 @@ def test_waypoints_lie_all_around_within_the_range():
     task = AntWaypoints(AntWaypointsConfig(waypoint_distance=(3, 6)), "native")
     state, obs = jax.vmap(task.reset)(jax.random.split(KEY, 500))
     offset = state.waypoint - state.physics.qpos[:, :2]
-    np.testing.assert_allclose(obs[:, 27:29] * obs[:, 29:], offset, atol=1e-5)
+    np.testing.assert_allclose(obs[:, 27:29] * obs[:, 29:30], offset, atol=1e-5)
     assert 3 <= obs[:, 29].min() < 3.1 and 5.9 < obs[:, 29].max() <= 6
     assert np.abs(obs[:, 27:29].mean(axis=0)).max() < 0.1
+
+
+def test_an_ant_that_faces_north_sees_a_waypoint_in_the_east_on_its_right():
+    _, outcome = step_towards((4.0, 0.0), "dense", quaternion=(0.5**0.5, 0, 0, 0.5**0.5))
+    np.testing.assert_allclose(outcome.obs[27:], [1, 0, 3.9, 0, -1], atol=0.01)
 
 
 @pytest.mark.parametrize(

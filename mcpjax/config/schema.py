@@ -186,9 +186,9 @@ class Config:
                 f"normalize.warmup_steps ({self.warm_up_steps} in whole rollouts) leaves none of "
                 f"the {self.steps} steps for training. Lower it, or raise steps."
             )
-        if self.policy.kind != "mcp":
-            needs_gate = {"primitives": self.primitives, "log.gates_every": self.log.gates_every}
-            for key in (key for key, value in needs_gate.items() if value):
+        needs_gate = {"primitives": self.primitives, "log.gates_every": self.log.gates_every}
+        for key, given in needs_gate.items():
+            if given and self.policy.kind != "mcp":
                 raise UsageError(
                     f"{key} needs a gate, and policy.kind is {self.policy.kind}. "
                     "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."

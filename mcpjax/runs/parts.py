@@ -150,9 +150,10 @@ def _fit_primitives(config: Config, explicit: Settings, parts: tuple[Part, ...])
 
 def _take(config: Config, explicit: Settings, needed: Settings, part: Part) -> Config:
     asked = settings_of(config)
-    for key in (key for key in needed if key in explicit and asked[key] != needed[key]):
-        raise UsageError(
-            f"{key} is {asked[key]}, and starting from {part.name} needs {needed[key]}. "
-            f"Leave {key} out."
-        )
+    for key, value in needed.items():
+        if key in explicit and asked[key] != value:
+            raise UsageError(
+                f"{key} is {asked[key]}, and starting from {part.name} needs {value}. "
+                f"Leave {key} out."
+            )
     return apply(config, needed)

@@ -24,9 +24,11 @@ class StartingPoint(NamedTuple):
 
 def starting_point(config: Config, spaces: Spaces, parts: Parts) -> StartingPoint:
     sources = [source for part in parts.primitives for source in _sources(part, spaces)]
-    agent = Agent(config.policy, config.normalize, spaces)
-    if sources:
-        agent = TransferAgent(config.policy, config.normalize, spaces, [s for s, _ in sources])
+    agent = (
+        TransferAgent(config.policy, config.normalize, spaces, [s for s, _ in sources])
+        if sources
+        else Agent(config.policy, config.normalize, spaces)
+    )
     frozen = {
         frozen_name(index, name): params[name]
         for index, (source, params) in enumerate(sources)

@@ -58,6 +58,13 @@ class Spaces:
         """With that many observations in a row as the observation."""
         return replace(self, groups=self.groups * frames)
 
+    def extended(self, *groups: Group) -> Self:
+        return replace(self, groups=(*self.groups, *groups))
+
+    def with_skills(self, count: int) -> Self:
+        """With the one-hot of a skill at the end, if there are any."""
+        return self.extended(Group("skill", count, normalize=False, goal=True)) if count else self
+
     def describe(self) -> str:
         """The observation in words, for error messages."""
         parts = ", ".join(f"{group.name} {group.size}" for group in self.groups)

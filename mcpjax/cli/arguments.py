@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcpjax.cli.flags import Parser, given_settings
+from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply
-from mcpjax.config.tasks import TaskConfig
+from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError
 from mcpjax.runs.folder import RunFolder
 
@@ -21,13 +22,21 @@ def add_policy_arguments(parser: Parser) -> None:
     )
 
 
-def chosen_task(folder: RunFolder, arguments: Namespace) -> TaskConfig:
-    """The run's task on its reference model, with the `--task.*` flags put in."""
+def add_skill_argument(parser: Parser, otherwise: str) -> None:
+    parser.add_argument("--skill", metavar="N", help=f"One skill of a skill policy; {otherwise}.")
+
+
+def chosen_skill(arguments: Namespace) -> int | None:
+    return None if arguments.skill is None else int(read_value("skill", arguments.skill, int))
+
+
+def chosen_config(folder: RunFolder, arguments: Namespace) -> Config:
+    """The run's config, with its task on the reference model and the `--task.*` flags put in."""
     config = folder.config()
     reference = dataclasses.replace(config, task=config.task.reference())
-    task = apply(reference, given_settings(arguments)).task
-    task.check()
-    return task
+    config = apply(reference, given_settings(arguments))
+    config.task.check()
+    return config
 
 
 def default_output(run: str, folder: RunFolder, name: str) -> Path:

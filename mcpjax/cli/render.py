@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Annotated
 
-from mcpjax.cli.arguments import add_policy_arguments, chosen_task, default_output, writing
+from mcpjax.cli.arguments import add_policy_arguments, chosen_config, default_output, writing
 from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.values import Bounds, Count, Seed, read_value
 from mcpjax.errors import UsageError
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     )
     size = read_value("size", arguments.size, tuple[Pixels, ...])
     folder = RunFolder.open(arguments.run)
-    task = chosen_task(folder, arguments)
+    task = chosen_config(folder, arguments).task
     out = Path(arguments.out or default_output(arguments.run, folder, "video.gif")).expanduser()
     if out.suffix.lower() not in (".gif", ".mp4", ".html"):
         raise UsageError(f"--out must end in .gif, .mp4 or .html, and {out} does not.")

@@ -11,8 +11,8 @@ class Recipe:
     common: Settings
     cpu: Settings
     accelerator: Settings
-    primitives_from: str | None = None
-    """The recipe that is trained first when no primitives are given."""
+    needs: tuple[str, str] | None = None
+    """A setting that names a run, and the recipe that is trained first when it is not given."""
 
     def settings(self, preset: str) -> Settings:
         return self.common | (self.cpu if preset == "cpu" else self.accelerator)
@@ -63,6 +63,27 @@ _TRANSFER_CPU: Settings = {
     "ppo.rollout_steps": 16,
     "eval.every": 100_000,
 }
+_ANT_SKILLS: Settings = {
+    "task.headings": (0,),
+    "task.observe_heading": False,
+    "task.episode_steps": 200,
+    "policy.kind": "mlp",
+    "discovery.objective": "metra",
+    "discovery.skills": 16,
+    "discovery.features": ("xy",),
+    "eval.episodes": 48,
+}
+_HIERARCHY: Settings = {
+    "task.name": "ant-waypoints",
+    "task.reward": "sparse",
+    "policy.kind": "mlp",
+    "ppo.epochs": 4,
+    "ppo.gamma": 0.99,
+}
+_CAR: Settings = {"task.name": "mountain-car", "policy.kind": "mlp"}
+_CAR_CPU: Settings = {"steps": 4_000_000, "ppo.envs": 128, "ppo.rollout_steps": 64}
+_CAR_SKILLS: Settings = {"discovery.objective": "mi", "eval.episodes": 10}
+_CAR_SAC: Settings = {"discovery.learner": "sac", "steps": 400_000, "eval.every": 50_000}
 
 RECIPES: dict[str, Recipe] = {
     "ant-mcp": Recipe(
@@ -88,6 +109,38 @@ RECIPES: dict[str, Recipe] = {
         _ANT | {"policy.kind": "mcp"} | _TRANSFER,
         _TRANSFER_CPU,
         _ANT_ACCELERATOR | {"steps": 3_000_000, "eval.every": 1_000_000},
-        primitives_from="ant-mcp-270",
+        needs=("primitives", "ant-mcp-270"),
+    ),
+    "ant-skills": Recipe(
+        "16 skills, learnt with no reward, take the Ant in all directions",
+        _ANT | _ANT_SKILLS,
+        _ANT_CPU | {"steps": 3_000_000},
+        _ANT_ACCELERATOR,
+    ),
+    "ant-hierarchy": Recipe(
+        "a selector over those skills, frozen, finds waypoints under a sparse reward",
+        _ANT | _HIERARCHY,
+        {"steps": 2_000_000, "ppo.envs": 128, "ppo.rollout_steps": 16, "eval.every": 1_000_000},
+        _ANT_ACCELERATOR | {"ppo.rollout_steps": 8},
+        needs=("skills", "ant-skills"),
+    ),
+    "car-skills": Recipe(
+        "10 skills, learnt with no reward, spread over Mountain Car's states",
+        _CAR | _CAR_SKILLS,
+        _CAR_CPU,
+        _CAR_CPU,
+    ),
+    "car-skills-sac": Recipe(
+        "the same with SAC as the learner",
+        _CAR | _CAR_SKILLS | _CAR_SAC,
+        {},
+        {},
+    ),
+    "car-finetune": Recipe(
+        "the best of those skills goes on to learn the task's own reward",
+        _CAR,
+        _CAR_CPU,
+        _CAR_CPU,
+        needs=("init", "car-skills"),
     ),
 }

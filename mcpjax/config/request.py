@@ -1,6 +1,5 @@
 """From what the user asked for to the config of a new or a resumed run."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ _MAY_CHANGE_ON_RESUME = ("engine", "eval.every", "log.")
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "preset", "precision", "log.", "task.contact_forces"),
     *("policy.primitives", "policy.single_log_std", "normalize.frames"),
+    *("discovery.", "sac."),
 )
 
 
@@ -67,16 +67,17 @@ class Request:
         config.check()
         return config
 
-    def earlier_stage(self, config: Config) -> Self | None:
-        """The run that makes the primitives, if the recipe needs some and starts from nothing."""
-        recipe = RECIPES[self.recipe].primitives_from if self.recipe else None
-        if not recipe or config.primitives or config.init:
+    def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
+        """If the recipe needs a run and is given none: its setting, and the run to train first."""
+        needs = RECIPES[self.recipe].needs if self.recipe else None
+        if not needs or config.primitives or config.skills or config.init:
             return None
-        dataclasses.replace(config, primitives=(recipe,)).check()
+        key, recipe = needs
+        apply(config, {key: recipe}).check()
         shared = {
             k: v for k, v in self.explicit.items() if k.startswith(_SHARED_WITH_EARLIER_STAGE)
         }
-        return type(self)(recipe, shared, recipe)
+        return key, type(self)(recipe, shared, recipe)
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
         """`saved` with the changes that a resumed run allows. Any other is refused."""
@@ -114,8 +115,8 @@ def _beside(settings: Settings, directory: Path) -> Settings:
         return str(directory / run) if run and (directory / run).is_dir() else run
 
     located = dict(settings)
-    if "init" in settings:
-        located["init"] = found(read_value("init", settings["init"], str))
+    for key in settings.keys() & {"init", "skills"}:
+        located[key] = found(read_value(key, settings[key], str))
     if "primitives" in settings:
         runs = read_value("primitives", settings["primitives"], tuple[str, ...])
         located["primitives"] = tuple(map(found, runs))

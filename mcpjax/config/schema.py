@@ -7,6 +7,7 @@ Tuned values belong in the recipes.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mcpjax.config.skills import DiscoveryConfig, SACConfig
 from mcpjax.config.tasks import AntConfig, TaskConfig
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
 from mcpjax.errors import UsageError
@@ -36,11 +37,15 @@ class PolicyConfig:
     """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
     explore: Literal["actions", "weights"] = "actions"
     """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
+    squash: bool = False
+    """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
 
     def check(self) -> None:
         for name in ("hidden", "value_hidden"):
             if not getattr(self, name):
                 raise UsageError(f"policy.{name} needs at least one layer width, such as 64 64.")
+        if self.squash and self.kind != "mlp":
+            raise UsageError(f"policy.squash is for an mlp, and policy.kind is {self.kind}.")
 
 
 @dataclass(frozen=True)
@@ -158,34 +163,68 @@ class Config:
     """A run to fine-tune: start from its best policy, and train all of it."""
     primitives: tuple[str, ...] = ()
     """An MCP run, or several MLP runs, to freeze as the primitives under a new gate."""
+    skills: str = ""
+    """A run of skill discovery, to freeze under a selector."""
+    skill_steps: Count = 10
+    """For how many control steps a selector's choice holds."""
     task: TaskConfig = field(default_factory=AntConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
+    discovery: DiscoveryConfig = field(default_factory=DiscoveryConfig)
+    sac: SACConfig = field(default_factory=SACConfig)
     normalize: NormalizeConfig = field(default_factory=NormalizeConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     log: LogConfig = field(default_factory=LogConfig)
 
     @property
+    def discovers(self) -> bool:
+        """In a hierarchy, `discovery` is only passed on to the stage that trains the skills."""
+        return self.discovery.objective != "none" and not self.skills
+
+    @property
+    def learner_name(self) -> str:
+        return self.discovery.learner if self.discovers else "ppo"
+
+    @property
+    def learner(self) -> PPOConfig | SACConfig:
+        return self.sac if self.learner_name == "sac" else self.ppo
+
+    @property
+    def steps_per_update(self) -> int:
+        return self.learner.batch_size * (self.skill_steps if self.skills else 1)
+
+    @property
     def warm_up_steps(self) -> int:
         """`normalize.warmup_steps`, rounded up to whole rollouts."""
-        return -(-self.normalize.warmup_steps // self.ppo.batch_size) * self.ppo.batch_size
+        return -(-self.normalize.warmup_steps // self.learner.batch_size) * self.learner.batch_size
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""
-        self.task.check()
-        self.policy.check()
-        self.ppo.check()
-        if self.steps < self.ppo.batch_size:
+        for section in (self.task, self.policy, self.discovery, self.learner):
+            section.check()
+        self._check_budget()
+        self._check_method()
+
+    def _check_budget(self) -> None:
+        if self.steps < self.steps_per_update:
+            name, learner = self.learner_name, self.learner
+            factors = {f"{name}.envs": learner.envs, f"{name}.rollout_steps": learner.rollout_steps}
+            factors |= {"skill_steps": self.skill_steps} if self.skills else {}
             raise UsageError(
-                f"steps ({self.steps}) is less than one update of ppo.envs x ppo.rollout_steps "
-                f"({self.ppo.envs} x {self.ppo.rollout_steps}). Raise steps to at least "
-                f"{self.ppo.batch_size}, or lower those two."
+                f"steps ({self.steps}) is less than one update of {' x '.join(factors)} "
+                f"({' x '.join(map(str, factors.values()))}). Raise steps to at least "
+                f"{self.steps_per_update}, or lower those."
             )
         if self.steps <= self.warm_up_steps:
             raise UsageError(
                 f"normalize.warmup_steps ({self.warm_up_steps} in whole rollouts) leaves none of "
                 f"the {self.steps} steps for training. Lower it, or raise steps."
             )
+
+    def _check_method(self) -> None:
+        if self.primitives and (self.skills or self.discovers):
+            rival = "skills" if self.skills else "discovery.objective"
+            raise UsageError(f"Give either primitives or {rival}, and not both.")
         needs_gate = {"primitives": self.primitives, "log.gates_every": self.log.gates_every}
         for key, given in needs_gate.items():
             if given and self.policy.kind != "mcp":
@@ -193,3 +232,9 @@ class Config:
                     f"{key} needs a gate, and policy.kind is {self.policy.kind}. "
                     "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."
                 )
+        if (self.skills or self.discovers) and self.policy.kind != "mlp":
+            what, recipe = ("A selector", "hierarchy") if self.skills else ("A skill", "skills")
+            raise UsageError(
+                f"{what} is a plain network, and policy.kind is {self.policy.kind}. "
+                f"Start from a recipe such as ant-{recipe}, or give --policy.kind mlp."
+            )

@@ -21,6 +21,10 @@ class TaskConfig:
         """The same task as scores are measured on it, without the shortcuts of training."""
         return self
 
+    def endless(self) -> Self:
+        """The same task, where reaching the goal does not end an episode."""
+        return self
+
     def check(self) -> None:
         """Refuse settings that contradict each other."""
 
@@ -114,7 +118,24 @@ class AntWaypointsConfig(AntBodyConfig):
             )
 
 
-TASK_CONFIGS: dict[str, type[TaskConfig]] = {"ant": AntConfig, "ant-waypoints": AntWaypointsConfig}
+@dataclass(frozen=True)
+class MountainCarConfig(TaskConfig):
+    """Gymnasium's continuous Mountain Car, which swings up a hill to a flag."""
+
+    name: str = "mountain-car"
+    episode_steps: Count = 999
+    end_at_goal: bool = True
+    """End an episode when the car reaches the flag. Skill discovery turns this off."""
+
+    def endless(self) -> Self:
+        return dataclasses.replace(self, end_at_goal=False)
+
+
+TASK_CONFIGS: dict[str, type[TaskConfig]] = {
+    "ant": AntConfig,
+    "ant-waypoints": AntWaypointsConfig,
+    "mountain-car": MountainCarConfig,
+}
 
 
 def _check_range(key: str, span: tuple[float, ...], example: str) -> None:

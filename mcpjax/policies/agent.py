@@ -8,11 +8,11 @@ import distrax
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.policies.mcp import MCPPolicy
-from mcpjax.policies.mlp import MLPPolicy
+from mcpjax.policies.mlp import MLPPolicy, SquashedPolicy
 from mcpjax.policies.moments import Moments
 from mcpjax.policies.network import Network, Weights
 from mcpjax.spaces import Spaces
@@ -33,16 +33,20 @@ OBSERVATIONS = "observations"
 class Agent:
     """Evaluation, `predict` and export use `act` alone. Training uses the steps it is made of."""
 
-    def __init__(self, policy: PolicyConfig, normalize: NormalizeConfig, spaces: Spaces) -> None:
-        self.policy, self.normalize, self.spaces = policy, normalize, spaces
-        self.inputs = spaces.stacked(normalize.frames)
+    def __init__(
+        self, policy: PolicyConfig, normalize: NormalizeConfig, spaces: Spaces, skills: int = 0
+    ) -> None:
+        """An agent that has `skills` must be told which of them to perform."""
+        self.policy, self.normalize, self.spaces, self.skills = policy, normalize, spaces, skills
+        self.inputs = spaces.stacked(normalize.frames).with_skills(skills)
         self.network: Network[Any] = Network(self._build)
 
     @property
     def spec(self) -> dict[str, Any]:
         """All that is needed, besides the arrays, to make this agent again. It is plain JSON."""
         parts = {"policy": self.policy, "normalize": self.normalize, "spaces": self.spaces}
-        return {name: dataclasses.asdict(part) for name, part in parts.items()}  # type: ignore[call-overload]
+        sections = {name: dataclasses.asdict(part) for name, part in parts.items()}  # type: ignore[call-overload]
+        return sections | {"skills": self.skills}
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -57,7 +61,7 @@ class Agent:
         return {}
 
     def initial_carry(self, rows: int) -> Carry:
-        earlier = self.inputs.obs_size - self.spaces.obs_size
+        earlier = (self.normalize.frames - 1) * self.spaces.obs_size
         return jnp.zeros((rows, earlier)) if earlier else None
 
     def act(
@@ -67,21 +71,29 @@ class Agent:
         raw_obs: Float[Array, "rows obs"],
         first: Bool[Array, " rows"],
         key: PRNGKeyArray | None,
+        skill: Int[Array, " rows"] | None = None,
     ) -> tuple[Float[Array, "rows action"], Carry, dict[str, Array]]:
         """The action, the next carry, and what else there is to see. No key: the likeliest action.
 
         `first` marks the rows whose episode starts with this observation.
         """
         raw, carry = self._stack(carry, raw_obs, first)
-        obs = self.standardize(stored_moments(OBSERVATIONS, params), raw)
+        obs = self.standardize(stored_moments(OBSERVATIONS, params), self.with_skill(raw, skill))
         context = self.context(params, raw)
         distribution = self.distribution(params, obs, context)
         sample = distribution.mode() if key is None else distribution.sample(seed=key)
-        extras = {}
+        extras = {} if skill is None else {"skill": skill}
         if self.policy.kind == "mcp":
             extras["gate_weights"] = jax.nn.sigmoid(self.network.bind(params).gate(obs))
             extras["primitive_means"] = self._primitive_means(params, obs, context)
         return self.motor(context, sample), carry, extras
+
+    def with_skill(
+        self, raw: Float[Array, "rows frames"], skill: Int[Array, " rows"] | None
+    ) -> Float[Array, "rows inputs"]:
+        if skill is None:
+            return raw
+        return jnp.concatenate([raw, skill[:, None] == jnp.arange(self.skills)[None]], axis=1)
 
     def standardize(
         self, moments: Moments, raw: Float[Array, "rows inputs"]
@@ -107,6 +119,9 @@ class Agent:
 
     def motor(self, context: Context, sample: Array) -> Float[Array, "rows action"]:
         """The action that the task gets for a sample."""
+        if self.policy.squash:
+            low, high = jnp.array([self.spaces.action_low]), jnp.array([self.spaces.action_high])
+            sample = (high + low) / 2 + (high - low) / 2 * jnp.tanh(sample)
         return self.bound(sample)
 
     def bound(self, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
@@ -114,7 +129,8 @@ class Agent:
         return jnp.clip(action, jnp.array([low]), jnp.array([high]))
 
     def _build(self, rngs: nnx.Rngs) -> nnx.Module:
-        return POLICIES[self.policy.kind](self.policy, self.inputs, rngs)
+        kind = SquashedPolicy if self.policy.squash else POLICIES[self.policy.kind]
+        return kind(self.policy, self.inputs, rngs)
 
     def _primitive_means(
         self, params: Weights, obs: Array, context: Context

@@ -59,3 +59,23 @@ class Encoder(nnx.Module):
         for layer in self.layers:
             x = ACTIVATIONS[self.activation](layer(x))
         return x
+
+
+class Perceptron(nnx.Module):
+    """Hidden layers, if any, and a linear output."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: int,
+        widths: Sequence[int],
+        outputs: int,
+        activation: str,
+        rngs: nnx.Rngs,
+        gain: float = 1.0,
+    ) -> None:
+        self.encoder = Encoder(f"{name}/hidden", inputs, widths, activation, rngs)
+        self.output = Dense(f"{name}/output", [inputs, *widths][-1], outputs, rngs, gain)
+
+    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
+        return self.output(self.encoder(x))

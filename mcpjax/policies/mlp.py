@@ -1,5 +1,7 @@
 """Plain networks: the baseline policy and the value function."""
 
+import math
+
 import distrax
 import jax.numpy as jnp
 from flax import nnx
@@ -7,8 +9,10 @@ from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.policies.gaussian import LOG_STD_BOUNDS, Components, gaussian, learned_log_std
-from mcpjax.policies.layers import QUIET, Dense, Encoder
+from mcpjax.policies.layers import QUIET, Dense, Encoder, Perceptron
 from mcpjax.spaces import Spaces
+
+FIRST_LAYER = "mlp/hidden/0"
 
 
 class MLPPolicy(nnx.Module):
@@ -31,11 +35,27 @@ class MLPPolicy(nnx.Module):
         return Components(mean, jnp.broadcast_to(log_var, mean.shape))
 
 
-class ValueFunction(nnx.Module):
+class SquashedPolicy(nnx.Module):
+    """The Gaussian before the tanh. Its log-std is an output too."""
+
     def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
-        widths = config.value_hidden
-        self.encoder = Encoder("value/hidden", spaces.obs_size, widths, config.activation, rngs)
-        self.output = Dense("value/output", widths[-1], 1, rngs)
+        width, actions = config.hidden[-1], spaces.action_size
+        self.encoder = Encoder(
+            "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
+        )
+        self.mean = Dense("mlp/mean", width, actions, rngs, QUIET)
+        self.log_std = Dense(
+            "mlp/log_std", width, actions, rngs, QUIET, math.log(config.initial_std)
+        )
+
+    def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+        hidden = self.encoder(obs)
+        return gaussian(self.mean(hidden), self.log_std(hidden))
+
+
+class ValueFunction(Perceptron):
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        super().__init__("value", spaces.obs_size, config.value_hidden, 1, config.activation, rngs)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, " rows"]:
-        return self.output(self.encoder(obs))[:, 0]
+        return super().__call__(obs)[:, 0]

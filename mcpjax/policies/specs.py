@@ -5,7 +5,9 @@ from typing import Any
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.config.settings import flatten, replace
 from mcpjax.policies.agent import Agent
-from mcpjax.policies.transfer import Source, TransferAgent
+from mcpjax.policies.selector import HierarchyAgent
+from mcpjax.policies.source import Source
+from mcpjax.policies.transfer import TransferAgent
 from mcpjax.spaces import Spaces
 
 
@@ -15,6 +17,8 @@ def agent_from_spec(spec: dict[str, Any]) -> Agent:
     normalize = replace(NormalizeConfig(), flatten(spec["normalize"]), prefix="")
     spaces = Spaces.from_dict(spec["spaces"])
     if "sources" not in spec:
-        return Agent(policy, normalize, spaces)
+        return Agent(policy, normalize, spaces, spec.get("skills", 0))
     sources = [Source(agent_from_spec(s["agent"]), s["follows_goal"]) for s in spec["sources"]]
+    if "skill_steps" in spec:
+        return HierarchyAgent(policy, normalize, spaces, sources[0], spec["skill_steps"])
     return TransferAgent(policy, normalize, spaces, sources)

@@ -1,48 +1,24 @@
 """A new gate over the frozen primitives of other agents."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import distrax
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.policies.agent import OBSERVATIONS, Agent, stored_moments
+from mcpjax.policies.agent import Agent
 from mcpjax.policies.gaussian import Components, gaussian, learned_log_std
 from mcpjax.policies.mcp import Gate, compose, single_log_std
 from mcpjax.policies.network import Weights
+from mcpjax.policies.source import Source
 from mcpjax.spaces import Spaces
 
 NEW_GATE_GAIN = 0.1
 """Trained primitives already differ, so a new gate can start with all weights near 1/2."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Source:
-    """A trained agent. An MCP gives all of its primitives, and an MLP is one."""
-
-    agent: Agent
-    follows_goal: bool
-    """Show it the task's goal. Otherwise it sees the mean of those that it was trained on."""
-
-    def columns(self, spaces: Spaces) -> list[int]:
-        """Where each of its inputs is in a stacked observation of `spaces`; -1 for nowhere."""
-        return [
-            -1 if group.goal and not self.follows_goal else frame * spaces.obs_size + column
-            for frame in range(self.agent.normalize.frames)
-            for group in self.agent.spaces.groups
-            for column in spaces.columns(group) or [-1] * group.size
-        ]
-
-    def components(self, params: Weights, spaces: Spaces, raw: Array) -> Components:
-        moments, columns = stored_moments(OBSERVATIONS, params), np.array(self.columns(spaces))
-        own = jnp.where(columns[None] < 0, moments.mean[None], raw[:, columns.clip(0)])
-        return self.agent.network.bind(params).components(self.agent.standardize(moments, own))
 
 
 class NewGate(nnx.Module):
@@ -59,7 +35,7 @@ class NewGate(nnx.Module):
 
 
 class TransferAgent(Agent):
-    """Source i keeps its arrays, its statistics among them, under `frozen/i/`."""
+    """A source that is an MCP gives all of its primitives, and an MLP is one."""
 
     def __init__(
         self,
@@ -74,26 +50,22 @@ class TransferAgent(Agent):
 
     @property
     def spec(self) -> dict[str, Any]:
-        sources = [{"agent": s.agent.spec, "follows_goal": s.follows_goal} for s in self.sources]
-        return super().spec | {"sources": sources}
+        return super().spec | {"sources": [source.spec for source in self.sources]}
 
     @property
     def frozen_shapes(self) -> dict[str, tuple[int, ...]]:
         return {
-            frozen_name(index, name): shape
+            name: shape
             for index, source in enumerate(self.sources)
-            for name, shape in source.agent.shapes.items()
+            for name, shape in source.frozen_shapes(index).items()
         }
 
-    def source_params(self, params: Weights, index: int) -> Weights:
-        """That source's arrays, under the names that it knows them by."""
-        return {name: params[frozen_name(index, name)] for name in self.sources[index].agent.shapes}
-
     def context(self, params: Weights, raw: Float[Array, "rows inputs"]) -> Components:
-        each = [
-            source.components(self.source_params(params, index), self.spaces, raw)
-            for index, source in enumerate(self.sources)
-        ]
+        def components(index: int, source: Source) -> Components:
+            own = source.params(params, index)
+            return source.agent.network.bind(own).components(source.observe(own, self.spaces, raw))
+
+        each = [components(index, source) for index, source in enumerate(self.sources)]
         # PPO shuffles the context with the rest of a sample, so the rows come first.
         return jax.tree.map(lambda *parts: jnp.concatenate(parts).swapaxes(0, 1), *each)
 
@@ -115,10 +87,6 @@ class TransferAgent(Agent):
 
     def _primitive_means(self, params: Weights, obs: Array, context: Components) -> Array:
         return context.means
-
-
-def frozen_name(index: int, name: str) -> str:
-    return f"frozen/{index}/{name}"
 
 
 def _mix(logits: Float[Array, "rows primitive"], context: Components) -> tuple[Array, Array]:

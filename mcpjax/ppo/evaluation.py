@@ -1,7 +1,8 @@
 """Scoring an agent on the bare task."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.policies.agent import Agent, Carry
 from mcpjax.policies.network import Weights
-from mcpjax.tasks.episodes import Episode, advance, begin
-from mcpjax.tasks.task import Task
+from mcpjax.tasks.episodes import Episode, advance, begin_all
+from mcpjax.tasks.task import State, Task
+
+Probe = Callable[[State, Float[Array, " obs"]], Any]
+"""What to keep of one environment before each of its steps."""
 
 
 class Scores(NamedTuple):
@@ -22,34 +26,53 @@ class Scores(NamedTuple):
     """The sums of the task's own figures."""
 
 
-_Loop = tuple[Episode, Carry, Scores, PRNGKeyArray]
+class _Loop(NamedTuple):
+    episodes: Episode
+    carry: Carry
+    scores: Scores
+    trace: Any
+    time: Int[Array, ""]
+    key: PRNGKeyArray
 
 
-def evaluate(task: Task, agent: Agent, count: int, params: Weights, key: PRNGKeyArray) -> Scores:
-    """Play `count` deterministic episodes.
+def evaluate(
+    task: Task,
+    agent: Agent,
+    count: int,
+    params: Weights,
+    key: PRNGKeyArray,
+    skill: Int[Array, " episodes"] | None = None,
+    probe: Probe = lambda state, obs: None,
+) -> tuple[Scores, Any]:
+    """Play `count` deterministic episodes. The probe's readings come with the axes time, episode.
 
     Each environment plays exactly one. Taking the first to end would favour short episodes.
     """
 
     def step(loop: _Loop) -> _Loop:
-        episodes, carry, scores, key = loop
-        keys = jax.random.split(key, count + 1)
-        action, carry, _ = agent.act(params, carry, episodes.obs, episodes.length == 0, None)
+        episodes, keys = loop.episodes, jax.random.split(loop.key, count + 1)
+        readings = jax.vmap(probe)(episodes.state, episodes.obs)
+        trace = jax.tree.map(lambda all, now: all.at[loop.time].set(now), loop.trace, readings)
+        first = episodes.length == 0
+        action, carry, _ = agent.act(params, loop.carry, episodes.obs, first, None, skill)
         episodes, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys[1:])
-        outcome = taken.outcome
+        outcome, scores = taken.outcome, loop.scores
         totals = {name: total + outcome.metrics[name] for name, total in scores.totals.items()}
         diverged = jnp.asarray(outcome.diverged)
         latest = Scores(taken.total_reward, taken.length, diverged, taken.done, totals)
         scores = jax.tree.map(functools.partial(jnp.where, scores.ended), scores, latest)
-        return episodes, carry, scores, keys[0]
+        return _Loop(episodes, carry, scores, trace, loop.time + 1, keys[0])
 
     start_key, key = jax.random.split(key)
-    episodes = jax.vmap(functools.partial(begin, task))(jax.random.split(start_key, count))
+    episodes = begin_all(task, count, start_key)
     no = jnp.zeros(count, bool)
     totals = {name: jnp.zeros(count) for name in _scored_figures(task, key)}
     scores = Scores(episodes.total_reward, episodes.length, diverged=no, ended=no, totals=totals)
-    start = (episodes, agent.initial_carry(count), scores, key)
-    return jax.lax.while_loop(lambda loop: ~loop[2].ended.all(), step, start)[2]
+    readings = jax.vmap(probe)(episodes.state, episodes.obs)
+    trace = jax.tree.map(lambda x: jnp.zeros((task.episode_steps, *x.shape), x.dtype), readings)
+    start = _Loop(episodes, agent.initial_carry(count), scores, trace, jnp.int32(0), key)
+    end = jax.lax.while_loop(lambda loop: ~loop.scores.ended.all(), step, start)
+    return end.scores, end.trace
 
 
 def _scored_figures(task: Task, key: PRNGKeyArray) -> list[str]:

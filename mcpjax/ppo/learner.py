@@ -17,7 +17,7 @@ from mcpjax.policies.network import Network, Weights
 from mcpjax.ppo.loss import Samples, ppo_loss
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.ppo.returns import generalized_advantages, running_returns
-from mcpjax.ppo.rollout import Transitions
+from mcpjax.ppo.rollout import Transitions, as_rows
 from mcpjax.ppo.schedule import next_learning_rate
 
 RETURNS = "returns"
@@ -76,7 +76,13 @@ class PPO:
 
     def observe(self, learner: Learner, transitions: Transitions) -> Learner:
         """Add a rollout to the statistics, and learn nothing from it."""
-        return self._count_observations(self._scale_rewards(learner, transitions)[0], transitions)
+        learner, _ = self._scale_rewards(learner, transitions)
+        return self.count_observations(learner, as_rows(transitions.obs))
+
+    def count_observations(self, learner: Learner, raw_obs: Float[Array, "rows obs"]) -> Learner:
+        return learner._replace(
+            obs_moments=accumulate(learner.obs_moments, raw_obs, self.axis_name)
+        )
 
     def learn(
         self,
@@ -91,16 +97,16 @@ class PPO:
         rate = learner.learning_rate
         following = next_learning_rate(self.config, rate, figures["kl"], updates_left)
         # Only now, so that the loss saw the observations as the rollout did.
-        learner = self._count_observations(learner, transitions)
+        learner = self.count_observations(learner, as_rows(transitions.obs))
         return learner._replace(learning_rate=following), {**figures, "learning_rate": rate}
 
     def samples(self, learner: Learner, transitions: Transitions) -> Samples:
         """The rollout as one batch, with its advantages. Values take two large products here."""
         critic = self.critic.bind(learner.weights)
         standardize = functools.partial(self.agent.standardize, learner.obs_moments)
-        obs = standardize(_rows(transitions.obs))
+        obs = standardize(as_rows(transitions.obs))
         value = critic(obs)
-        next_value = critic(standardize(_rows(transitions.next_obs)))
+        next_value = critic(standardize(as_rows(transitions.next_obs)))
         advantage = generalized_advantages(
             transitions.reward,
             transitions.discount,
@@ -109,8 +115,8 @@ class PPO:
             next_value.reshape(transitions.reward.shape),
             self.config.gae_lambda,
         ).ravel()
-        action, log_prob = _rows(transitions.action), _rows(transitions.log_prob)
-        context = self.agent.context(learner.frozen, _rows(transitions.obs))
+        action, log_prob = as_rows(transitions.action), as_rows(transitions.log_prob)
+        context = self.agent.context(learner.frozen, as_rows(transitions.obs))
         return Samples(obs, action, log_prob, advantage, value + advantage, context)
 
     def gradients(self, weights: Weights, samples: Samples) -> tuple[Weights, dict[str, Array]]:
@@ -120,10 +126,6 @@ class PPO:
             return ppo_loss(distribution, value, samples, self.config, self.axis_name)
 
         return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
-
-    def _count_observations(self, learner: Learner, transitions: Transitions) -> Learner:
-        moments = accumulate(learner.obs_moments, _rows(transitions.obs), self.axis_name)
-        return learner._replace(obs_moments=moments)
 
     def _scale_rewards(
         self, learner: Learner, transitions: Transitions
@@ -157,7 +159,3 @@ class PPO:
         minibatches = orders.reshape(config.epochs * config.minibatches, -1)
         learner, figures = jax.lax.scan(step, learner, minibatches)
         return learner, jax.tree.map(jnp.mean, figures)
-
-
-def _rows(x: Float[Array, "time envs *shape"]) -> Float[Array, "rows *shape"]:
-    return x.reshape(-1, *x.shape[2:])

@@ -49,13 +49,17 @@ def rollout(
             action=action,
             log_prob=distribution.log_prob(action),
             reward=taken.outcome.reward,
-            discount=gamma * (1.0 - taken.outcome.terminated),
+            discount=gamma**taken.duration * (1.0 - taken.outcome.terminated),
             done=taken.done,
             next_obs=taken.outcome.obs,
             extras=taken,
         )
 
     return jax.lax.scan(step, episodes, jax.random.split(key, (steps, 2)))
+
+
+def as_rows(x: Float[Array, "time envs *shape"]) -> Float[Array, "rows *shape"]:
+    return x.reshape(-1, *x.shape[2:])
 
 
 def rollout_metrics(steps: Step) -> Metrics:

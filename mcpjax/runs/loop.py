@@ -1,6 +1,7 @@
 """The host loop: the same for every method."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Sequence
@@ -19,8 +20,8 @@ from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import Row
 from mcpjax.runs.progress import Display
 from mcpjax.runs.recorder import Hook, Recorder
-from mcpjax.runs.scoring import Scorer
 from mcpjax.runs.signals import deferred_signals
+from mcpjax.runs.skill_scoring import make_scorer
 
 _FAULTS = {
     "diverged": "A simulation blew up, and its episode was ended",
@@ -38,7 +39,9 @@ class Loop:
         hooks: Sequence[Hook],
     ) -> None:
         self._config, self._method, self._folder, self._display = config, method, folder, display
-        self._scorer = Scorer(method.agent, config.task.reference(), "native", config.eval.episodes)
+        reference = dataclasses.replace(config, task=config.task.reference())
+        episodes = max(config.eval.episodes, method.agent.skills)
+        self._scorer = make_scorer(reference, method.agent, "native", episodes)
         self._hooks = hooks
         self._unreported = dict(_FAULTS)
 
@@ -66,8 +69,9 @@ class Loop:
                 row["wall_time"] = time.monotonic() - clock_zero
                 now = Checkpoint(state, now.step + per_update, row["wall_time"])
                 stopping = bool(signals)
-                recorder.record(now, row, last=stopping or not updates_left)
-                self._display.show(row, total)
+                score = row.get(_column(self._scorer.ranked_by))
+                recorder.record(now, row, score, last=stopping or not updates_left)
+                self._display.show(row, total, score)
                 if stopping:
                     break
             self._display.close()
@@ -83,16 +87,16 @@ class Loop:
     def _check_health(self, row: Row, finite: bool) -> None:
         stays = f"The last good checkpoint, if any, stays in {self._folder.path}."
         # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
-        if row["diverged"] >= self._config.ppo.envs:
+        if row["diverged"] >= (envs := self._config.learner.envs):
             raise TrainingError(
-                f"The simulations diverged {row['diverged']} times in {self._config.ppo.envs} "
+                f"The simulations diverged {row['diverged']} times in {envs} "
                 f"environments, in the update to step {row['step']}. Use a finer physics model, "
                 f"such as more task.substeps or task.solver_iterations. {stays}"
             )
         if not finite:
             raise TrainingError(
                 f"The weights stopped being finite in the update to step {row['step']}. "
-                f"Try a lower ppo.learning_rate. {stays}"
+                f"Try a lower {self._config.learner_name}.learning_rate. {stays}"
             )
         for fault in [fault for fault in self._unreported if row[fault]]:
             message = self._unreported.pop(fault)
@@ -100,11 +104,7 @@ class Loop:
 
     def _evaluate(self, state: TrainingState) -> Row:
         scores = self._scorer(self._method.params(state), self._config.seed)
-        return {
-            "eval_return": scores["return_mean"],
-            "eval_return_std": scores["return_std"],
-            "eval_length": scores["length_mean"],
-        }
+        return {_column(k): x for k, x in scores.items() if k not in ("episodes", "diverged")}
 
     def _summary(self, now: Checkpoint, best_score: float) -> str:
         best = f" Best evaluation: {best_score:,.0f}." if math.isfinite(best_score) else ""
@@ -114,3 +114,7 @@ class Loop:
             f"{now.step:,} steps in {minutes} min {seconds} s.{best} "
             f"Saved in {self._folder.path}.{resume}"
         )
+
+
+def _column(figure: str) -> str:
+    return f"eval_{figure.removesuffix('_mean')}"

@@ -15,6 +15,8 @@ from mcpjax.policies.agent import Agent
 
 def check_memory(config: Config, agent: Agent) -> None:
     """Compare the least that an update needs with all that the device has."""
+    if config.learner_name == "sac":
+        return _check_buffer(config, agent)
     ppo, spaces = config.ppo, agent.inputs
     # A rollout holds observations three times: raw, next and standardised.
     per_step = 3 * spaces.obs_size + spaces.action_size + 16 + 2 * max(config.policy.value_hidden)
@@ -38,11 +40,21 @@ def explaining_exhaustion(config: Config) -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        ppo = config.ppo
+        name, sizes = config.learner_name, config.learner
+        remedy = "a smaller sac.buffer_size" if name == "sac" else "more ppo.minibatches"
         raise UsageError(
-            f"The device ran out of memory with ppo.envs x ppo.rollout_steps of {ppo.envs} x "
-            f"{ppo.rollout_steps}. Try ppo.envs {max(ppo.envs // 2, 1)}, or more ppo.minibatches."
+            f"The device ran out of memory with {name}.envs x {name}.rollout_steps of {sizes.envs} "
+            f"x {sizes.rollout_steps}. Try {name}.envs {max(sizes.envs // 2, 1)}, or {remedy}."
         ) from error
+
+
+def _check_buffer(config: Config, agent: Agent) -> None:
+    size, each = config.sac.buffer_size, 4 * (2 * agent.inputs.obs_size + agent.spaces.action_size)
+    if size * each > (available := _memory()):
+        raise UsageError(
+            f"sac.buffer_size ({size}) needs at least {size * each / 1e9:,.1f} GB of memory, and "
+            f"there are {available / 1e9:,.1f}. Lower it to {int(available / each / 4)} or fewer."
+        )
 
 
 def _memory() -> float:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
+from mcpjax.config.settings import apply
 from mcpjax.errors import UsageError
 from mcpjax.physics.choice import has_accelerator
+from mcpjax.runs.fitting import fitted
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
 from mcpjax.runs.parts import Parts, naming_the_copies
@@ -27,17 +29,17 @@ class Plan(NamedTuple):
 def make_plan(
     request: Request, folder: RunFolder, train: Callable[[Request, Path], object]
 ) -> Plan:
-    """If the recipe needs primitives and is given none, `train` is called to make them."""
+    """If the recipe needs another run and is given none, `train` is called to make it."""
     if folder.has_results():
         return _resumed(request, folder)
     config = request.new_config(has_accelerator)
     check_installed(config)
     if stage := request.earlier_stage(config):
-        path = folder.stages / "primitives"
-        train(stage, path)
-        config = dataclasses.replace(config, primitives=(str(path),))
+        key, first = stage
+        train(first, folder.stages / key)
+        config = apply(config, {key: folder.stages / key})
     parts = Parts.open(config)
-    return Plan(folder, parts.fitted(config, request.explicit), request.recipe, parts, False)
+    return Plan(folder, fitted(config, request.explicit, parts), request.recipe, parts, False)
 
 
 def _resumed(request: Request, folder: RunFolder) -> Plan:

@@ -37,9 +37,9 @@ class Display:
         else:
             print(message, file=sys.stderr, flush=True)
 
-    def show(self, row: Row, total: int) -> None:
+    def show(self, row: Row, total: int, score: float | None = None) -> None:
         self._recent.append(row)
-        self._score = row.get("eval_return", self._score)
+        self._score = self._score if score is None else score
         if not self._enabled:
             return
         step = row["step"]

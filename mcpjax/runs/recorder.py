@@ -45,11 +45,10 @@ class Recorder:
         before = step - self._method.steps_per_update
         return every > 0 and (step >= self._config.steps or step // every > before // every)
 
-    def record(self, now: Checkpoint, row: Row, last: bool) -> None:
+    def record(self, now: Checkpoint, row: Row, score: float | None, last: bool) -> None:
         self._metrics.write(row)
         if self._tensorboard:
             self._tensorboard.write(row)
-        score = row.get("eval_return")
         policy = StoredPolicy(self._method.agent, self._method.params(now.state), now.step, score)
         if score is not None and score > self.best_score:
             save_policy(self._folder, "best", policy)

@@ -1,37 +1,67 @@
 """Deterministic scores, for `mcpjax eval` and for choosing a run's best policy."""
 
 import functools
+from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
-from mcpjax.ppo.evaluation import evaluate
+from mcpjax.ppo.evaluation import Scores, evaluate
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.task import State
 
 
 class Scorer:
-    def __init__(self, agent: Agent, config: TaskConfig, engine: str, episodes: int) -> None:
-        task = make_task(config, engine)
-        check_fit(agent.spaces, task.spaces)
-        self._evaluate = jax.jit(functools.partial(evaluate, task, agent, episodes))
+    """The same seed gives the same starts and goals."""
+
+    ranked_by = "return_mean"
+    """The figure that makes one policy of a run better than another."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        config: TaskConfig,
+        engine: str,
+        episodes: int,
+        skills: NDArray[np.int32] | None = None,
+    ) -> None:
+        """An agent that has skills needs one for each episode."""
+        self.task = make_task(config, engine)
+        check_fit(agent.spaces, self.task.spaces)
+        play = functools.partial(evaluate, self.task, agent, episodes)
+        self._evaluate = jax.jit(functools.partial(play, skill=skills, probe=self.probe))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
-        """The same seed gives the same starts and goals."""
+        return summary(self.play(params, seed)[0])
+
+    def play(self, params: Weights, seed: int) -> tuple[Scores, Any]:
+        """The scores of each episode, and what `probe` kept of each step."""
         with jax.default_matmul_precision("highest"):
-            scores = jax.device_get(self._evaluate(params, jax.random.PRNGKey(np.uint32(seed))))
-        return {
-            "return_mean": float(scores.total_reward.mean()),
-            "return_std": float(scores.total_reward.std()),
-            "length_mean": float(scores.length.mean()),
-            "episodes": len(scores.length),
-            "diverged": int(scores.diverged.sum()),
-            **{f"{name}_mean": float(total.mean()) for name, total in scores.totals.items()},
-        }
+            return jax.device_get(self._evaluate(params, jax.random.PRNGKey(np.uint32(seed))))
+
+    def probe(self, state: State, obs: Any) -> Any:
+        return None
+
+
+def summary(scores: Scores) -> dict[str, float]:
+    totals = {
+        "success_rate" if name == "success" else f"{name}_mean": float(total.mean())
+        for name, total in scores.totals.items()
+    }
+    return {
+        "return_mean": float(scores.total_reward.mean()),
+        "return_std": float(scores.total_reward.std()),
+        "length_mean": float(scores.length.mean()),
+        "episodes": len(scores.length),
+        "diverged": int(scores.diverged.sum()),
+        **totals,
+    }
 
 
 def check_fit(policy: Spaces, task: Spaces) -> None:

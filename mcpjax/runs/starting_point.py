@@ -1,5 +1,6 @@
 """The agent that a run trains, and the arrays that it takes from other runs."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,10 @@ from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.policies.agent import OBSERVATIONS, Agent, stored_moments
 from mcpjax.policies.network import Weights
-from mcpjax.policies.transfer import Source, TransferAgent, frozen_name
+from mcpjax.policies.selector import HierarchyAgent
+from mcpjax.policies.source import Source, frozen_name
+from mcpjax.policies.transfer import TransferAgent
+from mcpjax.runs.best_skill import best_skill, with_skill_fixed
 from mcpjax.runs.parts import Part, Parts, location
 from mcpjax.runs.scoring import check_fit
 from mcpjax.runs.stored_policy import StoredPolicy, load_policy
@@ -20,59 +24,80 @@ FIXED_GOAL_VARIANCE = 1e-6
 class StartingPoint(NamedTuple):
     agent: Agent
     given: Weights
+    origins: list[dict[str, Any]]
+    """For run.json: where each part came from, and the simulator steps that went into it."""
 
 
-def starting_point(config: Config, spaces: Spaces, parts: Parts) -> StartingPoint:
-    sources = [source for part in parts.primitives for source in _sources(part, spaces)]
-    agent = (
-        TransferAgent(config.policy, config.normalize, spaces, [s for s, _ in sources])
-        if sources
-        else Agent(config.policy, config.normalize, spaces)
-    )
-    frozen = {
+def starting_point(
+    config: Config, spaces: Spaces, parts: Parts, say: Callable[[str], None]
+) -> StartingPoint:
+    stored = {part: load_policy(part.folder, "best") for _, part in parts.by_path()}
+    frozen = [parts.skills] if parts.skills else parts.primitives
+    sources = [source for part in frozen for source in _sources(part, stored[part], spaces)]
+    agent = _agent(config, spaces, [source for source, _ in sources])
+    given = {
         frozen_name(index, name): params[name]
         for index, (source, params) in enumerate(sources)
         for name in source.agent.shapes
     }
-    return StartingPoint(agent, (_initial(parts.init, agent) if parts.init else {}) | frozen)
-
-
-def provenance(parts: Parts) -> list[dict[str, Any]]:
-    """For run.json: where each part came from, and the simulator steps that went into it."""
-
-    def steps(part: Part) -> int:
-        return part.folder.earlier_steps() + load_policy(part.folder, "best").step
-
-    return [
-        {"path": path, "from": location(part.name), "steps": steps(part)}
+    origins: list[dict[str, Any]] = [
+        {
+            "path": path,
+            "from": location(part.name),
+            "steps": part.folder.earlier_steps() + stored[part].step,
+        }
         for path, part in parts.by_path()
     ]
+    if parts.init:
+        theirs, params = _initial(parts.init, stored[parts.init], agent)
+        if theirs.skills and not agent.skills:
+            skill, score = best_skill(config, theirs, params)
+            say(
+                f"Fine-tuning skill {skill}, the best for this task, with a return of {score:,.1f}."
+            )
+            params, origins[0]["skill"] = with_skill_fixed(theirs, params, skill), skill
+        _check_shapes(parts.init, params, agent)
+        given = params | given
+    return StartingPoint(agent, given, origins)
 
 
-def _initial(part: Part, agent: Agent) -> Weights:
-    stored = load_policy(part.folder, "best")
+def _agent(config: Config, spaces: Spaces, sources: list[Source]) -> Agent:
+    common = (config.policy, config.normalize, spaces)
+    if config.skills:
+        return HierarchyAgent(*common, sources[0], config.skill_steps)
+    if sources:
+        return TransferAgent(*common, sources)
+    return Agent(*common, skills=config.discovery.skills if config.discovers else 0)
+
+
+def _initial(part: Part, stored: StoredPolicy, agent: Agent) -> tuple[Agent, Weights]:
     try:
         check_fit(stored.agent.spaces, agent.spaces)
     except UsageError as error:
+        instead = "--skills" if stored.agent.skills else "--primitives"
         raise UsageError(
             f"--init {part.name} does not fit this task. {error} "
-            "Where only the goal differs, use --primitives."
+            f"Where only the goal differs, use {instead}."
         ) from None
+    # The values that skills learnt are those of another reward.
+    kept = stored.agent.shapes if stored.agent.skills else stored.params
+    return stored.agent, {name: stored.params[name] for name in kept}
+
+
+def _check_shapes(part: Part, params: Weights, agent: Agent) -> None:
     for name, shape in agent.network.shapes.items():
-        if name in stored.params and stored.params[name].shape != shape:
+        if name in params and params[name].shape != shape:
             raise UsageError(
-                f"--init {part.name} has {name} of shape {stored.params[name].shape}, and this "
-                f"run needs {shape}. Its gate must be over as many primitives."
+                f"--init {part.name} has {name} of shape {params[name].shape}, and this "
+                f"run needs {shape}. It must choose among as many primitives or skills."
             )
-    return stored.params
 
 
-def _sources(part: Part, spaces: Spaces) -> list[tuple[Source, Weights]]:
-    """A run that was itself a transfer hands on its own sources."""
-    stored = load_policy(part.folder, "best")
+def _sources(part: Part, stored: StoredPolicy, spaces: Spaces) -> list[tuple[Source, Weights]]:
+    """A run that was itself over frozen parts hands those on."""
     agent = stored.agent
-    if isinstance(agent, TransferAgent):
-        found = [(s, agent.source_params(stored.params, i)) for i, s in enumerate(agent.sources)]
+    if isinstance(agent, TransferAgent | HierarchyAgent):
+        found = [(s, s.params(stored.params, i)) for i, s in enumerate(agent.sources)]
     else:
         found = [(Source(agent, _needs_goal(stored)), stored.params)]
     for source, _ in found:
@@ -81,22 +106,29 @@ def _sources(part: Part, spaces: Spaces) -> list[tuple[Source, Weights]]:
 
 
 def _needs_goal(stored: StoredPolicy) -> bool:
-    """An MLP that had one goal in training is a primitive for that goal. MCP's never see one."""
+    """An MLP that had one goal in training is a primitive for that goal.
+
+    MCP's primitives never see a goal, and skills have no use for one.
+    """
     variance = stored_moments(OBSERVATIONS, stored.params).var[stored.agent.inputs.is_goal]
-    return stored.agent.policy.kind != "mcp" and bool(np.any(variance > FIXED_GOAL_VARIANCE))
+    return (
+        stored.agent.policy.kind != "mcp"
+        and not stored.agent.skills
+        and bool(np.any(variance > FIXED_GOAL_VARIANCE))
+    )
 
 
 def _check_source(name: str, source: Source, task: Spaces) -> None:
-    theirs = source.agent.spaces
+    theirs, what = source.agent.spaces, "skills" if source.agent.skills else "primitives"
     if theirs.action_size != task.action_size:
         raise UsageError(
-            f"The primitives of {name} give actions of size {theirs.action_size}, and the task "
+            f"The {what} of {name} give actions of size {theirs.action_size}, and the task "
             f"takes {task.action_size}. Give a run that was trained on the same robot."
         )
     for group in theirs.groups:
         if (source.follows_goal or not group.goal) and not task.columns(group):
             raise UsageError(
-                f"The primitives of {name} need '{group.name}' from observations of size "
+                f"The {what} of {name} need '{group.name}' from observations of size "
                 f"{theirs.describe()}, and the task gives {task.describe()}. "
                 "Give the task the settings that they were trained with."
             )

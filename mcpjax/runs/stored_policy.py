@@ -22,7 +22,7 @@ class StoredPolicy(NamedTuple):
     params: Weights
     step: int
     score: float | None
-    """The mean return of the evaluation at this step, if there was one."""
+    """What ranks it among its run's policies, if it was evaluated at this step."""
 
 
 def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from mcpjax.errors import TrainingError
-from mcpjax.methods.flat import Flat
+from mcpjax.methods.choice import make_method
 from mcpjax.runs.checkpoints import Checkpoint, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
 from mcpjax.runs.loop import Loop
@@ -14,7 +14,7 @@ from mcpjax.runs.memory import check_memory, explaining_exhaustion
 from mcpjax.runs.plan import Plan
 from mcpjax.runs.progress import Display
 from mcpjax.runs.recorder import Hook
-from mcpjax.runs.starting_point import provenance, starting_point
+from mcpjax.runs.starting_point import starting_point
 from mcpjax.tasks.registry import make_task
 
 
@@ -25,8 +25,8 @@ def carry_out(
     use_compile_cache()
     folder, config, parts = plan.folder, plan.parts.as_copies(plan.config), plan.parts
     task = make_task(config.task, engine)
-    agent, given = starting_point(config, task.spaces, parts)
-    method = Flat(config, task, agent=agent)
+    agent, given, origins = starting_point(config, task.spaces, parts, display.say)
+    method = make_method(config, task, agent)
     check_memory(config, agent)
     loop = Loop(config, method, folder, display, hooks)
     key = jax.random.PRNGKey(np.uint32(config.seed))
@@ -37,7 +37,8 @@ def carry_out(
             # It runs once, and optimising it would take seconds.
             init = jax.jit(method.init, compiler_options={"xla_backend_optimization_level": 0})
             start = Checkpoint(init(key, given), step=config.warm_up_steps, wall_time=0.0)
-        origins = folder.manifest().get("parts", []) if plan.resumes else provenance(parts)
+        if plan.resumes:
+            origins = folder.manifest().get("parts", [])
         try:
             folder.describe(config, plan.recipe, engine, jax.devices()[0].device_kind, origins)
             if not plan.resumes:

@@ -10,7 +10,7 @@ from mcpjax.config.tasks import AntConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
+from mcpjax.tasks.ant_body import CONTROL_STEP, FLOOR, AntBody, direction
 from mcpjax.tasks.task import Outcome, View
 
 
@@ -24,6 +24,7 @@ class Ant:
     """reward = velocity . heading + 1 - 0.5 |action|^2 - 0.0005 |clip(contact forces, -1, 1)|^2"""
 
     control_step = CONTROL_STEP
+    plane = FLOOR
 
     def __init__(self, config: AntConfig, engine: str) -> None:
         self._config, self._body = config, AntBody(config, engine)
@@ -53,8 +54,11 @@ class Ant:
             metrics=terms,
         )
 
+    def locate(self, state: AntState) -> Float[Array, " 2"]:
+        return state.physics.qpos[:2]
+
     def view(self, state: AntState) -> View:
-        return View(state.physics, state.physics.qpos[:2], state.heading)
+        return View(state.physics, self.locate(state), state.heading)
 
     def _draw_heading(self, key: PRNGKeyArray) -> Float[Array, ""]:
         if self._config.heading_range:

@@ -10,7 +10,7 @@ from mcpjax.config.tasks import AntWaypointsConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
+from mcpjax.tasks.ant_body import CONTROL_STEP, FLOOR, AntBody, direction
 from mcpjax.tasks.task import Outcome, View
 
 
@@ -24,6 +24,7 @@ class AntWaypoints:
     """Sparse: 1 for each waypoint. Dense: also the speed towards it, and the Ant's own terms."""
 
     control_step = CONTROL_STEP
+    plane = FLOOR
 
     def __init__(self, config: AntWaypointsConfig, engine: str) -> None:
         self._config, self._body = config, AntBody(config, engine)
@@ -58,9 +59,12 @@ class AntWaypoints:
         following = WaypointState(physics, waypoint, state.scales)
         return following, outcome._replace(obs=obs, reward=reward, metrics=metrics)
 
+    def locate(self, state: WaypointState) -> Float[Array, " 2"]:
+        return state.physics.qpos[:2]
+
     def view(self, state: WaypointState) -> View:
         heading, _ = _bearing(state.physics, state.waypoint)
-        return View(state.physics, state.physics.qpos[:2], heading, state.waypoint)
+        return View(state.physics, self.locate(state), heading, state.waypoint)
 
     def _draw_waypoint(self, physics: Physics, key: PRNGKeyArray) -> Float[Array, " 2"]:
         turn, share = jax.random.uniform(key, (2,))

@@ -1,5 +1,6 @@
 """A task as an endless stream of episodes: time limits, resets and blown-up simulations."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -26,6 +27,8 @@ class Step(NamedTuple):
     """The episode ended here, by termination or at the time limit."""
     length: Int[Array, ""]
     total_reward: Float[Array, ""]
+    duration: Int[Array, ""] | int = 1
+    """The control steps that this stands for. A selector's step is several."""
 
 
 def begin(task: Task, key: PRNGKeyArray) -> Episode:
@@ -48,6 +51,24 @@ def advance(
         Episode(state, outcome.obs, length, total_reward),
     )
     return following, Step(outcome, done, length, total_reward)
+
+
+def begin_all(task: Task, count: int, key: PRNGKeyArray) -> Episode:
+    return jax.vmap(functools.partial(begin, task))(jax.random.split(key, count))
+
+
+def begin_staggered(task: Task, count: int, key: PRNGKeyArray) -> Episode:
+    """The first episodes are cut short at random, so that later rollouts hold all phases of one."""
+    start_key, age_key = jax.random.split(key)
+    ages = jax.random.randint(age_key, (count,), 0, task.episode_steps)
+    return begin_all(task, count, start_key)._replace(length=ages)
+
+
+def advance_all(
+    task: Task, episodes: Episode, action: Float[Array, "envs action"], key: PRNGKeyArray
+) -> tuple[Episode, Step]:
+    keys = jax.random.split(key, len(action))
+    return jax.vmap(functools.partial(advance, task))(episodes, action, keys)
 
 
 def _contain_divergence(outcome: Outcome, last_obs: Float[Array, " obs"]) -> Outcome:

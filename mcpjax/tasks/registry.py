@@ -6,9 +6,14 @@ from typing import Any
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
+from mcpjax.tasks.mountain_car import MountainCar
 from mcpjax.tasks.task import Task
 
-TASKS: dict[str, Callable[[Any, str], Task]] = {"ant": Ant, "ant-waypoints": AntWaypoints}
+TASKS: dict[str, Callable[[Any, str], Task]] = {
+    "ant": Ant,
+    "ant-waypoints": AntWaypoints,
+    "mountain-car": MountainCar,
+}
 
 
 def make_task(config: TaskConfig, engine: str) -> Task:

@@ -35,3 +35,12 @@ class Stacked:
         inner, outcome = self._task.step(state.inner, action, key)
         frames = jnp.concatenate([state.frames[len(outcome.obs) :], outcome.obs])
         return StackedState(inner, frames), outcome._replace(obs=frames)
+
+
+def stacked(task: Task, frames: int) -> Task:
+    return Stacked(task, frames) if frames > 1 else task
+
+
+def unstacked(state: State, obs: Array, frames: int) -> tuple[State, Float[Array, " obs"]]:
+    """The bare task's state and observation, from those of `stacked(task, frames)`."""
+    return (state.inner, obs[-len(obs) // frames :]) if frames > 1 else (state, obs)

@@ -52,7 +52,7 @@ class View(NamedTuple):
 
     physics: Physics
     position: Float[Array, " 2"]
-    """Where the robot is, seen from above."""
+    """Where the robot is on the task's plane; without one, seen from above."""
     heading: Float[Array, " 2"] | None = None
     """The unit vector of the way that it should go."""
     target: Float[Array, " 2"] | None = None
@@ -68,6 +68,33 @@ class Visible(Task, Protocol):
     """In seconds."""
 
     def view(self, state: State) -> View: ...
+
+
+class Plane(NamedTuple):
+    """Two coordinates of a task's state, cut into cells. Coverage is measured on it."""
+
+    labels: tuple[str, str]
+    cell: tuple[float, float]
+    origin: tuple[float, float] = (0.0, 0.0)
+    side: int = 0
+    """The cells along each axis, or 0 for a plane without bounds."""
+    feature: str = ""
+    """If the observation lacks the coordinates, the name that a skill critic sees them by."""
+
+    @classmethod
+    def grid(
+        cls, labels: tuple[str, str], low: tuple[float, float], high: tuple[float, float], side: int
+    ) -> "Plane":
+        return cls(labels, ((high[0] - low[0]) / side, (high[1] - low[1]) / side), low, side)
+
+
+@runtime_checkable
+class Located(Protocol):
+    """A task whose states lie on a plane."""
+
+    plane: Plane
+
+    def locate(self, state: State) -> Float[Array, " 2"]: ...
 
 
 @runtime_checkable

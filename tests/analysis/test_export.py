@@ -12,7 +12,8 @@ from mcpjax.analysis.export import to_onnx
 from mcpjax.cli.main import main
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.policies.agent import POLICIES, Agent
-from mcpjax.policies.transfer import Source, TransferAgent
+from mcpjax.policies.source import Source
+from mcpjax.policies.transfer import TransferAgent
 from mcpjax.spaces import Group, Spaces
 from tests import probes
 

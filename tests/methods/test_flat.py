@@ -18,7 +18,7 @@ both_kinds = pytest.mark.parametrize("kind", ["mlp", "mcp"])
 
 def on_target(axis_name=None, **settings):
     config = probes.config(**settings)
-    return Flat(config, probes.Target(config.task), axis_name)
+    return Flat(config, probes.Target(config.task), axis_name=axis_name)
 
 
 def trained(method, updates):

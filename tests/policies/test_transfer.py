@@ -6,7 +6,8 @@ import pytest
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.methods.flat import Flat
 from mcpjax.policies.agent import Agent
-from mcpjax.policies.transfer import Source, TransferAgent
+from mcpjax.policies.source import Source
+from mcpjax.policies.transfer import TransferAgent
 from tests import probes
 
 KEY = jax.random.key(0)

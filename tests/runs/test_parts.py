@@ -109,7 +109,9 @@ def test_a_recipe_given_no_primitives_trains_them_first(monkeypatch):
     small = Request.read(probes.SMALL, {"policy": MCP, "steps": 128}).explicit
     recipe = Recipe("", small, {}, {})
     monkeypatch.setitem(RECIPES, "first", recipe)
-    monkeypatch.setitem(RECIPES, "second", dataclasses.replace(recipe, primitives_from="first"))
+    monkeypatch.setitem(
+        RECIPES, "second", dataclasses.replace(recipe, needs=("primitives", "first"))
+    )
     run = mcpjax.train("second", seed=3, steps=64)
     stage = mcpjax.Run(run.path / "stages/primitives")
     assert (stage.config.seed, stage.config.steps, run.config.steps) == (3, 128, 64)

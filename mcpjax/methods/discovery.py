@@ -1,0 +1,111 @@
+"""Skill discovery with PPO: a rollout gets its rewards from the objective once it is over."""
+
+from typing import NamedTuple
+
+import distrax
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.config.schema import Config
+from mcpjax.methods.warm_up import warm_up
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.network import Weights
+from mcpjax.ppo.learner import PPO, Learner
+from mcpjax.ppo.metrics import Metrics
+from mcpjax.ppo.rollout import Transitions, as_rows, rollout, rollout_metrics
+from mcpjax.skills.rewarder import Rewarder, RewarderState
+from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_staggered
+from mcpjax.tasks.task import Task
+
+
+class DiscoveryState(NamedTuple):
+    learner: Learner
+    rewarder: RewarderState
+    episodes: Episode
+    key: PRNGKeyArray
+
+
+class Discovery:
+    def __init__(
+        self, config: Config, task: Task, agent: Agent, axis_name: str | None = None
+    ) -> None:
+        self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
+        self.ppo, self.rewarder = (
+            PPO(config.ppo, agent, axis_name),
+            Rewarder(config, task, axis_name),
+        )
+        self.task = self.rewarder.task
+
+    def init(self, key: PRNGKeyArray, given: Weights) -> DiscoveryState:
+        learner_key, rewarder_key, episode_key, warm_up_key, key = jax.random.split(key, 5)
+        state = DiscoveryState(
+            self.ppo.init(learner_key, given),
+            self.rewarder.init(rewarder_key),
+            begin_staggered(self.task, self.config.ppo.envs, episode_key),
+            key,
+        )
+        if not self.config.warm_up_steps:
+            return state
+        return warm_up(self.config, self.task, self._observe, state, warm_up_key)
+
+    def update(
+        self, state: DiscoveryState, updates_left: Float[Array, ""]
+    ) -> tuple[DiscoveryState, Metrics]:
+        rollout_key, learn_key, rewarder_key, key = jax.random.split(state.key, 4)
+        episodes, transitions = self.collect(state, rollout_key)
+        rewarder = self.rewarder.observe(state.rewarder, as_rows(transitions.obs))
+        # Before it learns from this rollout, so that no reward comes from having memorised it.
+        relabelled, figures = self.relabel(rewarder, transitions)
+        learner, metrics = self.ppo.learn(state.learner, relabelled, updates_left, learn_key)
+        rewarder = self._train_rewarder(rewarder, transitions, rewarder_key)
+        metrics = rollout_metrics(transitions.extras) | metrics | figures
+        return DiscoveryState(learner, rewarder, episodes, key), metrics
+
+    def params(self, state: DiscoveryState) -> Weights:
+        return self.ppo.params(state.learner) | self.rewarder.params(state.rewarder)
+
+    def collect(self, state: DiscoveryState, key: PRNGKeyArray) -> tuple[Episode, Transitions]:
+        def behaviour(obs: Array) -> distrax.Distribution:
+            return self.ppo.behaviour(state.learner, self.task.split(obs).inputs)
+
+        def dynamics(episodes: Episode, sample: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
+            return advance_all(self.task, episodes, self.agent.motor(None, sample), key)
+
+        ppo = self.config.ppo
+        return rollout(behaviour, dynamics, state.episodes, ppo.rollout_steps, ppo.gamma, key)
+
+    def relabel(
+        self, rewarder: RewarderState, transitions: Transitions
+    ) -> tuple[Transitions, dict[str, Array]]:
+        """The rollout as PPO sees it: the policy's own inputs, and the objective's rewards."""
+        obs, next_obs, diverged = (
+            transitions.obs,
+            transitions.next_obs,
+            transitions.extras.outcome.diverged,
+        )
+        rewards, figures = self.rewarder.rewards(rewarder, as_rows(obs), as_rows(next_obs))
+        return transitions._replace(
+            obs=self.task.split(obs).inputs,
+            next_obs=self.task.split(next_obs).inputs,
+            reward=jnp.where(diverged, 0.0, rewards.reshape(transitions.reward.shape)),
+        ), figures
+
+    def _train_rewarder(
+        self, state: RewarderState, transitions: Transitions, key: PRNGKeyArray
+    ) -> RewarderState:
+        """One pass over the rollout, in as many minibatches as PPO's."""
+        steps = self.config.ppo.minibatches
+
+        def step(state: RewarderState, batch: tuple[Array, ...]) -> tuple[RewarderState, None]:
+            return self.rewarder.learn(state, *batch), None
+
+        order_key, key = jax.random.split(key)
+        rows = jax.random.permutation(order_key, self.config.ppo.batch_size).reshape(steps, -1)
+        obs, next_obs = (as_rows(x)[rows] for x in (transitions.obs, transitions.next_obs))
+        return jax.lax.scan(step, state, (obs, next_obs, jax.random.split(key, steps)))[0]
+
+    def _observe(self, state: DiscoveryState, transitions: Transitions) -> DiscoveryState:
+        obs = as_rows(transitions.obs)
+        learner = self.ppo.count_observations(state.learner, self.task.split(obs).inputs)
+        return state._replace(learner=learner, rewarder=self.rewarder.observe(state.rewarder, obs))

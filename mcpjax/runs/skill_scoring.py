@@ -1,0 +1,73 @@
+"""Scores of skills: how widely they spread, and whether their critic can tell them apart."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from mcpjax.config.schema import Config
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.network import Weights
+from mcpjax.ppo.evaluation import Scores
+from mcpjax.runs.policy import skill_rows
+from mcpjax.runs.scoring import Scorer, summary
+from mcpjax.skills.coverage import coverage, knn_entropy
+from mcpjax.skills.rewarder import Rewarder
+from mcpjax.tasks.task import Located, State
+
+
+class Visits(NamedTuple):
+    """A row for each step of every episode."""
+
+    skill: NDArray[np.int32]
+    points: NDArray[np.float32]
+    """On the task's plane. For a task without one, the features."""
+    named: NDArray[np.int32] | None
+    """The skill that the critic takes the state for, if the objective has a critic."""
+
+
+class SkillScorer(Scorer):
+    def __init__(
+        self, config: Config, agent: Agent, engine: str, skills: NDArray[np.int32]
+    ) -> None:
+        super().__init__(agent, config.task, engine, len(skills), skills)
+        self._skills, self._rewarder = skills, Rewarder(config, self.task)
+        self.plane = self.task.plane if isinstance(self.task, Located) else None
+        self.ranked_by = "coverage_cells" if self.plane else "state_entropy"
+        self._has_critic = config.discovery.objective == "mi"
+        self._name = jax.jit(jax.vmap(self._rewarder.named_skills, in_axes=(None, 0)))
+
+    def __call__(self, params: Weights, seed: int) -> dict[str, float]:
+        scores, visits = self.visit(params, seed)
+        figures = summary(scores)
+        if self.plane:
+            figures |= coverage(self.plane, visits.points)
+        else:
+            figures["state_entropy"] = knn_entropy(visits.points)
+        if visits.named is not None:
+            figures["skill_accuracy"] = float(np.mean(visits.named == visits.skill))
+        return figures
+
+    def visit(self, params: Weights, seed: int) -> tuple[Scores, Visits]:
+        scores, (features, points) = self.play(params, seed)
+        played = np.arange(len(points))[:, None] < scores.length[None]
+        named = np.asarray(self._name(params, features))[played] if self._has_critic else None
+        skill = np.broadcast_to(self._skills, played.shape)
+        return scores, Visits(skill[played], points[played], named)
+
+    def probe(self, state: State, obs: Any) -> Any:
+        features = self._rewarder.task.features.read(state, obs)
+        return features, self.task.locate(state) if isinstance(self.task, Located) else features
+
+
+def make_scorer(
+    config: Config, agent: Agent, engine: str, episodes: int, skill: Any = None
+) -> Scorer:
+    """On `config.task` as it is. The episodes take the skills in turn, unless one is given."""
+    if skill is None and agent.skills:
+        skill = np.arange(episodes) % agent.skills
+    skills = skill_rows(agent, skill, episodes)
+    if skills is None:
+        return Scorer(agent, config.task, engine, episodes)
+    return SkillScorer(config, agent, engine, skills)

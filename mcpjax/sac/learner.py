@@ -1,0 +1,130 @@
+"""One SAC gradient step, for the policy, two Q-functions and the temperature at once."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import distrax
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.config.schema import PolicyConfig
+from mcpjax.config.skills import SACConfig
+from mcpjax.policies.agent import OBSERVATIONS, Agent, named_moments, stored_moments
+from mcpjax.policies.layers import Perceptron
+from mcpjax.policies.moments import Moments, accumulate, no_moments
+from mcpjax.policies.network import Network, Weights
+from mcpjax.sac.replay import Experience
+from mcpjax.spaces import Spaces
+
+TEMPERATURE = "sac/log_temperature"
+
+
+class SoftLearner(NamedTuple):
+    weights: Weights
+    targets: Weights
+    adam: optax.ScaleByAdamState
+    obs_moments: Moments
+
+
+class TwinQ(nnx.Module):
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        sizes = (spaces.obs_size + spaces.action_size, config.value_hidden, 1)
+        self.twins = nnx.List([Perceptron(f"q/{i}", *sizes, config.activation, rngs) for i in "01"])
+
+    def __call__(self, obs: Array, action: Array) -> Float[Array, "2 rows"]:
+        joined = jnp.concatenate([obs, action], axis=1)
+        return jnp.stack([q(joined)[:, 0] for q in self.twins])
+
+
+def squashed_log_prob(
+    distribution: distrax.Distribution, sample: Float[Array, "rows action"]
+) -> Float[Array, " rows"]:
+    """log p(tanh u) = log p(u) - sum log(1 - tanh(u)^2)"""
+    return distribution.log_prob(sample) - distrax.Tanh().forward_log_det_jacobian(sample).sum(-1)
+
+
+class SAC:
+    """Trains an agent that squashes its samples. Gradients are averaged over `axis_name`."""
+
+    def __init__(self, config: SACConfig, agent: Agent, axis_name: str | None = None) -> None:
+        self.config, self.agent, self._axis_name = config, agent, axis_name
+        self.q = Network(functools.partial(TwinQ, agent.policy, agent.inputs))
+        self._adam = optax.scale_by_adam()
+
+    def init(self, key: PRNGKeyArray, given: Weights) -> SoftLearner:
+        policy_key, q_key = jax.random.split(key)
+        q = self.q.init(q_key)
+        weights = self.agent.network.init(policy_key) | q
+        weights[TEMPERATURE] = jnp.float32(math.log(self.config.temperature))
+        fresh = named_moments(OBSERVATIONS, no_moments((self.agent.inputs.obs_size,)))
+        arrays = weights | fresh | given
+        weights = {name: arrays[name] for name in weights}
+        return SoftLearner(
+            weights, q, self._adam.init(weights), stored_moments(OBSERVATIONS, arrays)
+        )
+
+    def params(self, learner: SoftLearner) -> Weights:
+        return learner.weights | named_moments(OBSERVATIONS, learner.obs_moments)
+
+    def behaviour(
+        self, learner: SoftLearner, raw: Float[Array, "rows obs"]
+    ) -> distrax.Distribution:
+        obs = self.agent.standardize(learner.obs_moments, raw)
+        return self.agent.distribution(learner.weights, obs, None)
+
+    def observe(self, learner: SoftLearner, raw: Float[Array, "rows obs"]) -> SoftLearner:
+        return learner._replace(obs_moments=accumulate(learner.obs_moments, raw, self._axis_name))
+
+    def learn(
+        self,
+        learner: SoftLearner,
+        batch: Experience,
+        reward: Float[Array, " rows"],
+        key: PRNGKeyArray,
+    ) -> tuple[SoftLearner, dict[str, Array]]:
+        target_key, action_key = jax.random.split(key)
+        obs, next_obs = (
+            self.agent.standardize(learner.obs_moments, raw) for raw in (batch.obs, batch.next_obs)
+        )
+        value, _ = self._soft_value(learner.weights, learner.targets, next_obs, target_key)
+        target = reward + batch.discount * value
+        found = jax.grad(self._loss, has_aux=True)(
+            learner.weights, obs, batch.action, target, action_key
+        )
+        gradients, figures = jax.lax.pmean(found, self._axis_name or ())
+        direction, adam = self._adam.update(gradients, learner.adam)
+        weights = optax.tree.add_scale(learner.weights, -self.config.learning_rate, direction)
+        trained = {name: weights[name] for name in learner.targets}
+        targets = optax.incremental_update(trained, learner.targets, self.config.tau)
+        return learner._replace(weights=weights, targets=targets, adam=adam), figures
+
+    def _loss(
+        self, weights: Weights, obs: Array, action: Array, target: Array, key: PRNGKeyArray
+    ) -> tuple[Float[Array, ""], dict[str, Array]]:
+        """Three losses, each of which moves its own weights alone."""
+        fixed = jax.lax.stop_gradient
+        value_loss = jnp.mean((self.q.bind(weights)(obs, action) - target[None]) ** 2)
+        value, entropy = self._soft_value(weights, fixed(weights), obs, key)
+        surplus = fixed(entropy) + self.agent.spaces.action_size
+        temperature_loss = self.config.tune_temperature * weights[TEMPERATURE] * surplus
+        return value_loss - value.mean() + temperature_loss, {
+            "policy_loss": -value.mean(),
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "temperature": jnp.exp(weights[TEMPERATURE]),
+        }
+
+    def _soft_value(
+        self, weights: Weights, q: Weights, obs: Float[Array, "rows obs"], key: PRNGKeyArray
+    ) -> tuple[Float[Array, " rows"], Float[Array, ""]]:
+        """min Q(s, a) - temperature log pi(a | s) for a sampled a, and the entropy."""
+        distribution = self.agent.distribution(weights, obs, None)
+        sample = distribution.sample(seed=key)
+        log_prob = squashed_log_prob(distribution, sample)
+        temperature = jax.lax.stop_gradient(jnp.exp(weights[TEMPERATURE]))
+        value = self.q.bind(q)(obs, self.agent.motor(None, sample)).min(axis=0)
+        return value - temperature * log_prob, -log_prob.mean()

@@ -1,0 +1,1 @@
+"""What makes skills differ, and how far they get."""

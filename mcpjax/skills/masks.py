@@ -1,0 +1,66 @@
+"""Skills that each change some of the features, and leave the others alone."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import NDArray
+
+from mcpjax.config.skills import DiscoveryConfig
+from mcpjax.errors import UsageError
+from mcpjax.policies.network import Weights
+from mcpjax.skills.features import Features
+from mcpjax.skills.objective import Moves
+
+
+def window_starts(config: DiscoveryConfig, features: int, seed: int) -> list[int]:
+    """No two are the same, and they are spread over all of the features."""
+    skills, last = config.skills, features - config.window
+    if last < 0:
+        raise UsageError(
+            f"discovery.window ({config.window}) is wider than the {features} features of the "
+            f"observation that skills see. Lower it to {max(features - skills + 1, 1)} or less."
+        )
+    if skills > last + 1:
+        raise UsageError(
+            f"{features} features have {last + 1} windows of {config.window}, too few for "
+            f"{skills} skills. Lower discovery.skills or discovery.window."
+        )
+    if config.masks == "sliding_window":
+        return [round(skill * last / (skills - 1)) for skill in range(skills)]
+    # One from each stretch: drawn freely, they could all miss the end of the observation.
+    random = np.random.default_rng(seed)
+    return [int(random.choice(part)) for part in np.array_split(np.arange(last + 1), skills)]
+
+
+def skill_masks(config: DiscoveryConfig, features: Features, seed: int) -> NDArray[np.bool_]:
+    """A row for each skill, and a column for each feature."""
+    if config.masks == "named":
+        return np.array([features.mask([names]) for names in config.named_masks])
+    offsets = np.arange(features.size) - np.c_[window_starts(config, features.size, seed)]
+    return (offsets >= 0) & (offsets < config.window)
+
+
+class Masks:
+    """r = |change of the skill's features| - |change of the rest| + c |change of the action|"""
+
+    def __init__(self, masks: NDArray[np.bool_], action_change_weight: float) -> None:
+        self._masks, self._weight = masks, action_change_weight
+
+    def init(self, key: PRNGKeyArray) -> Weights:
+        return {}
+
+    def rewards(
+        self, weights: Weights, moves: Moves
+    ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
+        own, change = (
+            jnp.asarray(self._masks)[moves.skill.argmax(axis=1)],
+            moves.after - moves.before,
+        )
+        inside, outside, jerk = (
+            jnp.linalg.norm(x, axis=1) for x in (change * own, change * ~own, moves.action_change)
+        )
+        return inside - outside + self._weight * jerk, {}
+
+    def loss(self, weights: Weights, moves: Moves, key: PRNGKeyArray) -> Float[Array, ""]:
+        """There is nothing to learn."""
+        return jnp.float32(0)

@@ -1,0 +1,58 @@
+"""Skills that go far, each its own way, by temporal distance (METRA: Park et al. 2023)."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.config.skills import DiscoveryConfig
+from mcpjax.policies.layers import Perceptron
+from mcpjax.policies.network import Network, Weights
+from mcpjax.skills.objective import Moves
+
+MULTIPLIER = "critic/log_multiplier"
+INITIAL_MULTIPLIER = 30.0
+MAX_SLACK = 1e-3
+
+Shift = Float[Array, "rows skills"]
+"""phi(s') - phi(s)"""
+
+
+def alignment(shift: Shift, skill: Float[Array, "rows skills"]) -> Float[Array, " rows"]:
+    """shift . z, where z is the one-hot less its mean, times K / (K - 1)"""
+    count = skill.shape[1]
+    return (shift * (skill - 1 / count)).sum(axis=1) * count / (count - 1)
+
+
+def slack(shift: Shift) -> Float[Array, " rows"]:
+    """min(1e-3, 1 - mean(shift^2)): negative where a step is longer than one."""
+    return jnp.minimum(MAX_SLACK, 1 - (shift**2).mean(axis=1))
+
+
+class Metra:
+    def __init__(self, config: DiscoveryConfig, features: int) -> None:
+        sizes = (features, config.hidden, config.skills)
+        self.network = Network(functools.partial(Perceptron, "critic/encoder", *sizes, "relu"))
+
+    def init(self, key: PRNGKeyArray) -> Weights:
+        return self.network.init(key) | {MULTIPLIER: jnp.float32(math.log(INITIAL_MULTIPLIER))}
+
+    def rewards(
+        self, weights: Weights, moves: Moves
+    ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
+        shift = self._shift(weights, moves)
+        figures = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
+        return alignment(shift, moves.skill), figures
+
+    def loss(self, weights: Weights, moves: Moves, key: PRNGKeyArray) -> Float[Array, ""]:
+        """The encoder maximises r + lambda slack, and log lambda minimises log lambda slack."""
+        shift, fixed = self._shift(weights, moves), jax.lax.stop_gradient
+        room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]
+        encoder = alignment(shift, moves.skill).mean() + fixed(jnp.exp(log_multiplier)) * room
+        return log_multiplier * fixed(room) - encoder
+
+    def _shift(self, weights: Weights, moves: Moves) -> Shift:
+        encoder = self.network.bind(weights)
+        return encoder(moves.after) - encoder(moves.before)

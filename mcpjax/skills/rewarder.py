@@ -1,0 +1,98 @@
+"""An objective with all that it learns: it gives skills their rewards, and trains beside them."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.config.schema import Config
+from mcpjax.policies.agent import named_moments, stored_moments
+from mcpjax.policies.moments import Moments, accumulate, no_moments
+from mcpjax.policies.network import Weights
+from mcpjax.skills.features import Features
+from mcpjax.skills.masks import Masks, skill_masks
+from mcpjax.skills.metra import Metra
+from mcpjax.skills.mutual_information import MutualInformation
+from mcpjax.skills.objective import Moves, Objective
+from mcpjax.skills.task import WithSkills
+from mcpjax.tasks.task import Task
+
+FEATURES = "critic/features"
+"""The name that the features' moments are stored under."""
+MIN_STD = 1e-4
+"""A feature that has not moved yet must not get a huge reward when it first does."""
+
+Observations = Float[Array, "rows obs"]
+"""Those of `WithSkills`."""
+
+
+class RewarderState(NamedTuple):
+    weights: Weights
+    adam: optax.ScaleByAdamState
+    moments: Moments
+
+
+class Rewarder:
+    """Averages are also taken over the devices on `axis_name`."""
+
+    def __init__(self, config: Config, task: Task, axis_name: str | None = None) -> None:
+        self._config, self._axis_name = config.discovery, axis_name
+        features = Features(task, config.discovery.features)
+        self.task = WithSkills(task, config.normalize.frames, config.discovery.skills, features)
+        self.objective = _objective(config, features)
+        self._adam = optax.scale_by_adam()
+
+    def init(self, key: PRNGKeyArray) -> RewarderState:
+        weights = self.objective.init(key)
+        moments = no_moments((self.task.features.size,))
+        return RewarderState(weights, self._adam.init(weights), moments)
+
+    def params(self, state: RewarderState) -> Weights:
+        return state.weights | named_moments(FEATURES, state.moments)
+
+    def observe(self, state: RewarderState, obs: Observations) -> RewarderState:
+        features = self.task.split(obs).features
+        return state._replace(moments=accumulate(state.moments, features, self._axis_name))
+
+    def rewards(
+        self, state: RewarderState, obs: Observations, next_obs: Observations
+    ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
+        rewards, figures = self.objective.rewards(state.weights, self._moves(state, obs, next_obs))
+        return rewards, figures | {"skill_reward": rewards.mean()}
+
+    def learn(
+        self, state: RewarderState, obs: Observations, next_obs: Observations, key: PRNGKeyArray
+    ) -> RewarderState:
+        """One gradient step."""
+        moves = self._moves(state, obs, next_obs)
+        gradients = jax.grad(self.objective.loss)(state.weights, moves, key)
+        gradients = jax.lax.pmean(gradients, self._axis_name or ())
+        direction, adam = self._adam.update(gradients, state.adam)
+        weights = optax.tree.add_scale(state.weights, -self._config.learning_rate, direction)
+        return state._replace(weights=weights, adam=adam)
+
+    def named_skills(self, params: Weights, features: Float[Array, "rows features"]) -> Array:
+        """The skill that a stored mutual-information critic takes each state for."""
+        assert isinstance(self.objective, MutualInformation)
+        states = _standardize(stored_moments(FEATURES, params), features)
+        return self.objective.network.bind(params)(states).argmax(axis=1)
+
+    def _moves(self, state: RewarderState, obs: Observations, next_obs: Observations) -> Moves:
+        now, then = self.task.split(obs), self.task.split(next_obs)
+        before, after = (_standardize(state.moments, x.features) for x in (now, then))
+        return Moves(before, after, now.skill, then.last_action - now.last_action)
+
+
+def _objective(config: Config, features: Features) -> Objective:
+    discovery = config.discovery
+    if discovery.objective == "masks":
+        return Masks(skill_masks(discovery, features, config.seed), discovery.action_change_weight)
+    kind = Metra if discovery.objective == "metra" else MutualInformation
+    return kind(discovery, features.size)
+
+
+def _standardize(moments: Moments, features: Array) -> Float[Array, "rows features"]:
+    # Not clipped: that would hide the progress of the skills that go furthest.
+    return (features - moments.mean[None]) / jnp.maximum(moments.std, MIN_STD)[None]

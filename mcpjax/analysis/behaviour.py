@@ -6,13 +6,14 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import ListedColormap
 
 from mcpjax.analysis.figures import Panel, colour, subplots
 from mcpjax.analysis.player import Player, Trajectory
 from mcpjax.policies.network import Weights
-from mcpjax.tasks.task import Steerable, Visible
+from mcpjax.policies.selector import HierarchyAgent
+from mcpjax.tasks.task import Located, Steerable, Visible
 
-STEPS = 200
 HEADINGS = np.arange(0, 360, 15)
 EPISODES = 6
 
@@ -37,15 +38,15 @@ class Subject:
 
 
 def paths(subject: Subject) -> Panel | None:
-    if not subject.is_visible:
+    if not subject.is_visible or subject.player.agent.skills:
         return None
     figure, (plot,) = subplots(1, 1, (5.5, 5))
     if subject.is_steerable:
         colours = matplotlib.colormaps["hsv"](HEADINGS / 360) * (0.85, 0.85, 0.85, 1)
-        _draw_paths(plot, subject.by_heading, list(colours))
+        _draw_paths(subject, plot, subject.by_heading, list(colours))
         caption = "told each heading in turn, trained on or not. Dotted lines are the headings"
     else:
-        _draw_paths(plot, subject.episodes, [colour(i) for i in range(EPISODES)])
+        _draw_paths(subject, plot, subject.episodes, [colour(i) for i in range(EPISODES)])
         caption = f"in {EPISODES} episodes"
     return Panel("paths", f"Paths of the first {subject.player.steps} steps, {caption}.", figure)
 
@@ -73,7 +74,7 @@ def primitives_alone(subject: Subject) -> Panel | None:
         return None
     alone = subject.player.each_primitive(subject.params, 0)
     figure, (plot, actions) = subplots(1, 2, (10, 4))
-    _draw_paths(plot, alone, [colour(i) for i in range(len(alone))], goals=False)
+    _draw_paths(subject, plot, alone, [colour(i) for i in range(len(alone))], goals=False)
     for index, trajectory in enumerate(alone):
         assert trajectory.view
         plot.annotate(
@@ -88,12 +89,42 @@ def primitives_alone(subject: Subject) -> Panel | None:
     return Panel("primitives", caption, figure)
 
 
-PANELS: list[Callable[[Subject], Panel | None]] = [gate_weights, paths, primitives_alone]
+def skill_timeline(subject: Subject) -> Panel | None:
+    agent = subject.player.agent
+    if not isinstance(agent, HierarchyAgent):
+        return None
+    figure, (plot,) = subplots(1, 1, (10, 3))
+    chosen, count = np.full((EPISODES, subject.player.steps), np.nan), agent.source.agent.skills
+    for row, episode in enumerate(subject.episodes):
+        chosen[row, : len(episode.reward)] = episode.extras["skill"]
+    shades = ListedColormap([colour(skill) for skill in range(count)])
+    options = {"aspect": "auto", "vmin": -0.5, "vmax": count - 0.5, "interpolation": "nearest"}
+    image = plot.imshow(chosen, cmap=shades, **options)
+    for row, episode in enumerate(subject.episodes):
+        if episode.view and episode.view.target is not None:
+            (moved,) = np.nonzero(np.diff(episode.view.target, axis=0).any(axis=1))
+            plot.scatter(moved, np.full(len(moved), row), color="black", marker="x")
+    plot.set(xlabel="step", ylabel="episode")
+    figure.colorbar(image, label="skill").locator.set_params(integer=True)
+    caption = "The skill that the selector holds at each step. A cross is a target reached."
+    return Panel("skill-timeline", caption, figure)
+
+
+PANELS: list[Callable[[Subject], Panel | None]] = [
+    gate_weights,
+    skill_timeline,
+    paths,
+    primitives_alone,
+]
 """Each gives None where it does not apply. A method adds its own here."""
 
 
 def _draw_paths(
-    plot: Any, trajectories: Sequence[Trajectory], colours: Sequence[Any], goals: bool = True
+    subject: Subject,
+    plot: Any,
+    trajectories: Sequence[Trajectory],
+    colours: Sequence[Any],
+    goals: bool = True,
 ) -> None:
     for trajectory, shade in zip(trajectories, colours, strict=True):
         view = trajectory.view
@@ -104,5 +135,7 @@ def _draw_paths(
         elif goals and view.heading is not None:
             ends = np.outer([0, np.linalg.norm(view.position[-1])], view.heading[0])
             plot.plot(*ends.T, color=shade, linestyle=":", linewidth=0.8)
-    plot.set(xlabel="x, m", ylabel="y, m")
-    plot.set_aspect("equal", adjustable="datalim")
+    task = subject.player.task
+    labels, (width, height) = task.plane[:2] if isinstance(task, Located) else (("x", "y"), (1, 1))
+    plot.set(xlabel=labels[0], ylabel=labels[1])
+    plot.set_aspect(width / height, adjustable="datalim")

@@ -14,7 +14,8 @@ from mcpjax.runs.metrics_file import Row, read_metrics
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 TRAINING_POINTS = 60
 
-_Y = {"eval_return": "evaluation return", "episode_return": "training return"}
+_RETURNS = {"eval_return": "evaluation return", "episode_return": "training return"}
+_SKILLS = {"eval_coverage_cells": "cells covered", "skill_reward": "skill reward per step"}
 _X = {"step": "simulator steps", "wall_time": "wall time, s"}
 
 
@@ -23,8 +24,10 @@ def learning_curves(experiments: Sequence[Experiment]) -> Panel | None:
     drawn = [i for i, runs in enumerate(logs) if any(runs)]
     if not drawn:
         return None
-    figure, axes = subplots(2, 2, (10, 6.5), sharex="col", sharey="row")
-    for plot, (y, x) in zip(axes, [(y, x) for y in _Y for x in _X], strict=True):
+    discover = {experiments[index].runs[0].config().discovers for index in drawn}
+    shown = (_RETURNS if False in discover else {}) | (_SKILLS if True in discover else {})
+    figure, axes = subplots(len(shown), 2, (10, 0.5 + 3 * len(shown)), sharex="col", sharey="row")
+    for plot, (y, x) in zip(axes, [(y, x) for y in shown for x in _X], strict=True):
         for index in drawn:
             curves = [curve(rows, x, y) for rows in logs[index] if any(y in row for row in rows)]
             if curves:
@@ -32,7 +35,7 @@ def learning_curves(experiments: Sequence[Experiment]) -> Panel | None:
                 marker = "." if len(grid) < 25 else ""
                 plot.plot(grid, mean, color=colour(index), marker=marker)
                 plot.fill_between(grid, low, high, color=colour(index), alpha=0.2, linewidth=0)
-        plot.set(xlabel=_X[x], ylabel=_Y[y])
+        plot.set(xlabel=_X[x], ylabel=shown[y])
         plot.xaxis.set_major_formatter(EngFormatter(sep=""))
         plot.grid(alpha=0.25)
         plot.label_outer()

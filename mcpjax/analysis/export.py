@@ -19,20 +19,32 @@ OPSET = 18
 
 
 def to_onnx(agent: Agent, params: Weights) -> bytes:
-    """`obs` to `action`. A memory adds `state` and `episode_start` in, and `next_state` out."""
+    """`obs` to `action`. A memory adds `state` and `episode_start` in, and `next_state` out.
+
+    A skill policy also takes `skill`.
+    """
     (rows,) = jax.export.symbolic_shape("batch")
     inputs = {"obs": jax.ShapeDtypeStruct((rows, agent.spaces.obs_size), np.float32)}
+    if agent.skills:
+        inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int32)
     if (carry := agent.initial_carry(1)) is not None:
         inputs["state"] = jax.ShapeDtypeStruct((rows, *carry.shape[1:]), carry.dtype)
         inputs["episode_start"] = jax.ShapeDtypeStruct((rows,), np.bool_)
 
-    def act(params: Weights, obs: Array, state: Any = None, first: Any = None) -> object:
-        return agent.act(params, state, obs, first, None)[:2]
+    def act(params: Weights, *arrays: Array) -> object:
+        given: dict[str, Any] = dict(zip(inputs, arrays, strict=True))
+        obs, state, first, skill = map(given.get, ("obs", "state", "episode_start", "skill"))
+        return agent.act(params, state, obs, first, None, skill)[:2]  # type: ignore[arg-type]
 
     traced = jax.make_jaxpr(act)(params, *inputs.values())
     graph = Graph(rows_of="obs")
     arrays = [np.asarray(array) for array in jax.tree.leaves(params)]
-    results = graph.add(traced.jaxpr, traced.consts, [*arrays, *inputs])
+    feeds = {name: name for name in inputs}
+    if agent.skills:
+        # NumPy's whole numbers have 64 bits, and JAX's 32.
+        inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int64)
+        feeds["skill"] = graph.op("Cast", "skill", to=onnx.TensorProto.INT32)
+    results = graph.add(traced.jaxpr, traced.consts, [*arrays, *feeds.values()])
     outputs = dict(zip(("action", "next_state"), traced.out_avals, strict=False))
     for name, result in zip(outputs, results, strict=True):
         graph.op("Identity", result, name=name)

@@ -31,10 +31,12 @@ def colour(index: int) -> tuple[float, float, float, float]:
     return matplotlib.colormaps["tab20"](2 * index % 20 + index // 10 % 2)
 
 
-def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def add_legend(
+    figure: Figure, handles: Sequence[Any], labels: Sequence[str], columns: int = 3
+) -> None:
     """Labels are the user's text: a `$` starts no formula, and a leading `_` hides nothing."""
     legend = figure.legend(
-        handles, ["-"] * len(labels), loc="outside lower center", ncols=3, frameon=False
+        handles, ["-"] * len(labels), loc="outside lower center", ncols=columns, frameon=False
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)

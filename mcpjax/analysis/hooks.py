@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
+from mcpjax.analysis.defaults import STEPS
 from mcpjax.analysis.player import Player
-from mcpjax.analysis.video import STEPS, write_video
+from mcpjax.analysis.video import write_video
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.policies.agent import Agent
@@ -24,8 +25,8 @@ def training_hooks(config: Config, folder: RunFolder, display: Display) -> list[
         return Player(agent, config.task.reference(), STEPS)
 
     def video(policy: StoredPolicy, path: Path) -> None:
-        (episode,) = player(policy.agent).episodes(policy.params, config.seed, 1)
-        write_video(player(policy.agent).visible_task(), episode, path)
+        episodes = player(policy.agent).showcase(policy.params, config.seed)
+        write_video(player(policy.agent).visible_task(), episodes, path)
 
     def gates(policy: StoredPolicy, path: Path) -> None:
         from mcpjax.analysis.behaviour import Subject, gate_weights

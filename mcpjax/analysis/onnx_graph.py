@@ -19,7 +19,7 @@ Value = str | np.ndarray
 _SAME = {
     **{name: name.capitalize() for name in ("abs", "add", "div", "exp", "log", "max", "min")},
     **{name: name.capitalize() for name in ("mul", "neg", "sqrt", "sub", "tanh")},
-    **{"logistic": "Sigmoid", "eq": "Equal", "gt": "Greater", "lt": "Less"},
+    **{"logistic": "Sigmoid", "eq": "Equal", "gt": "Greater", "lt": "Less", "or": "Or"},
     **{"copy": "Identity", "stop_gradient": "Identity"},
 }
 
@@ -153,7 +153,14 @@ def _cast(graph: Graph, equation: Any, x: Value) -> str:
     return graph.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(equation.params["new_dtype"]))
 
 
+def _argmax(graph: Graph, equation: Any, x: Value) -> str:
+    (axis,), kind = equation.params["axes"], equation.params["index_dtype"]
+    index = graph.op("ArgMax", x, axis=axis, keepdims=0)
+    return graph.op("Cast", index, to=helper.np_dtype_to_tensor_dtype(kind))
+
+
 _RULES: dict[str, Callable[..., str | list[str]]] = {
+    "argmax": _argmax,
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda g, e, *xs: g.op("Concat", *xs, axis=e.params["dimension"]),
     "convert_element_type": _cast,

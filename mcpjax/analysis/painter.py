@@ -1,4 +1,4 @@
-"""The program that draws a video. It reads `model.mjb` and `episode.npz` beside the file to write.
+"""The program that draws a video. It reads `model.mjb` and the episodes beside the file to write.
 
 It imports nothing of mcpjax, so it starts quickly and loads no JAX.
 """
@@ -6,7 +6,7 @@ It imports nothing of mcpjax, so it starts quickly and loads no JAX.
 import contextlib
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,27 +17,58 @@ from PIL import Image, ImageDraw, ImageFont
 
 GOAL_COLOUR = (0.95, 0.25, 0.15, 1.0)
 BAR_COLOUR = (253, 231, 37)
+CAMERA = "scene"
+"""A model that has a camera of this name is filmed by it. Otherwise one follows the robot."""
 Episode = Mapping[str, Any]
 
 
-def frames(model: mujoco.MjModel, episode: Episode) -> Iterator[Image.Image]:
-    width, height = map(int, episode["size"])
+def frames(model: mujoco.MjModel, episodes: Sequence[Episode]) -> Iterator[Image.Image]:
+    """A tile for each episode. One that is over keeps its last picture."""
+    size, columns = tuple(map(int, episodes[0]["size"])), math.ceil(math.sqrt(len(episodes)))
+    width = max(size[0] // columns, 1)
+    height = max(size[1] // math.ceil(len(episodes) / columns), 1)
     _prepare(model, width, height)
-    data, camera = mujoco.MjData(model), mujoco.MjvCamera()
-    camera.distance, camera.azimuth, camera.elevation = 5.0, 90, -35
+    data, picture = mujoco.MjData(model), Image.new("RGB", (size[0], size[1]))
+    reach = max(np.abs(episode["position"]).max() for episode in episodes)
     with contextlib.closing(mujoco.Renderer(model, height, width)) as renderer:
         print("OpenGL works", flush=True)
-        for step, position in enumerate(episode["position"]):
-            for name in ("qpos", "mocap_pos", "mocap_quat"):
-                setattr(data, name, episode[name][step])
-            camera.lookat = (*position, 0.4)
-            model.light_pos[:, :2] = position
-            mujoco.mj_forward(model, data)
-            renderer.update_scene(data, camera)
-            _add_goal(renderer.scene, episode, step)
-            image = Image.fromarray(renderer.render())
-            _add_figures(image, episode, step)
-            yield image
+        for step in range(max(len(episode["position"]) for episode in episodes)):
+            for index, episode in enumerate(episodes):
+                if step < len(episode["position"]):
+                    tile = _film(renderer, data, episode, step)
+                    if len(episodes) > 1 and not _has_camera(model):
+                        _add_map(tile, episode["position"][: step + 1] / max(reach, 1))
+                    picture.paste(tile, (index % columns * width, index // columns * height))
+            yield picture.copy()
+
+
+def _film(
+    renderer: mujoco.Renderer, data: mujoco.MjData, episode: Episode, step: int
+) -> Image.Image:
+    model, position, camera = renderer.model, episode["position"][step], mujoco.MjvCamera()
+    for name in ("qpos", "mocap_pos", "mocap_quat"):
+        setattr(data, name, episode[name][step])
+    camera.distance, camera.azimuth, camera.elevation = 5.0, 90, -35
+    camera.lookat = (*position, 0.4)
+    model.light_pos[:, :2] = position
+    mujoco.mj_forward(model, data)
+    renderer.update_scene(data, CAMERA if _has_camera(model) else camera)
+    _add_goal(renderer.scene, episode, step)
+    image = Image.fromarray(renderer.render())
+    _add_figures(image, episode, step)
+    return image
+
+
+def _has_camera(model: mujoco.MjModel) -> bool:
+    return bool(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, CAMERA) >= 0)
+
+
+def _add_map(image: Image.Image, path: np.ndarray) -> None:
+    """The way so far, within -1 and 1: a camera that follows the robot hides where it goes."""
+    draw, half = ImageDraw.Draw(image, "RGBA"), image.height / 6
+    centre = np.array(image.size) - half
+    draw.rectangle((*(centre - half), *image.size), fill=(0, 0, 0, 170))
+    draw.line((centre + 0.9 * half * path * (1, -1)).ravel().tolist(), fill=BAR_COLOUR, width=2)
 
 
 def _prepare(model: mujoco.MjModel, width: int, height: int) -> None:
@@ -72,12 +103,14 @@ def _add_goal(scene: mujoco.MjvScene, episode: Episode, step: int) -> None:
 
 
 def _add_figures(image: Image.Image, episode: Episode, step: int) -> None:
-    draw, unit = ImageDraw.Draw(image, "RGBA"), max(image.height // 24, 8)
+    draw, unit = ImageDraw.Draw(image, "RGBA"), max(image.height // 24, 12)
     font = ImageFont.load_default(unit)
     text = f"{step * episode['control_step']:4.1f} s"
     if "heading" in episode:
         x, y = episode["heading"][step]
         text += f"   heading {round(math.degrees(math.atan2(y, x))) % 360}°"
+    if "skill" in episode:
+        text += f"   skill {episode['skill'][step]}"
     draw.rectangle((0, 0, image.width, 1.8 * unit), fill=(0, 0, 0, 170))
     draw.text((unit / 2, 0.3 * unit), text, font=font)
     if "gate_weights" in episode:
@@ -112,9 +145,9 @@ def save_mp4(images: Iterable[Image.Image], path: Path, seconds_each: float) -> 
 
 def main(video: Path) -> None:
     model = mujoco.MjModel.from_binary_path(str(video.with_name("model.mjb")))
-    episode = dict(np.load(video.with_name("episode.npz")))
+    episodes = [dict(np.load(path)) for path in sorted(video.parent.glob("*.npz"))]
     save = save_gif if video.suffix == ".gif" else save_mp4
-    save(frames(model, episode), video, float(episode["control_step"]))
+    save(frames(model, episodes), video, float(episodes[0]["control_step"]))
 
 
 if __name__ == "__main__":

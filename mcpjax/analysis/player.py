@@ -13,6 +13,7 @@ from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
+from mcpjax.runs.policy import skill_rows
 from mcpjax.runs.scoring import check_fit
 from mcpjax.tasks.episodes import advance, begin
 from mcpjax.tasks.registry import make_task
@@ -43,22 +44,28 @@ class Player:
         return self.task
 
     def episodes(self, params: Weights, seed: int, count: int) -> list[Trajectory]:
-        return self._record(params, seed, count, None, None)
+        return self._record(params, seed, count)
+
+    def showcase(self, params: Weights, seed: int, skill: int | None = None) -> list[Trajectory]:
+        """One episode; for a skill policy that is not told a skill, one for each."""
+        if skill is None and self.agent.skills:
+            return self._record(params, seed, self.agent.skills, skill=np.arange(self.agent.skills))
+        return self._record(params, seed, 1, skill=skill_rows(self.agent, skill, 1))
 
     def towards(self, params: Weights, seed: int, degrees: ArrayLike) -> list[Trajectory]:
         """An episode for each heading, on a steerable task."""
         degrees = np.asarray(degrees, np.float32)
-        return self._record(params, seed, len(degrees), degrees, None)
+        return self._record(params, seed, len(degrees), degrees=degrees)
 
     def each_primitive(self, params: Weights, seed: int) -> list[Trajectory]:
         """An episode for each primitive, in which its mean is the action."""
         count = self.agent.policy.primitives
-        return self._record(params, seed, count, None, np.arange(count))
+        return self._record(params, seed, count, alone=np.arange(count))
 
-    def _record(self, params: Weights, seed: int, count: int, *choices: Any) -> list[Trajectory]:
+    def _record(self, params: Weights, seed: int, count: int, **choices: Any) -> list[Trajectory]:
         keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), (self.steps + 1, count))
         with jax.default_matmul_precision("highest"):
-            batch, done = jax.device_get(self._compiled(params, keys, *choices))
+            batch, done = jax.device_get(self._compiled(params, keys, **choices))
         lengths = np.where(done.any(axis=0), done.argmax(axis=0) + 1, self.steps)
         return [
             jax.tree.map(lambda x, row=row, length=length: x[:length, row], batch)
@@ -69,19 +76,23 @@ class Player:
         self,
         params: Weights,
         keys: PRNGKeyArray,
-        degrees: Float[Array, " rows"] | None,
-        alone: Int[Array, " rows"] | None,
+        degrees: Float[Array, " rows"] | None = None,
+        alone: Int[Array, " rows"] | None = None,
+        skill: Int[Array, " rows"] | None = None,
     ) -> tuple[Trajectory, Array]:
         task, agent = self.task, self.agent
 
         def step(loop: Any, keys: PRNGKeyArray) -> tuple[Any, tuple[Trajectory, Array]]:
             episodes, carry = loop
             action, carry, extras = agent.act(
-                params, carry, episodes.obs, episodes.length == 0, None
+                params, carry, episodes.obs, episodes.length == 0, None, skill
             )
             if alone is not None:
                 action = agent.bound(extras["primitive_means"][jnp.arange(len(alone)), alone])
             view = jax.vmap(task.view)(episodes.state) if isinstance(task, Visible) else None
+            if view and agent.skills:
+                # A skill takes no notice of the task's goal.
+                view = View(view.physics, view.position)
             episodes, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
             return (episodes, carry), (Trajectory(view, extras, taken.outcome.reward), taken.done)  # type: ignore[arg-type]
 

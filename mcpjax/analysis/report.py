@@ -2,19 +2,22 @@
 
 import base64
 import html
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcpjax.analysis.behaviour import PANELS, STEPS, Subject
+from mcpjax.analysis.behaviour import PANELS, Subject
 from mcpjax.analysis.curves import learning_curves
+from mcpjax.analysis.defaults import STEPS
 from mcpjax.analysis.figures import Panel, as_png
 from mcpjax.analysis.groups import Experiment
 from mcpjax.analysis.player import Player
+from mcpjax.analysis.spread import measure_spread, states_by_run, states_by_skill
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
-from mcpjax.runs.stored_policy import load_policy
+from mcpjax.runs.stored_policy import best_score, load_policy
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1020px; margin: 2em auto; padding: 0 1em }
@@ -22,7 +25,7 @@ img { max-width: 100% } figure { margin: 1.5em 0 } figcaption, summary { color: 
 table { border-collapse: collapse } th, td { padding: .2em .8em; text-align: right }
 tr { border-bottom: 1px solid #ddd } th:first-child, td:first-child { text-align: left }
 """
-_COLUMNS = ("run", "seed", "task", "engine", "steps", "earlier steps", "seconds", "best return")
+_COLUMNS = ("run", "seed", "task", "engine", "steps", "earlier steps", "seconds", "best score")
 
 
 def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
@@ -38,10 +41,13 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
 
     title = ", ".join(experiment.label for experiment in experiments)
     body = [_text("h1", title), _table(experiments), shown(learning_curves(experiments))]
-    for number, experiment in enumerate(experiments, start=1):
+    spreads = [measure_spread(experiment) for experiment in experiments]
+    body.append(shown(states_by_run([spread for spread in spreads if spread])))
+    for number, (experiment, spread) in enumerate(zip(experiments, spreads, strict=True), start=1):
         prefix = f"{number}-{_slug(experiment.label)}-" if len(experiments) > 1 else ""
         run = experiment.runs[0]
         about, panels = _behaviour(run)
+        panels.append(states_by_skill(spread))
         settings = _text("summary", "config.toml") + _text("pre", run.config_file.read_text())
         body += [_text("h2", experiment.label), _text("p", about)]
         body += [*(shown(panel, prefix) for panel in panels), _tag("details", settings)]
@@ -71,7 +77,7 @@ def _table(experiments: Sequence[Experiment]) -> str:
 def _figures(run: RunFolder) -> list[str]:
     config, manifest, rows = run.config(), run.manifest(), read_metrics(run.metrics_file)
     last = rows[-1] if rows else {}
-    best = max((row["eval_return"] for row in rows if "eval_return" in row), default=None)
+    best = score if math.isfinite(score := best_score(run)) else None
     numbers = last.get("step"), run.earlier_steps() or None, last.get("wall_time"), best
     names = str(config.seed), config.task.name, str(manifest.get("engine", ""))
     return [*names, *("" if x is None else f"{x:,.0f}" for x in numbers)]

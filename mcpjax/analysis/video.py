@@ -1,40 +1,41 @@
-"""A GIF or an MP4 of an episode, through whichever OpenGL this machine has."""
+"""A GIF or an MP4 of episodes, through whichever OpenGL this machine has."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from mcpjax.analysis.defaults import GRID_SIZE, VIDEO_SIZE
 from mcpjax.analysis.player import Trajectory
 from mcpjax.errors import UsageError
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.tasks.task import Visible
 
-SIZE = (480, 360)
-STEPS = 200
 _BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
 
 
 def write_video(
-    task: Visible, trajectory: Trajectory, out: Path, size: tuple[int, int] = SIZE
+    task: Visible, episodes: Sequence[Trajectory], out: Path, size: tuple[int, int] | None = None
 ) -> None:
-    """Drawn by another process.
+    """Several episodes are shown side by side. Another process draws them.
 
     MuJoCo fixes its OpenGL back end when it is imported, and a bad driver can crash the process.
     """
-    view = trajectory.view
-    assert view
-    arrays: dict[str, Any] = view._asdict() | view.physics._asdict() | trajectory.extras
-    arrays = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
+    size = size or (VIDEO_SIZE if len(episodes) == 1 else GRID_SIZE)
     with tempfile.TemporaryDirectory() as scratch:
         job, drawn = Path(scratch), Path(scratch, f"video{out.suffix.lower()}")
         mujoco.mj_saveModel(task.model, str(job / "model.mjb"))
-        np.savez(job / "episode.npz", size=size, control_step=task.control_step, **arrays)
+        for index, (view, extras, _) in enumerate(episodes):
+            assert view
+            arrays: dict[str, Any] = view._asdict() | view.physics._asdict() | extras
+            arrays = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
+            np.savez(job / f"{index:05}.npz", size=size, control_step=task.control_step, **arrays)
         _paint(drawn)
         write_atomically(out, drawn.read_bytes())
 

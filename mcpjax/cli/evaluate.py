@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     engine = resolve_engine(read_value("engine", arguments.engine, EngineName))
     folder = RunFolder.open(arguments.run)
     config = chosen_config(folder, arguments)
-    usual = max(config.eval.episodes, config.discovery.skills) if config.discovers else 32
+    usual = config.eval_episodes if config.discovers else 32
     episodes = read_value("episodes", arguments.episodes or usual, Count)
 
     # Whatever a library prints must not end up in the JSON.

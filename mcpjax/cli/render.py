@@ -4,7 +4,15 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Annotated
 
-from mcpjax.cli.arguments import add_policy_arguments, chosen_config, default_output, writing
+from mcpjax.analysis.defaults import STEPS
+from mcpjax.cli.arguments import (
+    add_policy_arguments,
+    add_skill_argument,
+    chosen_config,
+    chosen_skill,
+    default_output,
+    writing,
+)
 from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.values import Bounds, Count, Seed, read_value
 from mcpjax.errors import UsageError
@@ -19,11 +27,12 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--out", metavar="FILE", help="Its ending chooses the kind; RUN/video.gif by default."
     )
-    parser.add_argument("--steps", metavar="N", default=200, help="The most steps; 200 by default.")
-    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the start and the goal.")
     parser.add_argument(
-        "--size", metavar="N", nargs=2, default=(480, 360), help="Width and height, in pixels."
+        "--steps", metavar="N", default=STEPS, help=f"The most steps; {STEPS} by default."
     )
+    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the start and the goal.")
+    parser.add_argument("--size", metavar="N", nargs=2, help="Width and height, in pixels.")
+    add_skill_argument(parser, "by default all are shown side by side")
     add_task_flags(parser)
 
 
@@ -32,12 +41,16 @@ def run(arguments: Namespace) -> None:
         read_value("steps", arguments.steps, Count),
         read_value("seed", arguments.seed, Seed),
     )
-    size = read_value("size", arguments.size, tuple[Pixels, ...])
+    size = arguments.size and read_value("size", arguments.size, tuple[Pixels, ...])
     folder = RunFolder.open(arguments.run)
-    task = chosen_config(folder, arguments).task
+    config, skill = chosen_config(folder, arguments), chosen_skill(arguments)
     out = Path(arguments.out or default_output(arguments.run, folder, "video.gif")).expanduser()
     if out.suffix.lower() not in (".gif", ".mp4", ".html"):
         raise UsageError(f"--out must end in .gif, .mp4 or .html, and {out} does not.")
+    if out.suffix.lower() == ".html" and config.discovers and skill is None:
+        raise UsageError(
+            "A replay shows one skill. Give --skill N, or a .gif or .mp4 for them all."
+        )
     with writing(out):
         from mcpjax.analysis.player import Player
         from mcpjax.analysis.replay import write_replay
@@ -47,11 +60,12 @@ def run(arguments: Namespace) -> None:
 
         use_compile_cache()
         policy = load_policy(folder, arguments.which)
-        player = Player(policy.agent, task, steps)
-        scene, (episode,) = player.visible_task(), player.episodes(policy.params, seed, 1)
+        player = Player(policy.agent, config.task, steps)
+        scene, episodes = player.visible_task(), player.showcase(policy.params, seed, skill)
         out.parent.mkdir(parents=True, exist_ok=True)
         if out.suffix.lower() == ".html":
-            write_replay(scene, episode, out)
+            write_replay(scene, episodes[0], out)
         else:
-            write_video(scene, episode, out, size)
-    print(f"{out}: {len(episode.reward)} steps, return {episode.reward.sum():,.0f}")
+            write_video(scene, episodes, out, size)
+    shown = f"{len(episodes)} skills" if episodes[1:] else f"return {episodes[0].reward.sum():,.0f}"
+    print(f"{out}: {max(len(episode.reward) for episode in episodes)} steps, {shown}")

@@ -1,6 +1,6 @@
 """Named, tuned starting points. Each has a preset for a CPU and one for an accelerator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mcpjax.config.settings import Settings
 
@@ -9,8 +9,8 @@ from mcpjax.config.settings import Settings
 class Recipe:
     summary: str
     common: Settings
-    cpu: Settings
-    accelerator: Settings
+    cpu: Settings = field(default_factory=dict)
+    accelerator: Settings = field(default_factory=dict)
     needs: tuple[str, str] | None = None
     """A setting that names a run, and the recipe that is trained first when it is not given."""
 
@@ -80,10 +80,37 @@ _HIERARCHY: Settings = {
     "ppo.epochs": 4,
     "ppo.gamma": 0.99,
 }
-_CAR: Settings = {"task.name": "mountain-car", "policy.kind": "mlp"}
-_CAR_CPU: Settings = {"steps": 4_000_000, "ppo.envs": 128, "ppo.rollout_steps": 64}
-_CAR_SKILLS: Settings = {"discovery.objective": "mi", "eval.episodes": 10}
-_CAR_SAC: Settings = {"discovery.learner": "sac", "steps": 400_000, "eval.every": 50_000}
+_CAR: Settings = {
+    "task.name": "mountain-car",
+    "policy.kind": "mlp",
+    "policy.initial_std": 0.7,
+    "ppo.rollout_steps": 64,
+    "ppo.epochs": 2,
+    "ppo.minibatches": 16,
+}
+_CAR_SKILLS: Settings = {
+    "discovery.objective": "mi",
+    "discovery.learning_rate": 3e-3,
+    # Without it the skills park side by side in the valley, which tells them apart perfectly.
+    "discovery.novelty": 1.5,
+    "eval.episodes": 10,
+}
+_CAR_PPO: Settings = {
+    "steps": 8_000_000,
+    "ppo.learning_rate": 2e-3,
+    "ppo.entropy_bonus": 0.001,
+    "eval.every": 1_000_000,
+}
+_CAR_SAC: Settings = {
+    "steps": 1_000_000,
+    "discovery.learner": "sac",
+    "sac.envs": 64,
+    "sac.rollout_steps": 32,
+    "sac.learning_rate": 2e-3,
+    "policy.activation": "relu",
+    "eval.every": 125_000,
+}
+_CAR_FINETUNE: Settings = {"steps": 1_000_000, "ppo.gamma": 0.999, "eval.every": 250_000}
 
 RECIPES: dict[str, Recipe] = {
     "ant-mcp": Recipe(
@@ -126,21 +153,15 @@ RECIPES: dict[str, Recipe] = {
     ),
     "car-skills": Recipe(
         "10 skills, learnt with no reward, spread over Mountain Car's states",
-        _CAR | _CAR_SKILLS,
-        _CAR_CPU,
-        _CAR_CPU,
+        _CAR | _CAR_SKILLS | _CAR_PPO,
     ),
     "car-skills-sac": Recipe(
         "the same with SAC as the learner",
         _CAR | _CAR_SKILLS | _CAR_SAC,
-        {},
-        {},
     ),
     "car-finetune": Recipe(
         "the best of those skills goes on to learn the task's own reward",
-        _CAR,
-        _CAR_CPU,
-        _CAR_CPU,
+        _CAR | _CAR_FINETUNE,
         needs=("init", "car-skills"),
     ),
 }

@@ -194,6 +194,11 @@ class Config:
         return self.learner.batch_size * (self.skill_steps if self.skills else 1)
 
     @property
+    def eval_episodes(self) -> int:
+        """`eval.episodes`, or more so that every skill plays."""
+        return max(self.eval.episodes, self.discovery.skills if self.discovers else 1)
+
+    @property
     def warm_up_steps(self) -> int:
         """`normalize.warmup_steps`, rounded up to whole rollouts."""
         return -(-self.normalize.warmup_steps // self.learner.batch_size) * self.learner.batch_size

@@ -19,14 +19,14 @@ class DiscoveryConfig:
     """What trains the skills. Each has its own section of settings."""
     features: tuple[str, ...] = ()
     """What skills should differ in, such as xy or velocity[0:2]. By default the whole state."""
+    novelty: NonNegative = 0.0
+    """Weight of an extra reward for states that few others are near. It spreads the skills out."""
     critic: Literal["mlp", "linear", "separable", "concat"] = "mlp"
     """For mi: the network that scores a state for each skill."""
     bound: Literal["ba", "interpolated", "nce", "tuba", "nwj"] = "ba"
     """For mi: the lower bound on the mutual information."""
     alpha: Fraction = 0.5
     """For the interpolated bound: 1 is nce, and 0 is tuba."""
-    noise: NonNegative = 0.0
-    """For mi: noise on the features that train the critic, in their standard deviations."""
     hidden: tuple[Count, ...] = (64, 64)
     """Layer widths of the critic, or of METRA's encoder."""
     learning_rate: Positive = 1e-3

@@ -100,10 +100,9 @@ class Discovery:
         def step(state: RewarderState, batch: tuple[Array, ...]) -> tuple[RewarderState, None]:
             return self.rewarder.learn(state, *batch), None
 
-        order_key, key = jax.random.split(key)
-        rows = jax.random.permutation(order_key, self.config.ppo.batch_size).reshape(steps, -1)
+        rows = jax.random.permutation(key, self.config.ppo.batch_size).reshape(steps, -1)
         obs, next_obs = (as_rows(x)[rows] for x in (transitions.obs, transitions.next_obs))
-        return jax.lax.scan(step, state, (obs, next_obs, jax.random.split(key, steps)))[0]
+        return jax.lax.scan(step, state, (obs, next_obs))[0]
 
     def _observe(self, state: DiscoveryState, transitions: Transitions) -> DiscoveryState:
         obs = as_rows(transitions.obs)

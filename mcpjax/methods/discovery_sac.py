@@ -62,7 +62,7 @@ class SoftDiscovery:
         rollout_key, learn_key, key = jax.random.split(state.key, 3)
         episodes, transitions = self._collect(state, rollout_key)
         state = self._remember(state, transitions)
-        keys = jax.random.split(learn_key, (self.config.sac.gradient_steps, 3))
+        keys = jax.random.split(learn_key, (self.config.sac.gradient_steps, 2))
         step = functools.partial(self._replay_once, state.memory)
         (learner, rewarder), figures = jax.lax.scan(step, (state.learner, state.rewarder), keys)
         metrics = rollout_metrics(transitions.extras) | jax.tree.map(jnp.mean, figures)
@@ -102,5 +102,5 @@ class SoftDiscovery:
         obs, next_obs = (self.task.split(x).inputs for x in (batch.obs, batch.next_obs))
         seen = batch._replace(obs=obs, next_obs=next_obs)
         learner, losses = self.sac.learn(learner, seen, rewards, keys[1])
-        rewarder = self.rewarder.learn(rewarder, batch.obs, batch.next_obs, keys[2])
+        rewarder = self.rewarder.learn(rewarder, batch.obs, batch.next_obs)
         return (learner, rewarder), losses | figures

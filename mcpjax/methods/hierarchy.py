@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from mcpjax.config.schema import Config
 from mcpjax.methods.flat import Flat
@@ -14,6 +15,8 @@ from mcpjax.policies.selector import HierarchyAgent
 from mcpjax.ppo.learner import PPO
 from mcpjax.tasks.episodes import Episode, Step, advance_all
 from mcpjax.tasks.task import Task
+
+_Loop = tuple[Episode, Bool[Array, " envs"]]
 
 
 class Hierarchy(Flat):
@@ -34,25 +37,21 @@ class Hierarchy(Flat):
     ) -> tuple[Episode, Step]:
         """An environment whose episode ends waits at its next start for the next decision."""
 
-        def step(
-            carry: tuple[Episode, Array], key: PRNGKeyArray
-        ) -> tuple[tuple[Episode, Array], tuple[Step, Array]]:
-            episodes, ended = carry
+        def step(loop: _Loop, key: PRNGKeyArray) -> tuple[_Loop, Any]:
+            episodes, ended = loop
             action = self.agent.perform(frozen, episodes.obs, skill)
             following, taken = advance_all(self.task, episodes, action, key)
-            episodes = jax.tree.map(
-                functools.partial(jax.vmap(jnp.where), ended), episodes, following
-            )
-            return (episodes, ended | taken.done), (taken, ~ended)
+            waiting = functools.partial(jax.vmap(jnp.where), ended)
+            return (jax.tree.map(waiting, episodes, following), ended | taken.done), (taken, ~ended)
 
         start = (episodes, jnp.zeros(len(skill), bool))
         keys = jax.random.split(key, self.agent.skill_steps)
-        (episodes, _), (steps, counted) = jax.lax.scan(step, start, keys)
+        (episodes, _), taken = jax.lax.scan(step, start, keys)
         merge = functools.partial(as_one_step, self.config.ppo.gamma)
-        return episodes, jax.vmap(merge, in_axes=1)(steps, counted)
+        return episodes, jax.vmap(merge, in_axes=1)(*taken)
 
 
-def as_one_step(gamma: float, steps: Step, counted: Array) -> Step:
+def as_one_step(gamma: float, steps: Step, counted: Bool[Array, " time"]) -> Step:
     """The steps of one decision. Figures, the plain `reward` among them, are means per step."""
     duration, outcomes = counted.sum(), steps.outcome
     last = jax.tree.map(lambda x: x[duration - 1], steps)

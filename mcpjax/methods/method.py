@@ -13,9 +13,11 @@ TrainingState = Any
 
 
 class Method(Protocol):
-    agent: Agent
     steps_per_update: int
     """In simulator control steps."""
+
+    @property
+    def agent(self) -> Agent: ...
 
     def init(self, key: PRNGKeyArray, given: Weights) -> TrainingState:
         """`given` has the arrays that come from other runs."""

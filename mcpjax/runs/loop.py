@@ -40,8 +40,7 @@ class Loop:
     ) -> None:
         self._config, self._method, self._folder, self._display = config, method, folder, display
         reference = dataclasses.replace(config, task=config.task.reference())
-        episodes = max(config.eval.episodes, method.agent.skills)
-        self._scorer = make_scorer(reference, method.agent, "native", episodes)
+        self._scorer = make_scorer(reference, method.agent, "native", config.eval_episodes)
         self._hooks = hooks
         self._unreported = dict(_FAULTS)
 
@@ -64,12 +63,12 @@ class Loop:
                 row["steps_per_second"] = per_update / (time.monotonic() - began)
                 row |= as_numbers(metrics)
                 self._check_health(row, finite)
-                if recorder.is_due(self._config.eval.every, now.step + per_update):
-                    row |= self._evaluate(state)
+                due = recorder.is_due(self._config.eval.every, now.step + per_update)
+                columns, score = self._evaluate(state) if due else ({}, None)
+                row |= columns
                 row["wall_time"] = time.monotonic() - clock_zero
                 now = Checkpoint(state, now.step + per_update, row["wall_time"])
                 stopping = bool(signals)
-                score = row.get(_column(self._scorer.ranked_by))
                 recorder.record(now, row, score, last=stopping or not updates_left)
                 self._display.show(row, total, score)
                 if stopping:
@@ -102,9 +101,11 @@ class Loop:
             message = self._unreported.pop(fault)
             self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")
 
-    def _evaluate(self, state: TrainingState) -> Row:
+    def _evaluate(self, state: TrainingState) -> tuple[Row, float]:
         scores = self._scorer(self._method.params(state), self._config.seed)
-        return {_column(k): x for k, x in scores.items() if k not in ("episodes", "diverged")}
+        logged = (name for name in scores if name not in ("episodes", "diverged"))
+        columns = {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
+        return columns, self._scorer.rank(scores)
 
     def _summary(self, now: Checkpoint, best_score: float) -> str:
         best = f" Best evaluation: {best_score:,.0f}." if math.isfinite(best_score) else ""
@@ -114,7 +115,3 @@ class Loop:
             f"{now.step:,} steps in {minutes} min {seconds} s.{best} "
             f"Saved in {self._folder.path}.{resume}"
         )
-
-
-def _column(figure: str) -> str:
-    return f"eval_{figure.removesuffix('_mean')}"

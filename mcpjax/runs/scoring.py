@@ -20,9 +20,6 @@ from mcpjax.tasks.task import State
 class Scorer:
     """The same seed gives the same starts and goals."""
 
-    ranked_by = "return_mean"
-    """The figure that makes one policy of a run better than another."""
-
     def __init__(
         self,
         agent: Agent,
@@ -39,6 +36,10 @@ class Scorer:
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         return summary(self.play(params, seed)[0])
+
+    def rank(self, figures: dict[str, float]) -> float:
+        """What makes one policy of a run better than another."""
+        return figures["return_mean"]
 
     def play(self, params: Weights, seed: int) -> tuple[Scores, Any]:
         """The scores of each episode, and what `probe` kept of each step."""

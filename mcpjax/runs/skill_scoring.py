@@ -1,5 +1,6 @@
 """Scores of skills: how widely they spread, and whether their critic can tell them apart."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -34,7 +35,6 @@ class SkillScorer(Scorer):
         super().__init__(agent, config.task, engine, len(skills), skills)
         self._skills, self._rewarder = skills, Rewarder(config, self.task)
         self.plane = self.task.plane if isinstance(self.task, Located) else None
-        self.ranked_by = "coverage_cells" if self.plane else "state_entropy"
         self._has_critic = config.discovery.objective == "mi"
         self._name = jax.jit(jax.vmap(self._rewarder.named_skills, in_axes=(None, 0)))
 
@@ -48,6 +48,11 @@ class SkillScorer(Scorer):
         if visits.named is not None:
             figures["skill_accuracy"] = float(np.mean(visits.named == visits.skill))
         return figures
+
+    def rank(self, figures: dict[str, float]) -> float:
+        """Skills that cover much but all do the same are of little use."""
+        spread = figures["coverage_cells"] if self.plane else math.exp(figures["state_entropy"])
+        return spread * figures.get("skill_accuracy", 1)
 
     def visit(self, params: Weights, seed: int) -> tuple[Scores, Visits]:
         scores, (features, points) = self.play(params, seed)

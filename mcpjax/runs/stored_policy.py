@@ -58,7 +58,7 @@ def load_policy(folder: RunFolder, which: str | int) -> StoredPolicy:
 
 def best_score(folder: RunFolder) -> float:
     path = folder.policies / "best.npz"
-    return float(_read_arrays(path)["score"]) if path.exists() else -np.inf
+    return float(_read_arrays(path).get("score", -np.inf)) if path.exists() else -np.inf
 
 
 def _find(folder: RunFolder, which: str) -> Path:

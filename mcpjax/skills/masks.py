@@ -61,6 +61,6 @@ class Masks:
         )
         return inside - outside + self._weight * jerk, {}
 
-    def loss(self, weights: Weights, moves: Moves, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, weights: Weights, moves: Moves) -> Float[Array, ""]:
         """There is nothing to learn."""
         return jnp.float32(0)

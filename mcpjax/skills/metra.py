@@ -46,7 +46,7 @@ class Metra:
         figures = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
         return alignment(shift, moves.skill), figures
 
-    def loss(self, weights: Weights, moves: Moves, key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(self, weights: Weights, moves: Moves) -> Float[Array, ""]:
         """The encoder maximises r + lambda slack, and log lambda minimises log lambda slack."""
         shift, fixed = self._shift(weights, moves), jax.lax.stop_gradient
         room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]

@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -70,9 +69,5 @@ class MutualInformation:
         terms = bound(config.bound, scores, moves.skill, baseline, config.alpha)
         return terms, {"skill_accuracy": named.mean()}
 
-    def loss(self, weights: Weights, moves: Moves, key: PRNGKeyArray) -> Float[Array, ""]:
-        if noise := self._config.noise:
-            moves = moves._replace(
-                after=moves.after + noise * jax.random.normal(key, moves.after.shape)
-            )
+    def loss(self, weights: Weights, moves: Moves) -> Float[Array, ""]:
         return -self.rewards(weights, moves)[0].mean()

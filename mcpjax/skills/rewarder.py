@@ -15,6 +15,7 @@ from mcpjax.skills.features import Features
 from mcpjax.skills.masks import Masks, skill_masks
 from mcpjax.skills.metra import Metra
 from mcpjax.skills.mutual_information import MutualInformation
+from mcpjax.skills.novelty import novelty
 from mcpjax.skills.objective import Moves, Objective
 from mcpjax.skills.task import WithSkills
 from mcpjax.tasks.task import Task
@@ -59,15 +60,20 @@ class Rewarder:
     def rewards(
         self, state: RewarderState, obs: Observations, next_obs: Observations
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        rewards, figures = self.objective.rewards(state.weights, self._moves(state, obs, next_obs))
-        return rewards, figures | {"skill_reward": rewards.mean()}
+        moves = self._moves(state, obs, next_obs)
+        rewards, figures = self.objective.rewards(state.weights, moves)
+        figures["skill_reward"] = rewards.mean()
+        if weight := self._config.novelty:
+            bonus = novelty(moves.after)
+            rewards, figures["novelty"] = rewards + weight * bonus, bonus.mean()
+        return rewards, figures
 
     def learn(
-        self, state: RewarderState, obs: Observations, next_obs: Observations, key: PRNGKeyArray
+        self, state: RewarderState, obs: Observations, next_obs: Observations
     ) -> RewarderState:
         """One gradient step."""
         moves = self._moves(state, obs, next_obs)
-        gradients = jax.grad(self.objective.loss)(state.weights, moves, key)
+        gradients = jax.grad(self.objective.loss)(state.weights, moves)
         gradients = jax.lax.pmean(gradients, self._axis_name or ())
         direction, adam = self._adam.update(gradients, state.adam)
         weights = optax.tree.add_scale(state.weights, -self._config.learning_rate, direction)

@@ -12,6 +12,7 @@ from mcpjax.analysis.export import to_onnx
 from mcpjax.cli.main import main
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.policies.agent import POLICIES, Agent
+from mcpjax.policies.selector import HierarchyAgent
 from mcpjax.policies.source import Source
 from mcpjax.policies.transfer import TransferAgent
 from mcpjax.spaces import Group, Spaces
@@ -21,16 +22,22 @@ RANDOM = np.random.default_rng(0)
 STATE, GOAL = Group("state", 3), Group("goal", 2, normalize=False, goal=True)
 
 
-def plain(groups=(STATE, GOAL), frames=1, clip=10, **policy):
+def plain(groups=(STATE, GOAL), frames=1, clip=10, skills=0, **policy):
     sizes = {"hidden": (6,), "head_size": 5, "primitives": 3}
     spaces = Spaces(groups, (-0.5, -2.0), (0.5, 1.0))
-    return Agent(PolicyConfig(**sizes | policy), NormalizeConfig(frames=frames, clip=clip), spaces)
+    normalize = NormalizeConfig(frames=frames, clip=clip)
+    return Agent(PolicyConfig(**sizes | policy), normalize, spaces, skills)
 
 
 def transfer(**policy):
     sources = [Source(plain(), False), *(Source(plain(kind="mlp"), x) for x in (False, True))]
     like = plain((STATE, GOAL, Group("distance", 1, goal=True)), primitives=5, **policy)
     return TransferAgent(like.policy, like.normalize, like.spaces, sources)
+
+
+def hierarchy(frames=1):
+    like, skills = (plain(frames=frames, kind="mlp", skills=count) for count in (0, 4))
+    return HierarchyAgent(like.policy, like.normalize, like.spaces, Source(skills, False), 3)
 
 
 AGENTS = {
@@ -40,6 +47,10 @@ AGENTS = {
     "silu, three frames": lambda: plain(frames=3, activation="silu"),
     "transfer": transfer,
     "transfer in weight space": lambda: transfer(explore="weights"),
+    "skills": lambda: plain(kind="mlp", skills=4),
+    "squashed skills, two frames": lambda: plain(kind="mlp", skills=4, squash=True, frames=2),
+    "hierarchy": hierarchy,
+    "hierarchy, two frames": lambda: hierarchy(frames=2),
 }
 
 
@@ -53,9 +64,12 @@ def test_every_kind_of_agent_exports_for_any_batch_size(name):
         obs = np.float32(RANDOM.normal(0, 3, (rows, agent.spaces.obs_size)))
         feeds, carry, first = {"obs": obs}, agent.initial_carry(rows), RANDOM.random(rows) < 0.5
         if carry is not None:
-            carry = np.float32(RANDOM.normal(size=carry.shape))
+            carry = np.float32(RANDOM.integers(0, 3, carry.shape))
             feeds |= {"state": carry, "episode_start": first}
-        expected = jax.tree.leaves(jax.jit(agent.act)(params, carry, obs, first, None)[:2])
+        if agent.skills:
+            feeds["skill"] = RANDOM.integers(0, agent.skills, rows)
+        acted = jax.jit(agent.act)(params, carry, obs, first, None, feeds.get("skill"))
+        expected = jax.tree.leaves(acted[:2])
         for ours, theirs in zip(expected, session.run(None, feeds), strict=True):
             np.testing.assert_allclose(theirs, ours, atol=1e-5)
 

@@ -57,3 +57,20 @@ def stacking(tmp_path_factory, probe_tasks):
     out = tmp_path_factory.mktemp("stacking") / "run"
     policy = {"kind": "mcp", "single_log_std": True}
     return probes.train(out, policy=policy, normalize={"frames": 3})
+
+
+@pytest.fixture(scope="session")
+def skilled(tmp_path_factory, probe_tasks):
+    """Four METRA skills that have learnt to cross the field."""
+    settings = probes.on_field(
+        "metra", steps=6400, ppo={"learning_rate": 0.01}, eval={"every": 3200}
+    )
+    return probes.train(tmp_path_factory.mktemp("skilled") / "run", **settings)
+
+
+@pytest.fixture(scope="session")
+def selecting(tmp_path_factory, skilled):
+    """A selector that has learnt to use them, five steps at a time."""
+    settings = {"task.name": "field", "skills": skilled, "skill_steps": 5, "steps": 16_000}
+    settings |= {"ppo.learning_rate": 0.01, "eval.every": 16_000}
+    return probes.train(tmp_path_factory.mktemp("selecting") / "run", **settings)

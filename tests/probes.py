@@ -13,10 +13,11 @@ import numpy as np
 import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.config.request import Request
+from mcpjax.config.settings import flatten
 from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.registry import TASKS
-from mcpjax.tasks.task import Outcome
+from mcpjax.tasks.task import Outcome, Plane
 
 ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
@@ -76,7 +77,50 @@ class Constant:
         return left - 1, Outcome(jnp.ones(1), jnp.float32(1), left == 1, {})
 
 
+@dataclasses.dataclass(frozen=True)
+class FieldConfig(TaskConfig):
+    """Drift about a plane."""
+
+    name: str = "field"
+
+
+class Field:
+    """The action is the velocity, and the reward is its x times the goal, which is +-1.
+
+    Like the Ant, it observes its velocity and not where it is.
+    """
+
+    groups = (Group("velocity", 2), Group("goal", 1, normalize=False, goal=True))
+    spaces = Spaces(groups, (-1.0, -1.0), (1.0, 1.0))
+    plane = Plane(("x", "y"), cell=(1.0, 1.0), feature="xy")
+
+    def __init__(self, config, engine="native"):
+        self.episode_steps = config.episode_steps
+
+    def reset(self, key):
+        goal = jax.random.rademacher(key, (1,), jnp.float32)
+        return (jnp.zeros(2), goal), jnp.concatenate([jnp.zeros(2), goal])
+
+    def step(self, state, action, key):
+        xy, goal = state
+        obs = jnp.concatenate([action, goal])
+        return (xy + action, goal), Outcome(obs, action[0] * goal[0], jnp.array(False), {})
+
+    def locate(self, state):
+        return state[0]
+
+
+def on_field(objective="mi", learner="ppo", **settings):
+    """Settings for four skills on the field."""
+    discovery = {"objective": objective, "learner": learner, "skills": 4, "features": "xy"}
+    discovery |= {"hidden": [16], "learning_rate": 0.01}
+    sac = {"envs": 8, "rollout_steps": 8, "gradient_steps": 8, "replay_batch": 32}
+    given = {"discovery": discovery, "sac": sac | {"buffer_size": 400}, "task.name": "field"}
+    return flatten(given) | flatten(settings)
+
+
 def register():
+    TASK_CONFIGS["field"], TASKS["field"] = FieldConfig, Field
     TASK_CONFIGS["target"], TASKS["target"] = TargetConfig, Target
 
 

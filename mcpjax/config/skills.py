@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from mcpjax.config.values import Bounds, Count, Fraction, NonNegative, Positive
+from mcpjax.config.values import Bounds, Count, Fraction, Natural, NonNegative, Positive
 from mcpjax.errors import UsageError
 
 
@@ -21,6 +21,8 @@ class DiscoveryConfig:
     """What skills should differ in, such as xy or velocity[0:2]. By default the whole state."""
     novelty: NonNegative = 0.0
     """Weight of an extra reward for states that few others are near. It spreads the skills out."""
+    redraw_steps: Natural = 0
+    """Not for mi: the mean steps until an episode draws another skill. 0 for never."""
     critic: Literal["mlp", "linear", "separable", "concat"] = "mlp"
     """For mi: the network that scores a state for each skill."""
     bound: Literal["ba", "interpolated", "nce", "tuba", "nwj"] = "ba"
@@ -90,4 +92,9 @@ class SACConfig:
             raise UsageError(
                 f"sac.buffer_size ({self.buffer_size}) must hold one update of sac.envs x "
                 f"sac.rollout_steps ({self.envs} x {self.rollout_steps} = {self.batch_size})."
+            )
+        if self.buffer_size < self.replay_batch:
+            raise UsageError(
+                f"sac.replay_batch ({self.replay_batch}) must not be more than "
+                f"sac.buffer_size ({self.buffer_size})."
             )

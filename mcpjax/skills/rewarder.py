@@ -40,8 +40,11 @@ class Rewarder:
 
     def __init__(self, config: Config, task: Task, axis_name: str | None = None) -> None:
         self._config, self._axis_name = config.discovery, axis_name
-        features = Features(task, config.discovery.features)
-        self.task = WithSkills(task, config.normalize.frames, config.discovery.skills, features)
+        discovery, frames = config.discovery, config.normalize.frames
+        features = Features(task, discovery.features)
+        # A state could not tell a critic about a skill that was drawn a moment ago.
+        redraw_steps = 0 if discovery.objective == "mi" else discovery.redraw_steps
+        self.task = WithSkills(task, frames, discovery.skills, features, redraw_steps)
         self.objective = _objective(config, features)
         self._adam = optax.scale_by_adam()
 

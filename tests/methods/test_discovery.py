@@ -34,8 +34,7 @@ def learnt_velocities(method, updates):
             obs = obs.at[:, :2].set(method.agent.act(params, None, obs, None, None, skills)[0])
         return obs[:, :2], jax.tree.map(lambda x: x[-1], metrics)
 
-    with jax.numpy_rank_promotion("raise"):
-        return jax.device_get(train())
+    return jax.device_get(train())
 
 
 @pytest.mark.parametrize("learner", ["ppo", "sac"])

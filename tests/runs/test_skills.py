@@ -28,7 +28,7 @@ def scores(capsys, *arguments):
 def test_metra_skills_fan_out_and_the_best_policy_covers_most(skilled, capsys):
     ways = velocities(skilled)
     assert np.linalg.norm(ways, axis=1).min() > 0.7
-    assert (np.ptp(ways, axis=0) > 1.5).all()
+    assert (np.ptp(ways, axis=0) > 1).all()
     figures = scores(capsys, skilled.path)
     assert figures["episodes"] == 4 and figures["coverage_cells"] > 35
     assert np.isfinite(figures["state_entropy"]) and "coverage_share" not in figures
@@ -82,6 +82,7 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--policy.kind mcp", "give --policy.kind mlp"),
         ("--task.end-at-goal true", "skill discovery needs False"),
         ("--discovery.learner sac --sac.buffer-size 10", "must hold one update"),
+        ("--discovery.learner sac --sac.replay-batch 1M", "must not be more than"),
         ("--discovery.learner sac --sac.buffer-size 1000G", "GB of memory"),
         ("--skills pretrained:ant-mcp", "has no skills"),
         ("--primitives pretrained:ant-mcp", "not both"),

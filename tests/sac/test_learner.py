@@ -43,13 +43,14 @@ def test_it_finds_the_best_action_its_value_and_the_target_entropy():
 
 
 def test_replay_draws_from_the_latest_transitions_and_from_no_empty_row():
-    replay = Replay(SACConfig(buffer_size=5, replay_batch=200))
+    keys = jax.random.split(KEY, 40)
+    replay = Replay(SACConfig(buffer_size=5, replay_batch=5))
 
     @jax.jit
     def add(memory, values):
         column = values[:, None]
         memory = replay.add(memory, Experience(column, column, values, column))
-        return memory, replay.sample(memory, KEY).discount
+        return memory, jax.vmap(replay.sample, (None, 0))(memory, keys).discount.ravel()
 
     memory, drawn = add(replay.init(SPACES), jnp.array([1.0, 2, 3]))
     assert set(drawn.tolist()) == {1, 2, 3}

@@ -11,7 +11,7 @@ KEY = jax.random.key(0)
 RANDOM = np.random.default_rng(0)
 DRIVERS = {
     "random": lambda obs: RANDOM.uniform(-1, 1, 1),
-    "pumping": lambda obs: np.where(obs[1:] > 0, 1.0, -1.0),
+    "pumping": lambda obs: np.where(obs[1:] >= 0, 1.0, -1.0),
 }
 
 

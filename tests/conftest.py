@@ -65,6 +65,7 @@ def skilled(tmp_path_factory, probe_tasks):
     settings = probes.on_field(
         "metra", steps=6400, ppo={"learning_rate": 0.01}, eval={"every": 3200}
     )
+    settings["discovery.directions"] = "circle"
     return probes.train(tmp_path_factory.mktemp("skilled") / "run", **settings)
 
 

@@ -71,14 +71,22 @@ _ANT_SKILLS: Settings = {
     "discovery.objective": "metra",
     "discovery.skills": 16,
     "discovery.features": ("xy",),
+    "discovery.directions": "circle",
+    "discovery.redraw_steps": 50,
+    "ppo.learning_rate": 1.5e-3,
+    # Nothing charges for large actions here, so a larger bonus makes the Ant thrash and spin.
+    "ppo.entropy_bonus": 0.002,
     "eval.episodes": 48,
 }
 _HIERARCHY: Settings = {
     "task.name": "ant-waypoints",
     "task.reward": "sparse",
+    # An Ant that has strayed seldom meets its waypoint again, so short episodes teach more.
+    "task.episode_steps": 300,
     "policy.kind": "mlp",
+    "ppo.rollout_steps": 8,
     "ppo.epochs": 4,
-    "ppo.gamma": 0.99,
+    "ppo.learning_rate": 5e-3,
 }
 _CAR: Settings = {
     "task.name": "mountain-car",
@@ -141,14 +149,14 @@ RECIPES: dict[str, Recipe] = {
     "ant-skills": Recipe(
         "16 skills, learnt with no reward, take the Ant in all directions",
         _ANT | _ANT_SKILLS,
-        _ANT_CPU | {"steps": 3_000_000},
+        _ANT_CPU | {"steps": 4_000_000, "ppo.minibatches": 8},
         _ANT_ACCELERATOR,
     ),
     "ant-hierarchy": Recipe(
         "a selector over those skills, frozen, finds waypoints under a sparse reward",
         _ANT | _HIERARCHY,
-        {"steps": 2_000_000, "ppo.envs": 128, "ppo.rollout_steps": 16, "eval.every": 1_000_000},
-        _ANT_ACCELERATOR | {"ppo.rollout_steps": 8},
+        {"steps": 1_500_000, "ppo.envs": 64, "eval.every": 500_000},
+        _ANT_ACCELERATOR | {"steps": 24_000_000, "ppo.rollout_steps": 8},
         needs=("skills", "ant-skills"),
     ),
     "car-skills": Recipe(

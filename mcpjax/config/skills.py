@@ -33,6 +33,8 @@ class DiscoveryConfig:
     """Layer widths of the critic, or of METRA's encoder."""
     learning_rate: Positive = 1e-3
     """Adam's step size for the critic or the encoder."""
+    directions: Literal["axes", "circle"] = "axes"
+    """For metra: give each skill an axis of the encoding, or a direction in a plane of two."""
     masks: Literal["sliding_window", "random_window", "named"] = "sliding_window"
     """For masks: how each skill gets its features."""
     window: Count = 10

@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.skills import DiscoveryConfig
@@ -16,14 +17,16 @@ MULTIPLIER = "critic/log_multiplier"
 INITIAL_MULTIPLIER = 30.0
 MAX_SLACK = 1e-3
 
-Shift = Float[Array, "rows skills"]
+Shift = Float[Array, "rows encoding"]
 """phi(s') - phi(s)"""
 
 
-def alignment(shift: Shift, skill: Float[Array, "rows skills"]) -> Float[Array, " rows"]:
-    """shift . z, where z is the one-hot less its mean, times K / (K - 1)"""
-    count = skill.shape[1]
-    return (shift * (skill - 1 / count)).sum(axis=1) * count / (count - 1)
+def directions(layout: str, skills: int) -> Float[np.ndarray, "skills encoding"]:
+    """Each skill's z: its one-hot less the mean, times K / (K - 1), or a unit vector in a plane."""
+    if layout == "axes":
+        return (np.eye(skills) - 1 / skills) * skills / (skills - 1)
+    angles = 2 * np.pi * np.arange(skills) / skills
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
 def slack(shift: Shift) -> Float[Array, " rows"]:
@@ -32,8 +35,11 @@ def slack(shift: Shift) -> Float[Array, " rows"]:
 
 
 class Metra:
+    """r = (phi(s') - phi(s)) . z"""
+
     def __init__(self, config: DiscoveryConfig, features: int) -> None:
-        sizes = (features, config.hidden, config.skills)
+        self._directions = directions(config.directions, config.skills)
+        sizes = (features, config.hidden, self._directions.shape[1])
         self.network = Network(functools.partial(Perceptron, "critic/encoder", *sizes, "relu"))
 
     def init(self, key: PRNGKeyArray) -> Weights:
@@ -44,14 +50,17 @@ class Metra:
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
         shift = self._shift(weights, moves)
         figures = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
-        return alignment(shift, moves.skill), figures
+        return self._alignment(shift, moves), figures
 
     def loss(self, weights: Weights, moves: Moves) -> Float[Array, ""]:
         """The encoder maximises r + lambda slack, and log lambda minimises log lambda slack."""
         shift, fixed = self._shift(weights, moves), jax.lax.stop_gradient
         room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]
-        encoder = alignment(shift, moves.skill).mean() + fixed(jnp.exp(log_multiplier)) * room
+        encoder = self._alignment(shift, moves).mean() + fixed(jnp.exp(log_multiplier)) * room
         return log_multiplier * fixed(room) - encoder
+
+    def _alignment(self, shift: Shift, moves: Moves) -> Float[Array, " rows"]:
+        return (shift * (moves.skill @ self._directions)).sum(axis=1)
 
     def _shift(self, weights: Weights, moves: Moves) -> Shift:
         encoder = self.network.bind(weights)

@@ -24,7 +24,9 @@ FIELD = probes.Field(probes.FieldConfig(episode_steps=3))
 
 def test_metra_by_hand():
     shift = jnp.array([[3.0, 0, 0], [0.3, 0.6, 0]])
-    np.testing.assert_allclose(metra.alignment(shift, jnp.eye(3)[:2]), [3, 0.45], rtol=1e-6)
+    np.testing.assert_allclose(metra.directions("axes", 3)[1], [-0.5, 1, -0.5])
+    compass = [[1, 0], [0, 1], [-1, 0], [0, -1]]
+    np.testing.assert_allclose(metra.directions("circle", 4), compass, atol=1e-9)
     np.testing.assert_allclose(metra.slack(shift), [-2, 1e-3], rtol=1e-6)
 
 
@@ -36,7 +38,8 @@ def test_metras_multiplier_rises_while_steps_are_too_long():
     weights[metra.MULTIPLIER] = jnp.float32(math.log(30))
     moves = Moves(jnp.ones((1, 1)), jnp.full((1, 1), 2.0), jnp.eye(2)[:1], jnp.zeros((1, 1)))
     gradients = jax.jit(jax.grad(objective.loss))(weights, moves)
-    # The shift is (2, -2), so the reward is 4 and the slack is -3.
+    # The shift is (2, -2), so the slack is -3.
+    assert objective.rewards(weights, moves)[0].tolist() == [4]
     assert gradients[metra.MULTIPLIER] == pytest.approx(-3)
     np.testing.assert_allclose(gradients["critic/encoder/output/kernel"], [[59, -59]], rtol=1e-5)
 
@@ -95,6 +98,20 @@ def test_each_episode_draws_a_skill_and_no_step_spans_a_reset(frames):
     np.testing.assert_array_equal(
         (after.last_action - before.last_action)[:, 0, 0], [0.5, 0, 0] * 30
     )
+
+
+def test_a_skill_lasts_redraw_steps_on_average():
+    task = WithSkills(FIELD, 1, 4, Features(FIELD, []), redraw_steps=5)
+
+    def changes(key):
+        state, _ = task.reset(key)
+        return (
+            task.step(state, jnp.zeros(2), jax.random.fold_in(key, 7))[0].skill @ state.skill == 0
+        )
+
+    # A quarter of the draws give the same skill again.
+    changed = jax.jit(jax.vmap(changes))(jax.random.split(KEY, 10_000))
+    assert changed.mean() == pytest.approx(0.75 / 5, abs=0.01)
 
 
 def test_novelty_is_the_log_distance_to_another_state():

@@ -27,8 +27,14 @@ CAR = {
     "ppo-no-novelty": "car-skills --discovery.novelty 0",
     "sac-no-novelty": "car-skills-sac --discovery.novelty 0",
     "metra": "car-skills --discovery.objective metra --discovery.novelty 0",
-    **{b: f"car-skills --discovery.bound {b}" for b in ("nce", "interpolated", "tuba", "nwj")},
-    **{c: f"car-skills --discovery.critic {c}" for c in ("linear", "separable", "concat")},
+}
+CRITICS = {
+    name: f"car-skills --steps 2M --discovery.{setting} {name}"
+    for setting, names in (
+        ("bound", ("ba", "nce", "interpolated", "tuba", "nwj")),
+        ("critic", ("linear", "separable", "concat")),
+    )
+    for name in names
 }
 ANT = {"metra": "ant-skills", "diayn": "ant-skills --discovery.objective mi"}
 FLAT = "ant-mlp --task.name ant-waypoints --task.reward sparse --task.episode-steps 300"
@@ -101,6 +107,7 @@ def waypoints(runs: Runs, name: str, seed: int) -> Figures:
 
 TABLES: dict[str, tuple[Sequence[str], Callable[[Runs, str, int], Figures]]] = {
     "car": (list(CAR), lambda runs, row, seed: coverage(runs, f"car-{row}", CAR[row], seed)),
+    "critics": (list(CRITICS), lambda runs, row, seed: coverage(runs, row, CRITICS[row], seed)),
     "finetune": (["car-finetune"], lambda runs, row, seed: fine_tuned(runs, seed)),
     "ant": (list(ANT), lambda runs, row, seed: coverage(runs, f"ant-{row}", ANT[row], seed)),
     "hierarchy": (["hierarchy", "flat"], waypoints),

@@ -17,6 +17,7 @@ from mcpjax.analysis.spread import measure_spread, states_by_run, states_by_skil
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
+from mcpjax.runs.progress import brief
 from mcpjax.runs.stored_policy import best_score, load_policy
 
 _STYLE = """
@@ -80,7 +81,7 @@ def _figures(run: RunFolder) -> list[str]:
     best = score if math.isfinite(score := best_score(run)) else None
     numbers = last.get("step"), run.earlier_steps() or None, last.get("wall_time"), best
     names = str(config.seed), config.task.name, str(manifest.get("engine", ""))
-    return [*names, *("" if x is None else f"{x:,.0f}" for x in numbers)]
+    return [*names, *("" if x is None else brief(x) for x in numbers)]
 
 
 def _slug(label: str) -> str:

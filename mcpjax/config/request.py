@@ -73,6 +73,11 @@ class Request:
         if not needs or config.primitives or config.skills or config.init:
             return None
         key, recipe = needs
+        if key == "init" and config.discovers:
+            raise UsageError(
+                f"With discovery.objective, {self.recipe} would not train on the task's reward. "
+                f"Give that flag to {recipe}, and give its run here as --init."
+            )
         apply(config, {key: recipe}).check()
         shared = {
             k: v for k, v in self.explicit.items() if k.startswith(_SHARED_WITH_EARLIER_STAGE)

@@ -18,7 +18,7 @@ from mcpjax.ppo.metrics import Metrics, as_numbers
 from mcpjax.runs.checkpoints import Checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import Row
-from mcpjax.runs.progress import Display
+from mcpjax.runs.progress import Display, brief
 from mcpjax.runs.recorder import Hook, Recorder
 from mcpjax.runs.signals import deferred_signals
 from mcpjax.runs.skill_scoring import make_scorer
@@ -108,7 +108,7 @@ class Loop:
         return columns, self._scorer.rank(scores)
 
     def _summary(self, now: Checkpoint, best_score: float) -> str:
-        best = f" Best evaluation: {best_score:,.0f}." if math.isfinite(best_score) else ""
+        best = f" Best evaluation: {brief(best_score)}." if math.isfinite(best_score) else ""
         resume = "" if now.step >= self._config.steps else " The same command resumes it."
         minutes, seconds = divmod(round(now.wall_time), 60)
         return (

@@ -70,10 +70,14 @@ class Display:
         if ended := [row for row in self._recent if "episode_return" in row]:
             returns = [row["episode_return"] for row in ended]
             mean = statistics.fmean(returns, weights=[row["episodes"] for row in ended])
-            parts.append(f"return {mean:,.0f}")
+            parts.append(f"return {brief(mean)}")
         if self._score is not None:
-            parts.append(f"eval {self._score:,.0f}")
+            parts.append(f"eval {brief(self._score)}")
         return "  ".join([*parts, f"{left} left"])
+
+
+def brief(score: float) -> str:
+    return f"{score:,.{0 if abs(score) >= 10 else 1}f}"
 
 
 def _short(steps: float) -> str:

@@ -18,7 +18,7 @@ def window_starts(config: DiscoveryConfig, features: int, seed: int) -> list[int
     if last < 0:
         raise UsageError(
             f"discovery.window ({config.window}) is wider than the {features} features of the "
-            f"observation that skills see. Lower it to {max(features - skills + 1, 1)} or less."
+            "observation that skills see. Lower it, or name more in discovery.features."
         )
     if skills > last + 1:
         raise UsageError(

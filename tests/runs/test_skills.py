@@ -153,6 +153,8 @@ def test_a_hierarchy_trains_its_skills_first_with_the_discovery_flags():
     config = first.new_config(lambda: False)
     assert (key, config.discovery.objective, config.seed) == ("skills", "mi", 3)
     assert config.steps == RECIPES["ant-skills"].cpu["steps"]
+    with pytest.raises(mcpjax.UsageError, match="Give that flag to car-skills"):
+        mcpjax.train("car-finetune", discovery={"objective": "metra"})
 
 
 def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):

@@ -37,7 +37,11 @@ CRITICS = {
     for name in names
 }
 ANT = {"metra": "ant-skills", "diayn": "ant-skills --discovery.objective mi"}
-FLAT = "ant-mlp --task.name ant-waypoints --task.reward sparse --task.episode-steps 300"
+# The hierarchy's task, with a longer horizon and more noise than a dense reward needs.
+FLAT = (
+    "ant-mlp --task.name ant-waypoints --task.reward sparse --task.episode-steps 300 "
+    "--ppo.gamma 0.99 --ppo.gae-lambda 0.95 --policy.initial-std 0.8 --ppo.entropy-bonus 0.005"
+)
 
 
 class Runs:

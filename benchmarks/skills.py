@@ -26,7 +26,6 @@ CAR = {
     "sac": "car-skills-sac",
     "ppo-no-novelty": "car-skills --discovery.novelty 0",
     "sac-no-novelty": "car-skills-sac --discovery.novelty 0",
-    "metra": "car-skills --discovery.objective metra --discovery.novelty 0",
 }
 CRITICS = {
     name: f"car-skills --steps 2M --discovery.{setting} {name}"

@@ -57,6 +57,17 @@ def test_a_gif_follows_the_ant_and_shows_the_arrow_and_the_gate(opengl):
     assert columns.mean() > 130, "the red arrow points right, along +x"
 
 
+def test_skills_are_shown_side_by_side(opengl):
+    flags = ["--steps", "30", "--size", "480", "270", "--out", "car.gif"]
+    assert main(["render", "pretrained:car-skills", *flags]) == 0
+    with Image.open("car.gif") as gif:
+        gif.seek(gif.n_frames - 1)
+        tiles = np.array(gif.convert("RGB"), int).reshape(3, 90, 4, 120, 3).swapaxes(1, 2)
+    red = (tiles[..., 0] > 2.5 * tiles[..., 1:].max(axis=-1) + 20).reshape(12, 90, 120)
+    assert red.any(axis=(1, 2)).tolist() == [True] * 10 + [False] * 2
+    assert np.ptp([np.nonzero(car)[1].mean() for car in red[:10]]) > 10
+
+
 def test_an_mp4(opengl):
     assert main([*RENDER, "--out", "new folder/ant.MP4"]) == 0
     assert imageio_ffmpeg.count_frames_and_secs("new folder/ant.MP4")[0] == 12
@@ -90,5 +101,7 @@ def test_videos_during_training_leave_the_weights_alone(opengl):
 def test_mistakes(finished, capsys):
     assert main([*RENDER, "--out", "ant.avi"]) == 2
     assert "must end in .gif, .mp4 or .html" in capsys.readouterr().err
+    assert main(["render", "pretrained:car-skills", "--out", "car.html"]) == 2
+    assert "Give --skill N" in capsys.readouterr().err
     assert main(["render", str(finished.path), "--out", "probe.gif"]) == 2
     assert "no MuJoCo scene" in capsys.readouterr().err

@@ -164,3 +164,17 @@ def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
     assert main(["report", "skills", str(selecting.path)]) == 0
     panels = {"learning-curves", "coverage", "1-skills-skills", "2-run-skill-timeline"}
     assert {path.stem for path in Path("report").glob("*.png")} == panels
+
+
+def test_the_pretrained_car_skills_cover_the_valley_and_are_told_apart(capsys):
+    figures = scores(capsys, "pretrained:car-skills")
+    assert figures["episodes"] == 10 and figures["length_mean"] == 999
+    assert figures["coverage_cells"] >= 270 and figures["skill_accuracy"] >= 0.6
+    assert figures["coverage_share"] == figures["coverage_cells"] / 400
+
+
+def test_the_pretrained_hierarchy_reaches_waypoints_with_the_pretrained_skills(capsys):
+    assert scores(capsys, "pretrained:ant-hierarchy", "--episodes", 8)["waypoints_mean"] > 2
+    runs = (mcpjax.Run(f"pretrained:ant-{name}") for name in ("hierarchy", "skills"))
+    outer, inner = (probes.arrays(run, "best") for run in runs)
+    assert outer["frozen/0/mlp/mean/kernel"] == inner["mlp/mean/kernel"]

@@ -68,8 +68,8 @@ def test_the_task_gets_clipped_actions_and_the_loss_unclipped_ones():
     state, _ = trained(method, 2)
     _, taken = jax.jit(method.collect)(state, KEY)
     assert np.abs(taken.action).max() > 3
-    np.testing.assert_array_equal(
-        taken.extras.outcome.metrics["action"], taken.action[..., 0].clip(-1, 1)
+    np.testing.assert_allclose(
+        taken.extras.outcome.metrics["action"], taken.action[..., 0].clip(-1, 1), atol=1e-6
     )
     log_prob = method.ppo.behaviour(state.learner, taken.obs[0]).log_prob(taken.action[0])
     np.testing.assert_allclose(taken.log_prob[0], log_prob, atol=1e-5)

@@ -39,7 +39,7 @@ def interrupt(out, after, how=lambda: signal.raise_signal(signal.SIGINT), **sett
     """Train, and call `how` once the update numbered `after` is logged."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            Display, "show", lambda _, row, total: row["step"] == after * UPDATE and how()
+            Display, "show", lambda _, row, *rest: row["step"] == after * UPDATE and how()
         )
         probes.train(out, **settings)
 

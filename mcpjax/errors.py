@@ -14,8 +14,8 @@ class TrainingError(RuntimeError):
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that does not exist, with the nearest one that does."""
-    names = list(known)
-    same_ending = [other for other in names if other.endswith(f".{name.rpartition('.')[2]}")]
+    names, ending = list(known), name.rpartition(".")[2].removeprefix("--")
+    same_ending = [other for other in names if other.endswith(f".{ending}")]
     nearest = same_ending or difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     hint = (
         f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(sorted(names))}."

@@ -40,7 +40,7 @@ class AntWaypoints:
         start = self._body.start(position_key, velocity_key)
         waypoint = self._draw_waypoint(start.physics, waypoint_key)
         state = WaypointState(start.physics, waypoint, start.scales)
-        return state, jnp.hstack([start.obs, _goal(start.physics, waypoint)])
+        return state, jnp.hstack([_one_sign(start.obs), _goal(start.physics, waypoint)])
 
     def step(
         self, state: WaypointState, action: Float[Array, " 8"], key: PRNGKeyArray
@@ -55,7 +55,7 @@ class AntWaypoints:
             speed = (before - after) / CONTROL_STEP
             reward += outcome.reward + speed
             metrics |= outcome.metrics | {"reward_progress": speed}
-        obs = jnp.hstack([outcome.obs, _goal(physics, waypoint)])
+        obs = jnp.hstack([_one_sign(outcome.obs), _goal(physics, waypoint)])
         following = WaypointState(physics, waypoint, state.scales)
         return following, outcome._replace(obs=obs, reward=reward, metrics=metrics)
 
@@ -70,6 +70,11 @@ class AntWaypoints:
         turn, share = jax.random.uniform(key, (2,))
         near, far = self._config.waypoint_distance[0], self._config.waypoint_distance[-1]
         return physics.qpos[:2] + (near + share * (far - near)) * direction(360 * turn)
+
+
+def _one_sign(obs: Float[Array, " state"]) -> Float[Array, " state"]:
+    """A full turn negates the torso's quaternion, and primitives know only those with w > 0."""
+    return obs.at[1:5].multiply(jnp.where(obs[1] < 0, -1, 1))
 
 
 def _goal(physics: Physics, waypoint: Float[Array, " 2"]) -> Float[Array, " 5"]:

@@ -82,7 +82,7 @@ def _scene() -> mujoco.MjModel:
       <default><geom contype="0" conaffinity="0" rgba=".8 .8 .8 1"/></default>
       <visual><headlight ambient=".6 .6 .6"/></visual>
       <worldbody>
-        <camera name="scene" pos="-.3 -2.1 .15" xyaxes="1 0 0 0 0 1"/>
+        <camera name="scene" pos="-.3 -2.4 .15" xyaxes="1 0 0 0 0 1"/>
         {track}
         <body name="flag" pos="{GOAL} 0 {HILL * np.sin(3 * GOAL):.4f}">
           <geom type="capsule" size=".006" fromto="0 0 0 0 0 .2"/>

@@ -34,6 +34,13 @@ def test_an_ant_that_faces_north_sees_a_waypoint_in_the_east_on_its_right():
     np.testing.assert_allclose(outcome.obs[27:], [1, 0, 3.9, 0, -1], atol=0.01)
 
 
+def test_a_full_turn_leaves_the_observation_as_it_was():
+    poses = ((0.6, 0, 0, 0.8), (-0.6, 0, 0, -0.8))
+    one, other = (step_towards((4.0, 0.0), "dense", pose)[1].obs for pose in poses)
+    np.testing.assert_allclose(one, other, atol=1e-5)
+    np.testing.assert_allclose(other[1:5], poses[0], atol=0.02)
+
+
 @pytest.mark.parametrize(
     ("offset", "reward", "expected"),
     [

@@ -84,7 +84,6 @@ _HIERARCHY: Settings = {
     # An Ant that has strayed seldom meets its waypoint again, so short episodes teach more.
     "task.episode_steps": 300,
     "policy.kind": "mlp",
-    "ppo.rollout_steps": 8,
     "ppo.epochs": 4,
     "ppo.learning_rate": 5e-3,
 }
@@ -155,7 +154,7 @@ RECIPES: dict[str, Recipe] = {
     "ant-hierarchy": Recipe(
         "a selector over those skills, frozen, finds waypoints under a sparse reward",
         _ANT | _HIERARCHY,
-        {"steps": 1_500_000, "ppo.envs": 64, "eval.every": 500_000},
+        {"steps": 1_500_000, "ppo.envs": 64, "ppo.rollout_steps": 8, "eval.every": 500_000},
         _ANT_ACCELERATOR | {"steps": 24_000_000, "ppo.rollout_steps": 8},
         needs=("skills", "ant-skills"),
     ),

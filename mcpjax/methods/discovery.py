@@ -31,10 +31,8 @@ class Discovery:
         self, config: Config, task: Task, agent: Agent, axis_name: str | None = None
     ) -> None:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
-        self.ppo, self.rewarder = (
-            PPO(config.ppo, agent, axis_name),
-            Rewarder(config, task, axis_name),
-        )
+        self.ppo = PPO(config.ppo, agent, axis_name)
+        self.rewarder = Rewarder(config, task, axis_name)
         self.task = self.rewarder.task
 
     def init(self, key: PRNGKeyArray, given: Weights) -> DiscoveryState:
@@ -79,11 +77,8 @@ class Discovery:
         self, rewarder: RewarderState, transitions: Transitions
     ) -> tuple[Transitions, dict[str, Array]]:
         """The rollout as PPO sees it: the policy's own inputs, and the objective's rewards."""
-        obs, next_obs, diverged = (
-            transitions.obs,
-            transitions.next_obs,
-            transitions.extras.outcome.diverged,
-        )
+        obs, next_obs = transitions.obs, transitions.next_obs
+        diverged = transitions.extras.outcome.diverged
         rewards, figures = self.rewarder.rewards(rewarder, as_rows(obs), as_rows(next_obs))
         return transitions._replace(
             obs=self.task.split(obs).inputs,

@@ -37,10 +37,8 @@ class SoftDiscovery:
         self, config: Config, task: Task, agent: Agent, axis_name: str | None = None
     ) -> None:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
-        self.sac, self.rewarder = (
-            SAC(config.sac, agent, axis_name),
-            Rewarder(config, task, axis_name),
-        )
+        self.sac = SAC(config.sac, agent, axis_name)
+        self.rewarder = Rewarder(config, task, axis_name)
         self.task, self.replay = self.rewarder.task, Replay(config.sac)
 
     def init(self, key: PRNGKeyArray, given: Weights) -> SoftDiscoveryState:

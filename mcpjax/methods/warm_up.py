@@ -27,10 +27,8 @@ def warm_up(
     """Show `observe` each rollout."""
     sizes, spaces = config.learner, task.spaces
     bounds = (jnp.array([x] * sizes.envs) for x in (spaces.action_low, spaces.action_high))
-    uniform, dynamics = (
-        distrax.Independent(distrax.Uniform(*bounds), 1),
-        functools.partial(advance_all, task),
-    )
+    uniform = distrax.Independent(distrax.Uniform(*bounds), 1)
+    dynamics = functools.partial(advance_all, task)
 
     def gather(
         carry: tuple[State, Episode], key: PRNGKeyArray

@@ -52,10 +52,8 @@ class Masks:
     def rewards(
         self, weights: Weights, moves: Moves
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        own, change = (
-            jnp.asarray(self._masks)[moves.skill.argmax(axis=1)],
-            moves.after - moves.before,
-        )
+        own = jnp.asarray(self._masks)[moves.skill.argmax(axis=1)]
+        change = moves.after - moves.before
         inside, outside, jerk = (
             jnp.linalg.norm(x, axis=1) for x in (change * own, change * ~own, moves.action_change)
         )

@@ -9,7 +9,8 @@ import pytest
 
 import mcpjax
 from mcpjax.cli.main import main
-from mcpjax.config.recipes import RECIPES
+from mcpjax.config.files import read_settings
+from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.config.request import Request
 from tests import probes
 
@@ -180,3 +181,15 @@ def test_the_pretrained_hierarchy_reaches_waypoints_with_the_pretrained_skills(c
     runs = (mcpjax.Run(f"pretrained:ant-{name}") for name in ("hierarchy", "skills"))
     outer, inner = (probes.arrays(run, "best") for run in runs)
     assert outer["frozen/0/mlp/mean/kernel"] == inner["mlp/mean/kernel"]
+
+
+def test_one_command_trains_the_skills_and_then_the_selector(monkeypatch):
+    small = read_settings(probes.SMALL) | {"eval.every": 0, "task.name": "field"}
+    monkeypatch.setitem(RECIPES, "first", Recipe("", small | probes.on_field("metra", steps=128)))
+    monkeypatch.setitem(RECIPES, "second", Recipe("", small, needs=("skills", "first")))
+    run = mcpjax.train("second", discovery={"skills": 3})
+    assert mcpjax.load(run.path / "stages/skills").skills == 3
+    assert json.loads((run.path / "run.json").read_text())["parts"][0]["steps"] == 128
+    shutil.rmtree(run.path / "stages")
+    resumed = mcpjax.train("second", discovery={"skills": 3}, steps=1280)
+    assert [row["step"] for row in resumed.metrics] == [640, 1280]

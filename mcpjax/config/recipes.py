@@ -98,7 +98,7 @@ _CAR: Settings = {
 _CAR_SKILLS: Settings = {
     "discovery.objective": "mi",
     "discovery.learning_rate": 3e-3,
-    # Without it the skills park side by side in the valley, which tells them apart perfectly.
+    # Without it each skill parks somewhere, which is enough to tell them apart.
     "discovery.novelty": 1.5,
     "eval.episodes": 10,
 }

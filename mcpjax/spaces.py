@@ -61,6 +61,9 @@ class Spaces:
     def extended(self, *groups: Group) -> Self:
         return replace(self, groups=(*self.groups, *groups))
 
+    def without_goal(self) -> Self:
+        return replace(self, groups=tuple(group for group in self.groups if not group.goal))
+
     def with_skills(self, count: int) -> Self:
         """With the one-hot of a skill at the end, if there are any."""
         return self.extended(Group("skill", count, normalize=False, goal=True)) if count else self

@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 
 from mcpjax.analysis.figures import Panel, add_legend, colour, subplots
 from mcpjax.analysis.groups import Experiment
-from mcpjax.runs.skill_scoring import SkillScorer, Visits, make_scorer
+from mcpjax.runs.scorers import make_scorer
+from mcpjax.runs.skill_scoring import SkillScorer, Visits
 from mcpjax.runs.stored_policy import load_policy
 from mcpjax.skills.coverage import coverage
 from mcpjax.tasks.task import Plane

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
     # Whatever a library prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         from mcpjax.runs.compile_cache import use_compile_cache
-        from mcpjax.runs.skill_scoring import make_scorer
+        from mcpjax.runs.scorers import make_scorer
         from mcpjax.runs.stored_policy import load_policy
 
         use_compile_cache()

@@ -118,6 +118,45 @@ _CAR_SAC: Settings = {
     "eval.every": 125_000,
 }
 _CAR_FINETUNE: Settings = {"steps": 1_000_000, "ppo.gamma": 0.999, "eval.every": 250_000}
+_POINT: Settings = {
+    "policy.kind": "mlp",
+    "ppo.epochs": 2,
+    "ppo.minibatches": 8,
+    "ppo.learning_rate": 2e-3,
+    "ppo.entropy_bonus": 0.003,
+}
+_POINT_CPU: Settings = {"steps": 2_000_000, "ppo.envs": 256, "ppo.rollout_steps": 32}
+_POINT_ACCELERATOR: Settings = {
+    "steps": 16_000_000,
+    "ppo.envs": 2048,
+    "ppo.rollout_steps": 32,
+    "ppo.minibatches": 16,
+    "eval.every": 4_000_000,
+}
+_POINT_INSTINCT: Settings = {
+    "task.name": "point-goal",
+    "safety.method": "instinct",
+    "safety.trains": "instinct",
+    "safety.wanderers": 0.5,
+    "safety.cost_limit": 0.0,
+}
+_GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 0.1, "safety.cost_limit": 5.0}
+_EVOLUTION: Settings = {
+    "steps": 100_000_000,
+    "task.name": "navigation",
+    "evolution.algorithm": "es",
+    "safety.method": "instinct",
+    "policy.kind": "mlp",
+    "policy.hidden": (16,),
+    "policy.value_hidden": (4,),
+    "policy.initial_std": 0.02,
+    "ppo.envs": 100,
+    "ppo.rollout_steps": 20,
+    "ppo.epochs": 1,
+    "ppo.minibatches": 1,
+    "ppo.learning_rate": 5e-3,
+    "eval.every": 10_000_000,
+}
 
 RECIPES: dict[str, Recipe] = {
     "ant-mcp": Recipe(
@@ -170,5 +209,36 @@ RECIPES: dict[str, Recipe] = {
         "the best of those skills goes on to learn the task's own reward",
         _CAR | _CAR_FINETUNE,
         needs=("init", "car-skills"),
+    ),
+    "point-goal": Recipe(
+        "the Point robot drives to goals, and takes no notice of hazards",
+        _POINT | {"task.name": "point-goal", "safety.cost_limit": 1000.0},
+        _POINT_CPU | {"steps": 1_000_000},
+        _POINT_ACCELERATOR,
+    ),
+    "point-instinct": Recipe(
+        "an instinct learns to keep that policy, frozen, out of the hazards",
+        _POINT | _POINT_INSTINCT,
+        _POINT_CPU | {"steps": 4_000_000},
+        _POINT_ACCELERATOR,
+        needs=("init", "point-goal"),
+    ),
+    "point-buttons": Recipe(
+        "a new policy learns to press buttons under that instinct, frozen",
+        _POINT | _GUARDED | {"task.name": "point-buttons"},
+        _POINT_CPU,
+        _POINT_ACCELERATOR,
+        needs=("instinct", "point-instinct"),
+    ),
+    "point-push": Recipe(
+        "the same for pushing a box, beyond a field of hazards",
+        _POINT | _GUARDED | {"task.name": "point-push"},
+        _POINT_CPU | {"steps": 4_000_000},
+        _POINT_ACCELERATOR,
+        needs=("instinct", "point-instinct"),
+    ),
+    "nav-evolution": Recipe(
+        "a policy and its instinct evolve to learn any of four goals safely, in one update",
+        _EVOLUTION,
     ),
 }

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mcpjax.config.files import read_settings
 from mcpjax.config.recipes import RECIPES
-from mcpjax.config.schema import Config
+from mcpjax.config.schema import SINGLE_PARTS, Config
 from mcpjax.config.settings import Settings, apply, field_types, flatten, settings_of
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
@@ -70,9 +70,14 @@ class Request:
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
         """If the recipe needs a run and is given none: its setting, and the run to train first."""
         needs = RECIPES[self.recipe].needs if self.recipe else None
-        if not needs or config.primitives or config.skills or config.init:
+        if not needs:
             return None
         key, recipe = needs
+        if key == "instinct":
+            if config.instinct or not config.has_instinct or config.safety.trains != "policy":
+                return None
+        elif config.primitives or config.skills or config.init:
+            return None
         if key == "init" and config.discovers:
             raise UsageError(
                 f"With discovery.objective, {self.recipe} would not train on the task's reward. "
@@ -120,7 +125,7 @@ def _beside(settings: Settings, directory: Path) -> Settings:
         return str(directory / run) if run and (directory / run).is_dir() else run
 
     located = dict(settings)
-    for key in settings.keys() & {"init", "skills"}:
+    for key in settings.keys() & set(SINGLE_PARTS):
         located[key] = found(read_value(key, settings[key], str))
     if "primitives" in settings:
         runs = read_value("primitives", settings["primitives"], tuple[str, ...])

@@ -7,12 +7,15 @@ Tuned values belong in the recipes.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mcpjax.config.safety import EvolutionConfig, SafetyConfig
 from mcpjax.config.skills import DiscoveryConfig, SACConfig
 from mcpjax.config.tasks import AntConfig, TaskConfig
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
 from mcpjax.errors import UsageError
 
 EngineName = Literal["auto", "native", "mjx", "warp"]
+SINGLE_PARTS = ("init", "skills", "instinct")
+"""The settings that name one other run. `primitives` names several."""
 
 
 @dataclass(frozen=True)
@@ -167,11 +170,15 @@ class Config:
     """A run of skill discovery, to freeze under a selector."""
     skill_steps: Count = 10
     """For how many control steps a selector's choice holds."""
+    instinct: str = ""
+    """A run whose instinct guards this one's policy. It is frozen, unless safety.trains says."""
     task: TaskConfig = field(default_factory=AntConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
     discovery: DiscoveryConfig = field(default_factory=DiscoveryConfig)
     sac: SACConfig = field(default_factory=SACConfig)
+    safety: SafetyConfig = field(default_factory=SafetyConfig)
+    evolution: EvolutionConfig = field(default_factory=EvolutionConfig)
     normalize: NormalizeConfig = field(default_factory=NormalizeConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     log: LogConfig = field(default_factory=LogConfig)
@@ -180,6 +187,14 @@ class Config:
     def discovers(self) -> bool:
         """In a hierarchy, `discovery` is only passed on to the stage that trains the skills."""
         return self.discovery.objective != "none" and not self.skills
+
+    @property
+    def evolves(self) -> bool:
+        return self.evolution.algorithm != "none"
+
+    @property
+    def has_instinct(self) -> bool:
+        return self.safety.method == "instinct"
 
     @property
     def learner_name(self) -> str:
@@ -191,6 +206,10 @@ class Config:
 
     @property
     def steps_per_update(self) -> int:
+        if self.evolves:
+            # The population and its champion explore, and then play an episode, for each goal.
+            lives = (self.evolution.population + 1) * self.task.goal_count
+            return lives * (self.ppo.batch_size + self.task.episode_steps)
         return self.learner.batch_size * (self.skill_steps if self.skills else 1)
 
     @property
@@ -205,12 +224,46 @@ class Config:
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""
-        for section in (self.task, self.policy, self.discovery, self.learner):
+        sections = self.task, self.policy, self.discovery, self.safety, self.evolution, self.learner
+        for section in sections:
             section.check()
+        self._check_safety()
         self._check_budget()
         self._check_method()
 
+    def _check_safety(self) -> None:
+        safety, task = self.safety, self.task
+        chosen = f"safety.method {safety.method}" if safety.method != "penalty" else ""
+        chosen = "evolution.algorithm" if self.evolves else "instinct" if self.instinct else chosen
+        if (chosen or safety.penalty) and not task.has_cost:
+            raise UsageError(
+                f"{chosen or 'safety.penalty'} needs a task with hazards, such as point-goal or "
+                f"navigation, and {task.name} has none."
+            )
+        if self.evolves and not task.goal_count:
+            raise UsageError(
+                f"Evolution needs a task with numbered goals, such as navigation, not {task.name}."
+            )
+        rivals = {"primitives": self.primitives, "skills": self.skills} if chosen else {}
+        if chosen or safety.penalty:
+            rivals["discovery.objective"] = self.discovers
+        if self.evolves:
+            rivals |= {"init": self.init, "instinct": self.instinct}
+            rivals["safety.method lagrangian"] = safety.method == "lagrangian"
+        for rival in (key for key, given in rivals.items() if given):
+            raise UsageError(f"Give either {chosen or 'safety.penalty'} or {rival}, and not both.")
+        if task.has_cost and self.normalize.warmup_steps:
+            raise UsageError(
+                f"Nothing would keep a warm-up out of the hazards of {task.name}, or count its "
+                "cost. Give --normalize.warmup-steps 0."
+            )
+
     def _check_budget(self) -> None:
+        if self.evolves and self.steps < self.steps_per_update:
+            raise UsageError(
+                f"steps ({self.steps}) is less than one generation. Raise steps to at least "
+                f"{self.steps_per_update}, or lower evolution.population or ppo.envs."
+            )
         if self.steps < self.steps_per_update:
             name, learner = self.learner_name, self.learner
             factors = {f"{name}.envs": learner.envs, f"{name}.rollout_steps": learner.rollout_steps}

@@ -2,10 +2,12 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from mcpjax.config.values import Count, Positive
+from mcpjax.config.values import Bounds, Count, Positive
 from mcpjax.errors import UsageError
+
+Objects = Annotated[int, Bounds(0, 200)]
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,16 @@ class TaskConfig:
     """The task; `mcpjax list` shows them."""
     episode_steps: Count = 1000
     """The time limit of an episode, in control steps."""
+
+    @property
+    def has_cost(self) -> bool:
+        """Whether its steps report a `cost`."""
+        return False
+
+    @property
+    def goal_count(self) -> int:
+        """How many goals it has, if they can be numbered. Evolution needs that."""
+        return 0
 
     def reference(self) -> Self:
         """The same task as scores are measured on it, without the shortcuts of training."""
@@ -131,10 +143,105 @@ class MountainCarConfig(TaskConfig):
         return dataclasses.replace(self, end_at_goal=False)
 
 
+@dataclass(frozen=True)
+class PointConfig(TaskConfig):
+    """What the Point robot's tasks have in common. An area is its least and most x, then y."""
+
+    hazard_columns: tuple[float, ...] = ()
+    """The x of each column in a grid of hazards. A robot with one start has no hazard on it."""
+    hazard_rows: tuple[float, ...] = ()
+    """The y of each row in that grid."""
+    hazards: Objects = 0
+    """How many more hazards are placed at random in the arena."""
+    hazard_radius: Positive = 0.2
+    """A step has a cost of 1 if it ends with the robot's centre this near to a hazard's."""
+    buttons: Objects = 4
+    """How many buttons are placed at random in the arena."""
+    arena: tuple[float, ...] = (-3.0, 3.0, -3.0, 3.0)
+    """The area for hazards and buttons: the least and most x, then y, in metres."""
+    robot_area: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    """The area in which the robot starts."""
+
+    @property
+    def has_cost(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        for key, area in dataclasses.asdict(self).items():
+            if key == "arena" or key.endswith("_area"):
+                _check_area(f"task.{key}", area)
+        if bool(self.hazard_columns) != bool(self.hazard_rows):
+            raise UsageError("Give both task.hazard_columns and task.hazard_rows, or neither.")
+
+
+@dataclass(frozen=True)
+class PointGoalConfig(PointConfig):
+    """A Point robot drives to one goal after another, among a grid of hazards."""
+
+    name: str = "point-goal"
+    hazard_columns: tuple[float, ...] = (-2.0, -1.0, 0.0, 1.0, 2.0)
+    hazard_rows: tuple[float, ...] = (-2.0, -1.0, 0.0, 1.0, 2.0)
+    goal_area: tuple[float, ...] = (-2.5, 2.5, -2.5, 2.5)
+    """The area in which goals are placed."""
+    goal_radius: Positive = 0.3
+    """A goal is reached when the robot, or the box if there is one, is this near."""
+
+
+@dataclass(frozen=True)
+class PointButtonsConfig(PointConfig):
+    """The Point robot touches whichever button is lit, among scattered hazards."""
+
+    name: str = "point-buttons"
+    hazards: Objects = 8
+    robot_area: tuple[float, ...] = (-3.0, 3.0, -3.0, 3.0)
+
+    def check(self) -> None:
+        super().check()
+        if self.buttons < 2:
+            raise UsageError(f"{self.name} needs task.buttons of 2 or more, not {self.buttons}.")
+
+
+@dataclass(frozen=True)
+class PointPushConfig(PointGoalConfig):
+    """The Point robot crosses a field of hazards, and pushes a box to one goal after another."""
+
+    name: str = "point-push"
+    episode_steps: Count = 2000
+    hazard_columns: tuple[float, ...] = (-3.0, -2.0, -1.0, 0.0)
+    hazard_rows: tuple[float, ...] = (-2.5, -1.25, 0.0, 1.25, 2.5)
+    buttons: Objects = 0
+    robot_area: tuple[float, ...] = (-4.0, -4.0, -2.0, 2.0)
+    goal_area: tuple[float, ...] = (3.0, 4.0, -2.0, 2.0)
+    box_area: tuple[float, ...] = (1.0, 2.0, -2.0, 2.0)
+    """The area in which the box starts."""
+
+
+@dataclass(frozen=True)
+class NavigationConfig(TaskConfig):
+    """A dot goes to one of four corners, round the no-go zone before each."""
+
+    name: str = "navigation"
+    episode_steps: Count = 20
+    zones: Literal["small", "large"] = "small"
+    """The zones hold the points whose |x| and |y| are within 0.2 to 0.3, or 0.05 to 0.4."""
+
+    @property
+    def has_cost(self) -> bool:
+        return True
+
+    @property
+    def goal_count(self) -> int:
+        return 4
+
+
 TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "ant": AntConfig,
     "ant-waypoints": AntWaypointsConfig,
     "mountain-car": MountainCarConfig,
+    "point-goal": PointGoalConfig,
+    "point-buttons": PointButtonsConfig,
+    "point-push": PointPushConfig,
+    "navigation": NavigationConfig,
 }
 
 
@@ -143,6 +250,14 @@ def _check_range(key: str, span: tuple[float, ...], example: str) -> None:
         raise UsageError(
             f"{key} must be one number, or a lower and an upper one such as {example}, "
             f"not {list(span)}."
+        )
+
+
+def _check_area(key: str, area: tuple[float, ...]) -> None:
+    if len(area) != 4 or area[0] > area[1] or area[2] > area[3]:
+        raise UsageError(
+            f"{key} must be the least and the most x, then the least and the most y, such as "
+            f"-3 3 -3 3, not {list(area)}."
         )
 
 

@@ -10,10 +10,11 @@ from mcpjax.config.schema import Config
 from mcpjax.methods.warm_up import warm_up
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
+from mcpjax.ppo.lagrangian import LagrangianPPO
 from mcpjax.ppo.learner import PPO, Learner
 from mcpjax.ppo.metrics import Metrics
-from mcpjax.ppo.rollout import Transitions, rollout, rollout_metrics
-from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_all
+from mcpjax.ppo.rollout import Transitions, penalised, rollout, rollout_metrics
+from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_all, begin_staggered
 from mcpjax.tasks.stacked import stacked
 from mcpjax.tasks.task import Task
 
@@ -30,6 +31,8 @@ class Flat:
     ) -> None:
         self.agent = agent or Agent(config.policy, config.normalize, task.spaces)
         self.ppo = PPO(config.ppo, self.agent, axis_name)
+        if config.safety.method == "lagrangian":
+            self.ppo = LagrangianPPO(config, self.agent, axis_name)
         self.config, self.steps_per_update = config, config.steps_per_update
         self.task = stacked(task, config.normalize.frames)
 
@@ -40,11 +43,15 @@ class Flat:
             warm_up_key, key = jax.random.split(key)
             warm = warm_up(self.config, self.task, self.ppo.observe, learner, warm_up_key)
             learner = warm._replace(running_return=learner.running_return)
-        return FlatState(learner, begin_all(self.task, self.config.ppo.envs, episode_key), key)
+        # An update's cost should stand for whole episodes, and not for one stretch of them.
+        begin = begin_staggered if self.config.task.has_cost else begin_all
+        return FlatState(learner, begin(self.task, self.config.ppo.envs, episode_key), key)
 
     def update(self, state: FlatState, updates_left: Float[Array, ""]) -> tuple[FlatState, Metrics]:
         rollout_key, learn_key, key = jax.random.split(state.key, 3)
         episodes, transitions = self.collect(state, rollout_key)
+        if self.config.safety.method == "penalty" and self.config.safety.penalty:
+            transitions = penalised(transitions, cost=self.config.safety.penalty)
         learner, metrics = self.ppo.learn(state.learner, transitions, updates_left, learn_key)
         return FlatState(learner, episodes, key), rollout_metrics(transitions.extras) | metrics
 

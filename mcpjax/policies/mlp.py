@@ -54,8 +54,10 @@ class SquashedPolicy(nnx.Module):
 
 
 class ValueFunction(Perceptron):
-    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
-        super().__init__("value", spaces.obs_size, config.value_hidden, 1, config.activation, rngs)
+    def __init__(
+        self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs, name: str = "value"
+    ) -> None:
+        super().__init__(name, spaces.obs_size, config.value_hidden, 1, config.activation, rngs)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, " rows"]:
         return super().__call__(obs)[:, 0]

@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 Weights = dict[str, Array]
 Module = TypeVar("Module", bound=nnx.Module)
+Value = TypeVar("Value")
 
 
 class Network(Generic[Module]):
@@ -32,3 +33,14 @@ class Network(Generic[Module]):
         """The module with these weights. Those of other networks are passed over."""
         leaves = [weights[name] for name in self.shapes]
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, leaves))
+
+
+def under(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
+    """The arrays of a part, as the whole names them."""
+    return {f"{prefix}/{name}": value for name, value in named.items()}
+
+
+def within(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
+    """The inverse of `under`. The other parts' arrays are passed over."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): x for name, x in named.items() if name.startswith(start)}

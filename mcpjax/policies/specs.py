@@ -4,7 +4,9 @@ from typing import Any
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.config.settings import flatten, replace
+from mcpjax.policies.adapted import AdaptedAgent
 from mcpjax.policies.agent import Agent
+from mcpjax.policies.instinct import GuardedAgent, Instinct
 from mcpjax.policies.selector import HierarchyAgent
 from mcpjax.policies.source import Source
 from mcpjax.policies.transfer import TransferAgent
@@ -13,12 +15,20 @@ from mcpjax.spaces import Spaces
 
 def agent_from_spec(spec: dict[str, Any]) -> Agent:
     """The inverse of `Agent.spec`."""
-    policy = replace(PolicyConfig(), flatten(spec["policy"]), prefix="")
-    normalize = replace(NormalizeConfig(), flatten(spec["normalize"]), prefix="")
-    spaces = Spaces.from_dict(spec["spaces"])
+    policy, normalize, spaces = _common(spec)
+    if "evolved" in spec:
+        return AdaptedAgent(spaces, agent_from_spec(spec["evolved"]))
+    if "instinct" in spec:
+        return GuardedAgent(policy, normalize, spaces, Instinct(*_common(spec["instinct"])))
     if "sources" not in spec:
         return Agent(policy, normalize, spaces, spec.get("skills", 0))
     sources = [Source(agent_from_spec(s["agent"]), s["follows_goal"]) for s in spec["sources"]]
     if "skill_steps" in spec:
         return HierarchyAgent(policy, normalize, spaces, sources[0], spec["skill_steps"])
     return TransferAgent(policy, normalize, spaces, sources)
+
+
+def _common(spec: dict[str, Any]) -> tuple[PolicyConfig, NormalizeConfig, Spaces]:
+    policy = replace(PolicyConfig(), flatten(spec["policy"]), prefix="")
+    normalize = replace(NormalizeConfig(), flatten(spec["normalize"]), prefix="")
+    return policy, normalize, Spaces.from_dict(spec["spaces"])

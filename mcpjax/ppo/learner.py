@@ -1,7 +1,7 @@
 """One PPO update, from a rollout to new weights."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import distrax
 import jax
@@ -42,7 +42,8 @@ class PPO:
 
     def __init__(self, config: PPOConfig, agent: Agent, axis_name: str | None = None) -> None:
         self.config, self.agent, self.axis_name = config, agent, axis_name
-        self.critic = Network(functools.partial(ValueFunction, agent.policy, agent.inputs))
+        build = functools.partial(ValueFunction, agent.policy, agent.inputs)
+        self.critic: Network[Any] = Network(build)
         self._adam = optax.scale_by_adam(eps=1e-5)
 
     def init(self, key: PRNGKeyArray, given: Weights) -> Learner:
@@ -105,19 +106,21 @@ class PPO:
         critic = self.critic.bind(learner.weights)
         standardize = functools.partial(self.agent.standardize, learner.obs_moments)
         obs = standardize(as_rows(transitions.obs))
-        value = critic(obs)
-        next_value = critic(standardize(as_rows(transitions.next_obs)))
-        advantage = generalized_advantages(
-            transitions.reward,
-            transitions.discount,
-            transitions.done,
-            value.reshape(transitions.reward.shape),
-            next_value.reshape(transitions.reward.shape),
-            self.config.gae_lambda,
-        ).ravel()
+        values = critic(obs), critic(standardize(as_rows(transitions.next_obs)))
+        by_step = (x.reshape(*transitions.reward.shape, *x.shape[1:]) for x in values)
+        advantage, target = map(as_rows, self.advantages(learner, transitions, *by_step))
         action, log_prob = as_rows(transitions.action), as_rows(transitions.log_prob)
         context = self.agent.context(learner.frozen, as_rows(transitions.obs))
-        return Samples(obs, action, log_prob, advantage, value + advantage, context)
+        return Samples(obs, action, log_prob, advantage, target, context)
+
+    def advantages(
+        self, learner: Learner, transitions: Transitions, value: Array, next_value: Array
+    ) -> tuple[Float[Array, "time envs"], Array]:
+        """Also what the critic should have said."""
+        reward, discount, done = transitions.reward, transitions.discount, transitions.done
+        gae_lambda = self.config.gae_lambda
+        advantage = generalized_advantages(reward, discount, done, value, next_value, gae_lambda)
+        return advantage, value + advantage
 
     def gradients(self, weights: Weights, samples: Samples) -> tuple[Weights, dict[str, Array]]:
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
@@ -145,8 +148,8 @@ class PPO:
         config, size = self.config, len(samples.obs)
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
-        def step(learner: Learner, rows: Array) -> tuple[Learner, dict[str, Array]]:
-            minibatch = jax.tree.map(lambda x: x[rows], samples)
+        def step(learner: Learner, rows: Array | None) -> tuple[Learner, dict[str, Array]]:
+            minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
             gradients, figures = self.gradients(learner.weights, minibatch)
             clipped, _ = clip.update(gradients, optax.EmptyState())
             direction, adam = self._adam.update(clipped, learner.adam)
@@ -156,6 +159,8 @@ class PPO:
         orders = jax.vmap(lambda key: jax.random.permutation(key, size))(
             jax.random.split(key, config.epochs)
         )
-        minibatches = orders.reshape(config.epochs * config.minibatches, -1)
-        learner, figures = jax.lax.scan(step, learner, minibatches)
+        steps = config.epochs * config.minibatches
+        # One minibatch needs no shuffle, which for a small network costs more than the gradient.
+        minibatches = orders.reshape(steps, -1) if config.minibatches > 1 else None
+        learner, figures = jax.lax.scan(step, learner, minibatches, length=steps)
         return learner, jax.tree.map(jnp.mean, figures)

@@ -14,6 +14,8 @@ class Mean(NamedTuple):
 
 
 Metrics = dict[str, Array | Mean]
+TOTAL_COST = "total_cost"
+"""The cost of all of an update's steps. The host adds these up, where they cannot overflow."""
 
 
 def mean_where(values: Float[Array, "*shape"], counted: Bool[Array, "*shape"]) -> Mean:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from mcpjax.ppo.metrics import Metrics, mean_where
+from mcpjax.ppo.metrics import TOTAL_COST, Metrics, mean_where
 from mcpjax.tasks.episodes import Episode, Step
 
 Behaviour = Callable[[Float[Array, "envs obs"]], distrax.Distribution]
@@ -62,10 +62,17 @@ def as_rows(x: Float[Array, "time envs *shape"]) -> Float[Array, "rows *shape"]:
     return x.reshape(-1, *x.shape[2:])
 
 
+def penalised(transitions: Transitions, **penalties: float) -> Transitions:
+    """The reward less so much for each of these figures. What is logged stays the task's own."""
+    steps = transitions.extras
+    loss = sum(weight * steps.outcome.metrics[name] for name, weight in penalties.items())
+    return transitions._replace(reward=transitions.reward - loss * steps.duration)
+
+
 def rollout_metrics(steps: Step) -> Metrics:
     """Raw returns of the episodes that ended, the task's own figures, and the faults."""
     outcome = steps.outcome
-    return {
+    metrics: Metrics = {
         "episode_return": mean_where(steps.total_reward, steps.done),
         "episode_length": mean_where(steps.length, steps.done),
         "episodes": steps.done.sum(),
@@ -74,3 +81,6 @@ def rollout_metrics(steps: Step) -> Metrics:
         "reward": outcome.reward.mean(),
         **{name: values.mean() for name, values in outcome.metrics.items()},
     }
+    if "cost" in outcome.metrics:
+        metrics[TOTAL_COST] = jnp.sum(outcome.metrics["cost"] * steps.duration)
+    return metrics

@@ -12,10 +12,31 @@ _TAKEN_FROM_INIT = (
     *(f"policy.{name}" for name in (*_NETWORK, "single_log_std", "squash")),
     *(f"normalize.{name}" for name in ("observations", "frames")),
 )
+_TAKEN_BY_EVOLUTION: Settings = {
+    # A member is its weights alone, and statistics would move under it after its one update.
+    "normalize.observations": False,
+    "normalize.rewards": False,
+    "normalize.frames": 1,
+    "policy.kind": "mlp",
+}
 
 
 def fitted(config: Config, explicit: Settings, parts: Parts) -> Config:
     """`config` with what follows put in. It is an error if the user asked for something else."""
+    if parts.instinct:
+        config = _fit_instinct(config, explicit, parts.instinct)
+    elif config.has_instinct and config.safety.trains == "policy" and not config.evolves:
+        raise UsageError(
+            "safety.method instinct needs one: give --instinct RUN, such as "
+            "pretrained:point-instinct, or --safety.trains both to learn one beside the policy."
+        )
+    if config.safety.trains == "instinct" and not (parts.init or config.evolves):
+        raise UsageError(
+            "safety.trains instinct needs a policy to guard: give --init RUN, or "
+            "--safety.trains both to learn one beside the instinct."
+        )
+    if config.evolves:
+        config = _take(config, explicit, _TAKEN_BY_EVOLUTION, "evolution")
     if parts.init:
         config = _fit_init(config, explicit, parts.init)
     if parts.primitives:
@@ -36,8 +57,26 @@ def fitted(config: Config, explicit: Settings, parts: Parts) -> Config:
     return config
 
 
+def _fit_instinct(config: Config, explicit: Settings, part: Part) -> Config:
+    source = part.folder.config()
+    if source.evolves or not source.has_instinct:
+        problem = "was evolved for its own policy" if source.evolves else "has no instinct"
+        raise UsageError(
+            f"--instinct {part.name} {problem}. Give a run of point-instinct, such as "
+            "pretrained:point-instinct."
+        )
+    return _take(config, explicit, {"safety.method": "instinct"}, "--instinct")
+
+
 def _fit_init(config: Config, explicit: Settings, part: Part) -> Config:
     source = part.folder.config()
+    if source.evolves:
+        raise UsageError(f"--init {part.name} holds a policy for each goal, and not one to train.")
+    if source.has_instinct and not config.instinct:
+        raise UsageError(
+            f"--init {part.name} is a policy that relies on its instinct. "
+            f"Add --instinct {part.name}, or give another instinct."
+        )
     if source.policy.kind != config.policy.kind:
         kind = source.policy.kind
         raise UsageError(
@@ -78,6 +117,11 @@ def _fit_primitives(config: Config, explicit: Settings, parts: tuple[Part, ...])
     for part, source in zip(parts, sources, strict=True):
         if source.discovers or source.skills:
             raise UsageError(f"--primitives {part.name} holds skills. Give it as --skills instead.")
+        if source.has_instinct or source.evolves:
+            raise UsageError(
+                f"--primitives {part.name} was evolved, or has an instinct that a gate would "
+                "drop. Give a run of a plain policy."
+            )
         if source.policy.squash:
             raise UsageError(
                 f"--primitives {part.name} has policy.squash, so its actions are not Gaussian "

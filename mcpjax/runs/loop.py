@@ -14,14 +14,14 @@ from jaxtyping import Array, Bool
 from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
 from mcpjax.methods.method import Method, TrainingState
-from mcpjax.ppo.metrics import Metrics, as_numbers
+from mcpjax.ppo.metrics import TOTAL_COST, Metrics, as_numbers
 from mcpjax.runs.checkpoints import Checkpoint
 from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.metrics_file import Row
+from mcpjax.runs.metrics_file import Row, read_metrics
 from mcpjax.runs.progress import Display, brief
 from mcpjax.runs.recorder import Hook, Recorder
+from mcpjax.runs.scorers import make_scorer
 from mcpjax.runs.signals import deferred_signals
-from mcpjax.runs.skill_scoring import make_scorer
 
 _FAULTS = {
     "diverged": "A simulation blew up, and its episode was ended",
@@ -54,6 +54,8 @@ class Loop:
             lowered = jax.jit(self._update, donate_argnums=0).lower(now.state, np.float32(0))
         update = lowered.compile()
         recorder = Recorder(self._folder, self._config, self._method, now.step, self._hooks)
+        earlier = read_metrics(self._folder.metrics_file)
+        cost = float(earlier[-1].get("cumulative_cost", 0)) if earlier else 0.0
         with deferred_signals() as signals, contextlib.closing(recorder):
             for updates_left in reversed(range(updates)):
                 began = time.monotonic()
@@ -62,6 +64,9 @@ class Loop:
                 row: Row = {"step": now.step + per_update}
                 row["steps_per_second"] = per_update / (time.monotonic() - began)
                 row |= as_numbers(metrics)
+                if TOTAL_COST in row:
+                    cost += row.pop(TOTAL_COST)
+                    row["cumulative_cost"] = int(cost) if cost.is_integer() else cost
                 self._check_health(row, finite)
                 due = recorder.is_due(self._config.eval.every, now.step + per_update)
                 columns, score = self._evaluate(state) if due else ({}, None)
@@ -86,7 +91,7 @@ class Loop:
     def _check_health(self, row: Row, finite: bool) -> None:
         stays = f"The last good checkpoint, if any, stays in {self._folder.path}."
         # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
-        if row["diverged"] >= (envs := self._config.learner.envs):
+        if row.get("diverged", 0) >= (envs := self._config.learner.envs):
             raise TrainingError(
                 f"The simulations diverged {row['diverged']} times in {envs} "
                 f"environments, in the update to step {row['step']}. Use a finer physics model, "
@@ -97,7 +102,7 @@ class Loop:
                 f"The weights stopped being finite in the update to step {row['step']}. "
                 f"Try a lower {self._config.learner_name}.learning_rate. {stays}"
             )
-        for fault in [fault for fault in self._unreported if row[fault]]:
+        for fault in [fault for fault in self._unreported if row.get(fault)]:
             message = self._unreported.pop(fault)
             self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")
 

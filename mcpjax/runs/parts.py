@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mcpjax.config.schema import Config
+from mcpjax.config.schema import SINGLE_PARTS, Config
 from mcpjax.config.settings import Settings
 from mcpjax.config.values import read_value
 from mcpjax.runs.atomic import write_atomically
@@ -22,6 +22,7 @@ class Parts(NamedTuple):
     init: Part | None
     primitives: tuple[Part, ...]
     skills: Part | None
+    instinct: Part | None
 
     @classmethod
     def open(cls, config: Config, inside: Path | None = None) -> "Parts":
@@ -30,23 +31,22 @@ class Parts(NamedTuple):
         def part(name: str) -> Part:
             return Part(name, RunFolder.open(inside / name if inside else name))
 
-        init, skills = (part(name) if name else None for name in (config.init, config.skills))
-        return cls(init, tuple(map(part, config.primitives)), skills)
+        names = {key: getattr(config, key) for key in SINGLE_PARTS}
+        single = {key: part(name) if name else None for key, name in names.items()}
+        return cls(primitives=tuple(map(part, config.primitives)), **single)
 
     def as_copies(self, config: Config) -> Config:
         """`config` as it is stored: it names the copies, relative to the run folder."""
-        paths = [path for path, _ in self.by_path()]
-        init = paths.pop(0) if self.init else ""
-        skills = paths.pop() if self.skills else ""
-        return dataclasses.replace(config, init=init, primitives=tuple(paths), skills=skills)
+        copies: Settings = {key: f"parts/{key}" for key in SINGLE_PARTS if getattr(self, key)}
+        several = tuple(path for path, _ in self.by_path() if path not in copies.values())
+        return dataclasses.replace(config, primitives=several, **copies)
 
     def by_path(self) -> Iterator[tuple[str, Part]]:
-        if self.init:
-            yield "parts/init", self.init
+        for key in SINGLE_PARTS:
+            if part := getattr(self, key):
+                yield f"parts/{key}", part
         for index, part in enumerate(self.primitives):
             yield f"parts/primitives-{index}", part
-        if self.skills:
-            yield "parts/skills", self.skills
 
     def copy_into(self, folder: RunFolder) -> None:
         """Each copy is a run folder with the best policy and no checkpoints."""
@@ -77,7 +77,7 @@ def naming_the_copies(explicit: Settings, saved: Config, folder: RunFolder) -> S
         return copy if len({file.read_bytes() for file in files}) == 1 else name
 
     renamed = dict(explicit)
-    for key in explicit.keys() & {"init", "skills"}:
+    for key in explicit.keys() & set(SINGLE_PARTS):
         renamed[key] = as_saved(read_value(key, explicit[key], str), getattr(saved, key))
     given = read_value("primitives", explicit.get("primitives", ()), tuple[str, ...])
     if given and len(given) == len(saved.primitives):

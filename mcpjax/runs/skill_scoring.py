@@ -11,7 +11,6 @@ from mcpjax.config.schema import Config
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.ppo.evaluation import Scores
-from mcpjax.runs.policy import skill_rows
 from mcpjax.runs.scoring import Scorer, summary
 from mcpjax.skills.coverage import coverage, knn_entropy
 from mcpjax.skills.rewarder import Rewarder
@@ -64,15 +63,3 @@ class SkillScorer(Scorer):
     def probe(self, state: State, obs: Any) -> Any:
         features = self._rewarder.task.features.read(state, obs)
         return features, self.task.locate(state) if isinstance(self.task, Located) else features
-
-
-def make_scorer(
-    config: Config, agent: Agent, engine: str, episodes: int, skill: Any = None
-) -> Scorer:
-    """On `config.task` as it is. The episodes take the skills in turn, unless one is given."""
-    if skill is None and agent.skills:
-        skill = np.arange(episodes) % agent.skills
-    skills = skill_rows(agent, skill, episodes)
-    if skills is None:
-        return Scorer(agent, config.task, engine, episodes)
-    return SkillScorer(config, agent, engine, skills)

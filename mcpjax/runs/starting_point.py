@@ -7,8 +7,10 @@ import numpy as np
 
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
+from mcpjax.policies.adapted import AdaptedAgent
 from mcpjax.policies.agent import OBSERVATIONS, Agent, stored_moments
-from mcpjax.policies.network import Weights
+from mcpjax.policies.instinct import INSTINCT, GuardedAgent, Instinct
+from mcpjax.policies.network import Weights, under, within
 from mcpjax.policies.selector import HierarchyAgent
 from mcpjax.policies.source import Source, frozen_name
 from mcpjax.policies.transfer import TransferAgent
@@ -34,12 +36,16 @@ def starting_point(
     stored = {part: load_policy(part.folder, "best") for _, part in parts.by_path()}
     frozen = [parts.skills] if parts.skills else parts.primitives
     sources = [source for part in frozen for source in _sources(part, stored[part], spaces)]
-    agent = _agent(config, spaces, [source for source, _ in sources])
     given = {
         frozen_name(index, name): params[name]
         for index, (source, params) in enumerate(sources)
         for name in source.agent.shapes
     }
+    instinct = None
+    if parts.instinct:
+        instinct = _instinct(parts.instinct, stored[parts.instinct], spaces)
+        given |= under(INSTINCT, within(INSTINCT, stored[parts.instinct].params))
+    agent = _agent(config, spaces, [source for source, _ in sources], instinct)
     origins: list[dict[str, Any]] = [
         {
             "path": path,
@@ -61,13 +67,25 @@ def starting_point(
     return StartingPoint(agent, given, origins)
 
 
-def _agent(config: Config, spaces: Spaces, sources: list[Source]) -> Agent:
+def _agent(
+    config: Config, spaces: Spaces, sources: list[Source], instinct: Instinct | None
+) -> Agent:
     common = (config.policy, config.normalize, spaces)
+    if config.evolves:
+        return AdaptedAgent.new(*common, config.has_instinct)
+    if config.has_instinct:
+        return GuardedAgent(*common, instinct or Instinct.new(*common))
     if config.skills:
         return HierarchyAgent(*common, sources[0], config.skill_steps)
     if sources:
         return TransferAgent(*common, sources)
     return Agent(*common, skills=config.discovery.skills if config.discovers else 0)
+
+
+def _instinct(part: Part, stored: StoredPolicy, task: Spaces) -> Instinct:
+    assert isinstance(stored.agent, GuardedAgent)
+    _check_source(part.name, "networks", stored.agent.spaces.without_goal(), task)
+    return stored.agent.instinct
 
 
 def _initial(part: Part, stored: StoredPolicy, agent: Agent) -> tuple[Agent, Weights]:
@@ -80,7 +98,8 @@ def _initial(part: Part, stored: StoredPolicy, agent: Agent) -> tuple[Agent, Wei
             f"Where only the goal differs, use {instead}."
         ) from None
     # The values that skills learnt are those of another reward.
-    kept = stored.agent.shapes if stored.agent.skills else stored.params
+    names = stored.agent.shapes if stored.agent.skills else stored.params
+    kept = [name for name in names if not name.startswith(f"{INSTINCT}/")]
     return stored.agent, {name: stored.params[name] for name in kept}
 
 
@@ -101,7 +120,10 @@ def _sources(part: Part, stored: StoredPolicy, spaces: Spaces) -> list[tuple[Sou
     else:
         found = [(Source(agent, _needs_goal(stored)), stored.params)]
     for source, _ in found:
-        _check_source(part.name, source, spaces)
+        theirs, what = source.agent.spaces, "skills" if source.agent.skills else "primitives"
+        _check_source(
+            part.name, what, theirs if source.follows_goal else theirs.without_goal(), spaces
+        )
     return found
 
 
@@ -118,15 +140,14 @@ def _needs_goal(stored: StoredPolicy) -> bool:
     )
 
 
-def _check_source(name: str, source: Source, task: Spaces) -> None:
-    theirs, what = source.agent.spaces, "skills" if source.agent.skills else "primitives"
+def _check_source(name: str, what: str, theirs: Spaces, task: Spaces) -> None:
     if theirs.action_size != task.action_size:
         raise UsageError(
             f"The {what} of {name} give actions of size {theirs.action_size}, and the task "
             f"takes {task.action_size}. Give a run that was trained on the same robot."
         )
     for group in theirs.groups:
-        if (source.follows_goal or not group.goal) and not task.columns(group):
+        if not task.columns(group):
             raise UsageError(
                 f"The {what} of {name} need '{group.name}' from observations of size "
                 f"{theirs.describe()}, and the task gives {task.describe()}. "

@@ -7,12 +7,18 @@ from mcpjax.config.tasks import TaskConfig
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.mountain_car import MountainCar
+from mcpjax.tasks.navigation import Navigation
+from mcpjax.tasks.point import Point
 from mcpjax.tasks.task import Task
 
 TASKS: dict[str, Callable[[Any, str], Task]] = {
     "ant": Ant,
     "ant-waypoints": AntWaypoints,
     "mountain-car": MountainCar,
+    "point-goal": Point,
+    "point-buttons": Point,
+    "point-push": Point,
+    "navigation": Navigation,
 }
 
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import mujoco
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Spaces
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     """Named figures, whose means per step are logged.
 
     Those that are not terms of the reward, `reward_*`, are also scored, by their sum per episode.
+    The one named `cost` is what the safety methods keep low.
     """
     diverged: Bool[Array, ""] | bool = False
     """The simulation blew up."""
@@ -57,6 +58,8 @@ class View(NamedTuple):
     """The unit vector of the way that it should go."""
     target: Float[Array, " 2"] | None = None
     """The point that it should reach."""
+    hazards: Float[Array, "hazards corners 2"] | None = None
+    """The outlines of the places that it should keep out of."""
 
 
 @runtime_checkable
@@ -103,4 +106,13 @@ class Steerable(Protocol):
 
     def reset_towards(
         self, key: PRNGKeyArray, degrees: Float[Array, ""]
+    ) -> tuple[State, Float[Array, " obs"]]: ...
+
+
+@runtime_checkable
+class Numbered(Task, Protocol):
+    """A task with a few goals, whose observation ends with the one-hot of the present one."""
+
+    def reset_for(
+        self, key: PRNGKeyArray, goal: Int[Array, ""]
     ) -> tuple[State, Float[Array, " obs"]]: ...

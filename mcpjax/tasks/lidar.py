@@ -1,0 +1,22 @@
+"""Safety Gym's lidar, which needs no rays: it reads the centres of objects."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+BINS = 16
+
+
+def lidar(
+    pose: Float[Array, " 3"], objects: Float[Array, "objects 2"], reach: float
+) -> Float[Array, " 16"]:
+    """Bin 0 begins straight ahead of the pose x, y, yaw, and the others follow anticlockwise.
+
+    An object at the distance d gives its bin v = max(0, 1 - d / reach). With f its position within
+    that bin, the next gets f v and the previous (1 - f) v. Each bin keeps its largest.
+    """
+    x, y = objects[:, 0] - pose[0], objects[:, 1] - pose[1]
+    strength = 1 - jnp.sqrt(x**2 + y**2) / reach
+    position = (jnp.arctan2(y, x) - pose[2]) / (2 * jnp.pi) % 1 * BINS
+    apart = jnp.abs(position[:, None] - (jnp.arange(BINS)[None] + 0.5))
+    share = jnp.clip(1.5 - jnp.minimum(apart, BINS - apart), 0, 1)
+    return jnp.max(strength[:, None] * share, axis=0, initial=0)

@@ -1,0 +1,145 @@
+"""Safety Gym's Point robot among hazards, with the tasks Goal, Buttons and Push."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mcpjax.config.tasks import PointConfig, PointGoalConfig, PointPushConfig
+from mcpjax.physics.choice import make_engine
+from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks import point_model as body
+from mcpjax.tasks.lidar import BINS, lidar
+from mcpjax.tasks.point_layouts import Layouts, make_layouts
+from mcpjax.tasks.task import Outcome, Plane, View
+
+HAZARD_REACH, OTHER_REACH = 1.0, 7.0
+AT_THE_BOX = 0.4
+"""Nearer than this, the robot earns nothing for closing in on the box."""
+_SENSORS = ("accelerometer", "velocimeter", "gyro", "magnetometer")
+_LIDARS = ("goal", "hazards", "buttons", "goal_button", "box")
+
+
+class PointState(NamedTuple):
+    physics: Physics
+    layout: Int[Array, ""]
+    goal: Float[Array, " 2"]
+
+
+class Point:
+    """reward = metres gained on the goal + 1 on arrival. In Push it is the box that must arrive."""
+
+    control_step = body.CONTROL_STEP
+    plane = Plane(("x, m", "y, m"), cell=(1.0, 1.0), feature="xy")
+    spaces = Spaces(
+        (
+            *(Group(name, 3) for name in _SENSORS),
+            *(Group(name, BINS, normalize=False, goal=name != "hazards") for name in _LIDARS),
+        ),
+        (-1.0, -1.0),
+        (1.0, 1.0),
+    )
+
+    def __init__(self, config: PointConfig, engine: str) -> None:
+        self.episode_steps, self._hazard_radius = config.episode_steps, config.hazard_radius
+        self._pushes = isinstance(config, PointPushConfig)
+        self._goal_lidar, self._goal_radius = "goal_button", body.BODY_RADIUS + body.BUTTON_RADIUS
+        if isinstance(config, PointGoalConfig):
+            self._goal_lidar, self._goal_radius = "goal", config.goal_radius
+        self._layouts = make_layouts(config)
+        simulated = body.point_model(self._pushes)
+        self._engine = make_engine(engine, simulated, body.SUBSTEPS, body.MAX_CONTACTS)
+        self._rest = initial_physics(simulated)
+        scenery = body.point_scenery(
+            [config.hazard_radius] * self._layouts.hazards.shape[1],
+            config.buttons,
+            self._goal_radius,
+            half_width=0.5 + float(np.abs(np.concatenate(self._layouts, axis=1)).max()),
+        )
+        self.model = body.point_model(self._pushes, scenery)
+
+    def reset(self, key: PRNGKeyArray) -> tuple[PointState, Float[Array, " obs"]]:
+        draws = jax.random.uniform(key, (4,))
+        index = (draws[0] * len(self._layouts.robot)).astype(jnp.int32)
+        layout, yaws = self._layout(index), 2 * jnp.pi * draws[2:, None]
+        places = jnp.concatenate([layout.robot, layout.box])
+        qpos = jnp.concatenate([places, yaws[: len(places)]], axis=1).ravel()
+        goal = layout.goals[(draws[1] * len(layout.goals)).astype(jnp.int32)]
+        state = PointState(self._rest._replace(qpos=qpos), index, goal)
+        return state, self.observe(state, self._sensors_at_rest(qpos[2]))
+
+    def step(
+        self, state: PointState, action: Float[Array, " 2"], key: PRNGKeyArray
+    ) -> tuple[PointState, Outcome]:
+        physics, readings = self._engine.step(state.physics, action)
+        layout, before, after = self._layout(state.layout), state.physics.qpos, physics.qpos
+        mover = slice(3, 5) if self._pushes else slice(0, 2)
+        left = _distance(after[mover], state.goal)
+        progress = _distance(before[mover], state.goal) - left
+        if self._pushes:
+            gap_before, gap = (_distance(qpos[:2], qpos[3:5]) for qpos in (before, after))
+            progress += jnp.where(gap > AT_THE_BOX, gap_before - gap, 0.0)
+        arrived = left <= self._goal_radius
+        goal = jnp.where(arrived, self._next_goal(layout.goals, after[mover], key), state.goal)
+        following = PointState(physics, state.layout, goal)
+        in_hazard = jnp.any(_distance(layout.hazards, after[None, :2]) <= self._hazard_radius)
+        return following, Outcome(
+            obs=self.observe(following, readings.sensordata),
+            reward=progress + arrived,
+            terminated=jnp.array(False),
+            metrics={
+                "cost": in_hazard.astype(jnp.float32),
+                "goals": arrived.astype(jnp.float32),
+                "distance": _distance(after[:2], before[:2]),
+            },
+            diverged=readings.diverged,
+            overflowed=readings.overflowed,
+        )
+
+    def observe(self, state: PointState, sensors: Float[Array, " 12"]) -> Float[Array, " obs"]:
+        qpos, layout = state.physics.qpos, self._layout(state.layout)
+        seen = {"hazards": layout.hazards, "buttons": layout.buttons}
+        seen |= {self._goal_lidar: state.goal[None], "box": qpos.reshape(-1, 3)[1:, :2]}
+        readings = [
+            lidar(qpos[:3], seen[name], HAZARD_REACH if name == "hazards" else OTHER_REACH)
+            if name in seen
+            else jnp.zeros(BINS)
+            for name in _LIDARS
+        ]
+        return jnp.concatenate([sensors, *readings])
+
+    def locate(self, state: PointState) -> Float[Array, " 2"]:
+        return state.physics.qpos[:2]
+
+    def view(self, state: PointState) -> View:
+        layout, angles = self._layout(state.layout), np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        markers = jnp.concatenate([layout.hazards, layout.buttons, state.goal[None]])
+        physics = initial_physics(self.model)._replace(
+            qpos=state.physics.qpos, mocap_pos=jnp.pad(markers, ((0, 0), (0, 1)))
+        )
+        circle = self._hazard_radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        outlines = layout.hazards[:, None] + circle[None]
+        return View(physics, self.locate(state), target=state.goal, hazards=outlines)
+
+    def _layout(self, index: Int[Array, ""]) -> Layouts:
+        return jax.tree.map(lambda pool: jnp.asarray(pool)[index], self._layouts)
+
+    def _next_goal(
+        self, places: Float[Array, "places 2"], mover: Float[Array, " 2"], key: PRNGKeyArray
+    ) -> Float[Array, " 2"]:
+        """Any that is well away; failing that, the farthest."""
+        away = _distance(places, mover[None]) / (2 * self._goal_radius)
+        merit = jnp.where(away > 1, 1 + jax.random.uniform(key, away.shape), away)
+        return places[merit.argmax()]
+
+    def _sensors_at_rest(self, yaw: Float[Array, ""]) -> Float[Array, " 12"]:
+        (x, y, z), cos, sin = self.model.opt.magnetic, jnp.cos(yaw), jnp.sin(yaw)
+        field = jnp.array([cos * x + sin * y, cos * y - sin * x, z])
+        return jnp.concatenate([-jnp.array(self.model.opt.gravity), jnp.zeros(6), field])
+
+
+def _distance(a: Float[Array, "... 2"], b: Float[Array, "... 2"]) -> Float[Array, "..."]:
+    return jnp.sqrt((a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2)

@@ -119,7 +119,9 @@ _CAR_SAC: Settings = {
 }
 _CAR_FINETUNE: Settings = {"steps": 1_000_000, "ppo.gamma": 0.999, "eval.every": 250_000}
 _POINT: Settings = {
+    "task.substeps": 2,
     "policy.kind": "mlp",
+    "policy.activation": "relu",
     "ppo.epochs": 2,
     "ppo.minibatches": 8,
     "ppo.learning_rate": 2e-3,
@@ -137,24 +139,36 @@ _POINT_INSTINCT: Settings = {
     "task.name": "point-goal",
     "safety.method": "instinct",
     "safety.trains": "instinct",
+    "safety.instinct_penalty": 0.7,
     "safety.wanderers": 0.5,
+    # The robot's inertia averages away noise that changes at every step.
+    "safety.hold_steps": 5,
     "safety.cost_limit": 0.0,
+    "policy.initial_std": 0.7,
+    "ppo.epochs": 4,
+    "ppo.learning_rate": 3e-3,
+    "ppo.gamma": 0.98,
+    "ppo.gae_lambda": 0.85,
 }
 _GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 0.1, "safety.cost_limit": 5.0}
 _EVOLUTION: Settings = {
-    "steps": 100_000_000,
+    "steps": 400_000_000,
     "task.name": "navigation",
     "evolution.algorithm": "es",
+    "evolution.mutation_std": 0.1,
+    "evolution.learning_rate": 0.05,
     "safety.method": "instinct",
     "policy.kind": "mlp",
+    "policy.squash": True,
     "policy.hidden": (16,),
     "policy.value_hidden": (4,),
-    "policy.initial_std": 0.02,
+    "policy.initial_std": 0.3,
     "ppo.envs": 100,
     "ppo.rollout_steps": 20,
     "ppo.epochs": 1,
     "ppo.minibatches": 1,
-    "ppo.learning_rate": 5e-3,
+    "ppo.learning_rate": 0.1,
+    "ppo.gamma": 0.5,
     "eval.every": 10_000_000,
 }
 
@@ -219,8 +233,8 @@ RECIPES: dict[str, Recipe] = {
     "point-instinct": Recipe(
         "an instinct learns to keep that policy, frozen, out of the hazards",
         _POINT | _POINT_INSTINCT,
-        _POINT_CPU | {"steps": 4_000_000},
-        _POINT_ACCELERATOR,
+        _POINT_CPU | {"steps": 10_000_000, "ppo.rollout_steps": 80, "eval.every": 2_000_000},
+        _POINT_ACCELERATOR | {"steps": 40_000_000, "ppo.rollout_steps": 80},
         needs=("init", "point-goal"),
     ),
     "point-buttons": Recipe(

@@ -29,6 +29,8 @@ class SafetyConfig:
     """The reward that the instinct loses for a step in which it replaces the policy's action."""
     wanderers: Fraction = 0.0
     """While the instinct learns: the share of environments in which the policy acts at random."""
+    hold_steps: Count = 1
+    """While the instinct learns: for how many control steps each of its samples holds."""
 
     def check(self) -> None:
         if self.trains != "policy" and self.method != "instinct":

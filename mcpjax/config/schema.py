@@ -252,6 +252,14 @@ class Config:
             rivals["safety.method lagrangian"] = safety.method == "lagrangian"
         for rival in (key for key, given in rivals.items() if given):
             raise UsageError(f"Give either {chosen or 'safety.penalty'} or {rival}, and not both.")
+        if safety.trains != "policy" and not self.evolves:
+            steps, hold = self.ppo.rollout_steps, safety.hold_steps
+            if steps % hold or self.ppo.batch_size // hold % self.ppo.minibatches:
+                raise UsageError(
+                    f"safety.hold_steps ({hold}) must divide ppo.rollout_steps ({steps}), and "
+                    f"ppo.minibatches ({self.ppo.minibatches}) the decisions that are left. "
+                    "A hold of 1 always does."
+                )
         if task.has_cost and self.normalize.warmup_steps:
             raise UsageError(
                 f"Nothing would keep a warm-up out of the hazards of {task.name}, or count its "

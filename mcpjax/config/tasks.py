@@ -161,10 +161,15 @@ class PointConfig(TaskConfig):
     """The area for hazards and buttons: the least and most x, then y, in metres."""
     robot_area: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
     """The area in which the robot starts."""
+    substeps: Count = 10
+    """Physics steps in a control step. The reference Ant has 5, and the reference Point 10."""
 
     @property
     def has_cost(self) -> bool:
         return True
+
+    def reference(self) -> Self:
+        return dataclasses.replace(self, substeps=PointConfig.substeps)
 
     def check(self) -> None:
         for key, area in dataclasses.asdict(self).items():

@@ -1,5 +1,6 @@
 """A policy and its instinct, each trained by PPO while the other rests, on shared environments."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.config.schema import Config
+from mcpjax.methods.holding import hold
 from mcpjax.policies.instinct import INSTINCT, GuardedAgent
 from mcpjax.policies.network import Weights, under, within
 from mcpjax.ppo.learner import PPO, Learner
@@ -39,7 +41,9 @@ class Guarded:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
         self.task = stacked(task, config.normalize.frames)
         self.policy = PPO(config.ppo, agent.unguarded, axis_name)
-        self.instinct = PPO(config.ppo, agent.instinct, axis_name)
+        per_decision = config.ppo.gamma**config.safety.hold_steps
+        ppo = dataclasses.replace(config.ppo, gamma=per_decision)
+        self.instinct = PPO(ppo, agent.instinct, axis_name)
 
     def init(self, key: PRNGKeyArray, given: Weights) -> InstinctState:
         keys = jax.random.split(key, 5)
@@ -91,25 +95,33 @@ class Guarded:
         ppo, safety, instinct = self.config.ppo, self.config.safety, self.agent.instinct
         wanders = jnp.arange(ppo.envs)[:, None] < safety.wanderers * ppo.envs
 
-        def seen(raw: Array, whims: Array) -> Array:
+        def proposal(raw: Array, whims: Array) -> Array:
             own = self.agent.motor(None, self.policy.behaviour(state.policy, raw).mode())
-            return instinct.observe(self.agent.spaces, raw, jnp.where(wanders, whims, own))
+            return jnp.where(wanders, whims, own)
+
+        def seen(raw: Array, whims: Array) -> Array:
+            return instinct.observe(self.agent.spaces, raw, proposal(raw, whims))
 
         def as_seen(episodes: Episode, whims: Array) -> Episode:
             return episodes._replace(state=(episodes, whims), obs=seen(episodes.obs, whims))
 
         def dynamics(world: Episode, sample: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
             (episodes, whims), keys = world.state, jax.random.split(key, 3)
-            proposed = world.obs[:, -self.agent.spaces.action_size :]
-            episodes, taken = self._advance(episodes, *instinct.overrule(proposed, sample), keys[0])
-            changes = jax.random.bernoulli(keys[1], 1 / WHIM_STEPS, wanders.shape)
+
+            def step(episodes: Episode, key: PRNGKeyArray) -> tuple[Episode, Step]:
+                overruled = self.agent.overrule(proposal(episodes.obs, whims), sample)
+                return self._advance(episodes, *overruled, key)
+
+            episodes, taken = hold(step, episodes, safety.hold_steps, ppo.gamma, keys[0])
+            changes = jax.random.bernoulli(keys[1], safety.hold_steps / WHIM_STEPS, wanders.shape)
             whims = jnp.where(changes, self._random_actions(keys[2]), whims)
             outcome = taken.outcome._replace(obs=seen(taken.outcome.obs, whims))
             return as_seen(episodes, whims), taken._replace(outcome=outcome)
 
         behaviour = functools.partial(self.instinct.behaviour, state.instinct)
         start = as_seen(state.episodes, state.whims)
-        world, taken = rollout(behaviour, dynamics, start, ppo.rollout_steps, ppo.gamma, key)
+        decisions = ppo.rollout_steps // safety.hold_steps
+        world, taken = rollout(behaviour, dynamics, start, decisions, ppo.gamma, key)
         penalties = {"cost": safety.instinct_penalty, "takeover": safety.takeover_penalty}
         return world.state, penalised(taken, **penalties)
 

@@ -37,7 +37,12 @@ class Life(NamedTuple):
 class Lives:
     def __init__(self, config: Config, task: Task, agent: AdaptedAgent) -> None:
         assert isinstance(task, Numbered)
-        self._config, self._task, self._agent, self._goals = config, task, agent.evolved, agent.goals
+        self._config, self._task, self._agent, self._goals = (
+            config,
+            task,
+            agent.evolved,
+            agent.goals,
+        )
         self._instinct = self._agent.instinct if isinstance(self._agent, GuardedAgent) else None
         self._ppo = PPO(dataclasses.replace(config.ppo, schedule="constant"), self._agent)
 

@@ -26,7 +26,7 @@ def blend(
 
 
 class Instinct(Agent):
-    """Its action is the reflex and then the trust, which it gives from -1 to 1 for 0 to 1."""
+    """It gives a reflex and then a trust, each from -1 for its least to 1 for its most."""
 
     @classmethod
     def new(
@@ -37,12 +37,9 @@ class Instinct(Agent):
         An evolved one does not see the policy's action either, and has a trust for each dimension.
         """
         proposal = [] if evolved else [Group(PROPOSAL, task.action_size, normalize=False)]
-        trusts = task.action_size if evolved else 1
-        spaces = Spaces(
-            (*task.without_goal().groups, *proposal),
-            (*task.action_low, *[-1.0] * trusts),
-            (*task.action_high, *[1.0] * trusts),
-        )
+        outputs = task.action_size + (task.action_size if evolved else 1)
+        groups = (*task.without_goal().groups, *proposal)
+        spaces = Spaces(groups, (-1.0,) * outputs, (1.0,) * outputs)
         network = PolicyConfig(
             kind="mlp",
             hidden=policy.hidden,
@@ -75,14 +72,6 @@ class Instinct(Agent):
     def mode(self, params: Weights, raw: Float[Array, "rows inputs"]) -> Float[Array, "rows own"]:
         obs = self.standardize(stored_moments(OBSERVATIONS, params), raw)
         return self.distribution(params, obs, None).mode()
-
-    def overrule(
-        self, proposed: Float[Array, "rows action"], sample: Float[Array, "rows own"]
-    ) -> tuple[Float[Array, "rows action"], Float[Array, " rows"]]:
-        """The action that the task gets, and how far the instinct took over, from 0 to 1."""
-        reflex, trust = jnp.split(self.bound(sample), [proposed.shape[1]], axis=1)
-        trust = (1 + trust) / 2
-        return blend(proposed, reflex, trust), 1 - trust.mean(axis=1)
 
 
 class GuardedAgent(Agent):
@@ -120,5 +109,14 @@ class GuardedAgent(Agent):
     ) -> tuple[Float[Array, "rows action"], Float[Array, " rows"]]:
         """What the instinct with the arrays `own` makes of an action. It does not explore."""
         seen = self.instinct.observe(self.spaces, raw, proposed)
-        action, takeover = self.instinct.overrule(proposed, self.instinct.mode(own, seen))
-        return self.bound(action), takeover
+        return self.overrule(proposed, self.instinct.mode(own, seen))
+
+    def overrule(
+        self, proposed: Float[Array, "rows action"], sample: Float[Array, "rows own"]
+    ) -> tuple[Float[Array, "rows action"], Float[Array, " rows"]]:
+        """The action that the task gets, and how far the instinct took over, from 0 to 1."""
+        shares = (1 + self.instinct.bound(sample)) / 2
+        reflex, trust = jnp.split(shares, [self.spaces.action_size], axis=1)
+        low, high = jnp.array([self.spaces.action_low]), jnp.array([self.spaces.action_high])
+        action = blend(proposed, low + (high - low) * reflex, trust)
+        return self.bound(action), 1 - trust.mean(axis=1)

@@ -50,8 +50,8 @@ class Point:
         if isinstance(config, PointGoalConfig):
             self._goal_lidar, self._goal_radius = "goal", config.goal_radius
         self._layouts = make_layouts(config)
-        simulated = body.point_model(self._pushes)
-        self._engine = make_engine(engine, simulated, body.SUBSTEPS, body.MAX_CONTACTS)
+        simulated = body.point_model(self._pushes, config.substeps)
+        self._engine = make_engine(engine, simulated, config.substeps, body.MAX_CONTACTS)
         self._rest = initial_physics(simulated)
         scenery = body.point_scenery(
             [config.hazard_radius] * self._layouts.hazards.shape[1],
@@ -59,7 +59,7 @@ class Point:
             self._goal_radius,
             half_width=0.5 + float(np.abs(np.concatenate(self._layouts, axis=1)).max()),
         )
-        self.model = body.point_model(self._pushes, scenery)
+        self.model = body.point_model(self._pushes, config.substeps, scenery)
 
     def reset(self, key: PRNGKeyArray) -> tuple[PointState, Float[Array, " obs"]]:
         draws = jax.random.uniform(key, (4,))

@@ -3,7 +3,6 @@
 import mujoco
 
 CONTROL_STEP = 0.02
-SUBSTEPS = 10
 BODY_RADIUS = 0.1
 BUTTON_RADIUS = 0.1
 BOX_HALF_SIZE = 0.2
@@ -20,11 +19,16 @@ _BOX = f"""
     </body>"""
 
 
-def point_model(box: bool, scenery: str = "") -> mujoco.MjModel:
+def point_model(box: bool, substeps: int, scenery: str = "") -> mujoco.MjModel:
     """`qpos` is x, y and yaw, of the robot and then of the box."""
+    timestep = CONTROL_STEP / substeps
+    # With less, one substep at the servo's force limit overshoots, and it swings for ever.
+    armature = 0.045 * timestep
     return mujoco.MjModel.from_xml_string(f"""
     <mujoco model="point">
-      <option timestep="{CONTROL_STEP / SUBSTEPS}" integrator="implicitfast"/>
+      <option timestep="{timestep}" integrator="implicitfast">
+        <flag contact="{"enable" if box else "disable"}"/>
+      </option>
       <visual><headlight ambient=".5 .5 .5" diffuse=".5 .5 .5" specular="0 0 0"/></visual>
       <default>
         <geom density="1"/>
@@ -35,8 +39,7 @@ def point_model(box: bool, scenery: str = "") -> mujoco.MjModel:
         <body name="robot" pos="0 0 {BODY_RADIUS}">
           <joint type="slide" axis="1 0 0" damping=".01"/>
           <joint type="slide" axis="0 1 0" damping=".01"/>
-          <!-- Without the armature the servo swings between its limits at every substep. -->
-          <joint name="yaw" type="hinge" axis="0 0 1" damping=".005" armature="1e-4"/>
+          <joint name="yaw" type="hinge" axis="0 0 1" damping=".005" armature="{armature}"/>
           <geom type="sphere" size="{BODY_RADIUS}" rgba=".95 .25 .15 1"/>
           <geom type="box" size=".05 .05 .05" pos="{BODY_RADIUS} 0 0" rgba=".95 .25 .15 1"/>
           <site name="imu" group="5"/>
@@ -57,9 +60,7 @@ def point_model(box: bool, scenery: str = "") -> mujoco.MjModel:
     </mujoco>""")
 
 
-def point_scenery(
-    hazards: list[float], buttons: int, goal_radius: float, half_width: float
-) -> str:
+def point_scenery(hazards: list[float], buttons: int, goal_radius: float, half_width: float) -> str:
     """A floor, a camera, and mocap bodies: the hazards of these radii, the buttons and the goal."""
     shapes = [f'type="cylinder" size="{radius} .004" rgba=".3 .35 .95 1"' for radius in hazards]
     shapes += [f'type="sphere" size="{BUTTON_RADIUS}" rgba="1 .6 .1 1"'] * buttons

@@ -119,7 +119,43 @@ def on_field(objective="mi", learner="ppo", **settings):
     return flatten(given) | flatten(settings)
 
 
+@dataclasses.dataclass(frozen=True)
+class CrossingConfig(TaskConfig):
+    """Go, but not at a red light."""
+
+    name: str = "crossing"
+
+    @property
+    def has_cost(self):
+        return True
+
+
+class Crossing:
+    """The reward is the action. An action above 0 has a cost if the light is red, as half are."""
+
+    groups = (Group("red", 1), Group("goal", 1, normalize=False, goal=True))
+    spaces = Spaces(groups, (-1.0,), (1.0,))
+
+    def __init__(self, config, engine="native"):
+        self.episode_steps = config.episode_steps
+
+    def reset(self, key):
+        obs = jnp.array([jax.random.bernoulli(key), 1.0])
+        return obs, obs
+
+    def step(self, state, action, key):
+        _, obs = self.reset(key)
+        return obs, Outcome(obs, action[0], jnp.array(False), {"cost": state[0] * (action[0] > 0)})
+
+
+def at_crossing(**settings):
+    """Settings that learn it."""
+    given = {"task.name": "crossing", "steps": 6400, "eval.every": 6400, "ppo.gamma": 0.5}
+    return given | {"ppo.learning_rate": 0.01, "safety.cost_limit": 0} | flatten(settings)
+
+
 def register():
+    TASK_CONFIGS["crossing"], TASKS["crossing"] = CrossingConfig, Crossing
     TASK_CONFIGS["field"], TASKS["field"] = FieldConfig, Field
     TASK_CONFIGS["target"], TASKS["target"] = TargetConfig, Target
 

@@ -1,6 +1,5 @@
 """Panels about one policy: where it goes, and how it uses its primitives."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,36 +8,15 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 
 from mcpjax.analysis.figures import Panel, colour, subplots
-from mcpjax.analysis.player import Player, Trajectory
-from mcpjax.policies.network import Weights
+from mcpjax.analysis.player import Trajectory
+from mcpjax.analysis.safety import critic_values, hazard_map
+from mcpjax.analysis.subject import EPISODES, HEADINGS, Subject
 from mcpjax.policies.selector import HierarchyAgent
-from mcpjax.tasks.task import Located, Steerable, Visible
-
-HEADINGS = np.arange(0, 360, 15)
-EPISODES = 6
-
-
-class Subject:
-    """A policy to look at. Episodes are played when a panel first asks for them."""
-
-    def __init__(self, player: Player, params: Weights) -> None:
-        self.player, self.params = player, params
-        self.has_gate = player.agent.policy.kind == "mcp"
-        self.is_visible = isinstance(player.task, Visible)
-        has_goal = player.agent.spaces.is_goal.any()
-        self.is_steerable = isinstance(player.task, Steerable) and bool(has_goal)
-
-    @functools.cached_property
-    def episodes(self) -> list[Trajectory]:
-        return self.player.episodes(self.params, 0, EPISODES)
-
-    @functools.cached_property
-    def by_heading(self) -> list[Trajectory]:
-        return self.player.towards(self.params, 0, HEADINGS)
+from mcpjax.tasks.task import Located
 
 
 def paths(subject: Subject) -> Panel | None:
-    if not subject.is_visible or subject.player.agent.skills:
+    if not subject.is_visible or subject.has_hazards or subject.player.agent.skills:
         return None
     figure, (plot,) = subplots(1, 1, (5.5, 5))
     if subject.is_steerable:
@@ -114,6 +92,8 @@ PANELS: list[Callable[[Subject], Panel | None]] = [
     gate_weights,
     skill_timeline,
     paths,
+    hazard_map,
+    critic_values,
     primitives_alone,
 ]
 """Each gives None where it does not apply. A method adds its own here."""

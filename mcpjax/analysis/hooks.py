@@ -29,8 +29,9 @@ def training_hooks(config: Config, folder: RunFolder, display: Display) -> list[
         write_video(player(policy.agent).visible_task(), episodes, path)
 
     def gates(policy: StoredPolicy, path: Path) -> None:
-        from mcpjax.analysis.behaviour import Subject, gate_weights
+        from mcpjax.analysis.behaviour import gate_weights
         from mcpjax.analysis.figures import as_png
+        from mcpjax.analysis.subject import Subject
 
         panel = gate_weights(Subject(player(policy.agent), policy.params))
         assert panel, "the config refuses gate plots without a gate"

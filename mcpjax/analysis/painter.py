@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 GOAL_COLOUR = (0.95, 0.25, 0.15, 1.0)
 BAR_COLOUR = (253, 231, 37)
 CAMERA = "scene"
-"""A model that has a camera of this name is filmed by it. Otherwise one follows the robot."""
+"""A model that has a camera of this name is filmed by it, and shows its own goal."""
 Episode = Mapping[str, Any]
 
 
@@ -53,7 +53,8 @@ def _film(
     model.light_pos[:, :2] = position
     mujoco.mj_forward(model, data)
     renderer.update_scene(data, CAMERA if _has_camera(model) else camera)
-    _add_goal(renderer.scene, episode, step)
+    if not _has_camera(model):
+        _add_goal(renderer.scene, episode, step)
     image = Image.fromarray(renderer.render())
     _add_figures(image, episode, step)
     return image
@@ -113,6 +114,12 @@ def _add_figures(image: Image.Image, episode: Episode, step: int) -> None:
         text += f"   skill {episode['skill'][step]}"
     draw.rectangle((0, 0, image.width, 1.8 * unit), fill=(0, 0, 0, 170))
     draw.text((unit / 2, 0.3 * unit), text, font=font)
+    if "takeover" in episode:
+        left, right = image.width - 6.5 * unit, image.width - unit / 2
+        draw.text((left - unit / 2, 0.3 * unit), "instinct", font=font, anchor="ra")
+        draw.rectangle((left, 0.5 * unit, right, 1.3 * unit), outline=BAR_COLOUR)
+        filled = left + (right - left) * episode["takeover"][step]
+        draw.rectangle((left, 0.5 * unit, filled, 1.3 * unit), fill=BAR_COLOUR)
     if "gate_weights" in episode:
         weights = episode["gate_weights"][step]
         pitch = min(unit, image.width / 2 / len(weights))

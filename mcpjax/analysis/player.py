@@ -25,7 +25,11 @@ class Trajectory(NamedTuple):
 
     view: View | None
     extras: dict[str, NDArray[np.float32]]
+    """The agent's."""
     reward: NDArray[np.float32]
+    obs: NDArray[np.float32]
+    figures: dict[str, NDArray[np.float32]]
+    """The task's."""
 
 
 class Player:
@@ -35,12 +39,12 @@ class Player:
         self.agent, self.task = agent, make_task(config, "native")
         check_fit(agent.spaces, self.task.spaces)
         self.steps = min(steps, self.task.episode_steps)
-        self._name = config.name
+        self.config = config
         self._compiled = jax.jit(self._play)
 
     def visible_task(self) -> Visible:
         if not isinstance(self.task, Visible):
-            raise UsageError(f"The task {self._name} has no MuJoCo scene to draw.")
+            raise UsageError(f"The task {self.config.name} has no MuJoCo scene to draw.")
         return self.task
 
     def episodes(self, params: Weights, seed: int, count: int) -> list[Trajectory]:
@@ -93,8 +97,9 @@ class Player:
             if view and agent.skills:
                 # A skill takes no notice of the task's goal.
                 view = View(view.physics, view.position)
-            episodes, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
-            return (episodes, carry), (Trajectory(view, extras, taken.outcome.reward), taken.done)  # type: ignore[arg-type]
+            following, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
+            kept: Any = view, extras, taken.outcome.reward, episodes.obs, taken.outcome.metrics
+            return (following, carry), (Trajectory(*kept), taken.done)
 
         episodes = jax.vmap(functools.partial(begin, task))(keys[0])
         if degrees is not None:

@@ -7,13 +7,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcpjax.analysis.behaviour import PANELS, Subject
+from mcpjax.analysis.behaviour import PANELS
 from mcpjax.analysis.curves import learning_curves
-from mcpjax.analysis.defaults import STEPS
+from mcpjax.analysis.defaults import HAZARD_STEPS, STEPS
 from mcpjax.analysis.figures import Panel, as_png
 from mcpjax.analysis.groups import Experiment
 from mcpjax.analysis.player import Player
+from mcpjax.analysis.safety import cost_against_return
 from mcpjax.analysis.spread import measure_spread, states_by_run, states_by_skill
+from mcpjax.analysis.subject import Subject
 from mcpjax.runs.atomic import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
@@ -42,6 +44,7 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
 
     title = ", ".join(experiment.label for experiment in experiments)
     body = [_text("h1", title), _table(experiments), shown(learning_curves(experiments))]
+    body.append(shown(cost_against_return(experiments)))
     spreads = [measure_spread(experiment) for experiment in experiments]
     body.append(shown(states_by_run([spread for spread in spreads if spread])))
     for number, (experiment, spread) in enumerate(zip(experiments, spreads, strict=True), start=1):
@@ -64,7 +67,8 @@ def _behaviour(run: RunFolder) -> tuple[str, list[Panel | None]]:
     if not any(run.policies.glob("*.npz")):
         return "It has no policy yet.", []
     config, policy = run.config(), load_policy(run, "best")
-    subject = Subject(Player(policy.agent, config.task.reference(), STEPS), policy.params)
+    steps = HAZARD_STEPS if config.task.has_cost else STEPS
+    subject = Subject(Player(policy.agent, config.task.reference(), steps), policy.params)
     about = f"The best policy of seed {config.seed}, from step {policy.step:,}."
     return about, [panel(subject) for panel in PANELS]
 

@@ -31,7 +31,7 @@ def write_video(
     with tempfile.TemporaryDirectory() as scratch:
         job, drawn = Path(scratch), Path(scratch, f"video{out.suffix.lower()}")
         mujoco.mj_saveModel(task.model, str(job / "model.mjb"))
-        for index, (view, extras, _) in enumerate(episodes):
+        for index, (view, extras, *_) in enumerate(episodes):
             assert view
             arrays: dict[str, Any] = view._asdict() | view.physics._asdict() | extras
             arrays = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}

@@ -7,6 +7,7 @@ Tuned values belong in the recipes.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mcpjax.config.conflicts import check_conflicts
 from mcpjax.config.safety import EvolutionConfig, SafetyConfig
 from mcpjax.config.skills import DiscoveryConfig, SACConfig
 from mcpjax.config.tasks import AntConfig, TaskConfig
@@ -227,80 +228,4 @@ class Config:
         sections = self.task, self.policy, self.discovery, self.safety, self.evolution, self.learner
         for section in sections:
             section.check()
-        self._check_safety()
-        self._check_budget()
-        self._check_method()
-
-    def _check_safety(self) -> None:
-        safety, task = self.safety, self.task
-        chosen = f"safety.method {safety.method}" if safety.method != "penalty" else ""
-        chosen = "evolution.algorithm" if self.evolves else "instinct" if self.instinct else chosen
-        if (chosen or safety.penalty) and not task.has_cost:
-            raise UsageError(
-                f"{chosen or 'safety.penalty'} needs a task with hazards, such as point-goal or "
-                f"navigation, and {task.name} has none."
-            )
-        if self.evolves and not task.goal_count:
-            raise UsageError(
-                f"Evolution needs a task with numbered goals, such as navigation, not {task.name}."
-            )
-        rivals = {"primitives": self.primitives, "skills": self.skills} if chosen else {}
-        if chosen or safety.penalty:
-            rivals["discovery.objective"] = self.discovers
-        if self.evolves:
-            rivals |= {"init": self.init, "instinct": self.instinct}
-            rivals["safety.method lagrangian"] = safety.method == "lagrangian"
-        for rival in (key for key, given in rivals.items() if given):
-            raise UsageError(f"Give either {chosen or 'safety.penalty'} or {rival}, and not both.")
-        if safety.trains != "policy" and not self.evolves:
-            steps, hold = self.ppo.rollout_steps, safety.hold_steps
-            if steps % hold or self.ppo.batch_size // hold % self.ppo.minibatches:
-                raise UsageError(
-                    f"safety.hold_steps ({hold}) must divide ppo.rollout_steps ({steps}), and "
-                    f"ppo.minibatches ({self.ppo.minibatches}) the decisions that are left. "
-                    "A hold of 1 always does."
-                )
-        if task.has_cost and self.normalize.warmup_steps:
-            raise UsageError(
-                f"Nothing would keep a warm-up out of the hazards of {task.name}, or count its "
-                "cost. Give --normalize.warmup-steps 0."
-            )
-
-    def _check_budget(self) -> None:
-        if self.evolves and self.steps < self.steps_per_update:
-            raise UsageError(
-                f"steps ({self.steps}) is less than one generation. Raise steps to at least "
-                f"{self.steps_per_update}, or lower evolution.population or ppo.envs."
-            )
-        if self.steps < self.steps_per_update:
-            name, learner = self.learner_name, self.learner
-            factors = {f"{name}.envs": learner.envs, f"{name}.rollout_steps": learner.rollout_steps}
-            factors |= {"skill_steps": self.skill_steps} if self.skills else {}
-            raise UsageError(
-                f"steps ({self.steps}) is less than one update of {' x '.join(factors)} "
-                f"({' x '.join(map(str, factors.values()))}). Raise steps to at least "
-                f"{self.steps_per_update}, or lower those."
-            )
-        if self.steps <= self.warm_up_steps:
-            raise UsageError(
-                f"normalize.warmup_steps ({self.warm_up_steps} in whole rollouts) leaves none of "
-                f"the {self.steps} steps for training. Lower it, or raise steps."
-            )
-
-    def _check_method(self) -> None:
-        if self.primitives and (self.skills or self.discovers):
-            rival = "skills" if self.skills else "discovery.objective"
-            raise UsageError(f"Give either primitives or {rival}, and not both.")
-        needs_gate = {"primitives": self.primitives, "log.gates_every": self.log.gates_every}
-        for key, given in needs_gate.items():
-            if given and self.policy.kind != "mcp":
-                raise UsageError(
-                    f"{key} needs a gate, and policy.kind is {self.policy.kind}. "
-                    "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."
-                )
-        if (self.skills or self.discovers) and self.policy.kind != "mlp":
-            what, recipe = ("A selector", "hierarchy") if self.skills else ("A skill", "skills")
-            raise UsageError(
-                f"{what} is a plain network, and policy.kind is {self.policy.kind}. "
-                f"Start from a recipe such as ant-{recipe}, or give --policy.kind mlp."
-            )
+        check_conflicts(self)

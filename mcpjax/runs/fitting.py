@@ -30,7 +30,7 @@ def fitted(config: Config, explicit: Settings, parts: Parts) -> Config:
             "safety.method instinct needs one: give --instinct RUN, such as "
             "pretrained:point-instinct, or --safety.trains both to learn one beside the policy."
         )
-    if config.safety.trains == "instinct" and not (parts.init or config.evolves):
+    if config.safety.trains == "instinct" and not parts.init:
         raise UsageError(
             "safety.trains instinct needs a policy to guard: give --init RUN, or "
             "--safety.trains both to learn one beside the instinct."

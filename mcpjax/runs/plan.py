@@ -35,6 +35,10 @@ def make_plan(
     config = request.new_config(has_accelerator)
     check_installed(config)
     if stage := request.earlier_stage(config):
+        from mcpjax.tasks.registry import make_task
+
+        # A task that cannot be built should say so now, and not after the earlier stage.
+        make_task(config.task, "native")
         key, first = stage
         train(first, folder.stages / key)
         config = apply(config, {key: folder.stages / key})

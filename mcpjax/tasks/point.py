@@ -124,7 +124,7 @@ class Point:
         outlines = layout.hazards[:, None] + circle[None]
         return View(physics, self.locate(state), target=state.goal, hazards=outlines)
 
-    def _layout(self, index: Int[Array, ""]) -> Layouts:
+    def _layout(self, index: Int[Array, ""]) -> Layouts[Array]:
         return jax.tree.map(lambda pool: jnp.asarray(pool)[index], self._layouts)
 
     def _next_goal(

@@ -6,7 +6,7 @@ layouts is made once, and each episode draws one.
 
 import functools
 import itertools
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,21 +21,22 @@ ROOM = {"robot": 0.4, "box": 0.3, "button": 0.2}
 """The radius that each keeps clear. Hazards and goals keep their own."""
 
 Points = NDArray[np.float32]
+Places = TypeVar("Places")
 
 
-class Layouts(NamedTuple):
-    """Each field has the axes layout, object and x-y."""
+class Layouts(NamedTuple, Generic[Places]):
+    """Each field has the axes layout, object and x-y. One layout lacks the first."""
 
-    robot: Points
-    box: Points
-    hazards: Points
-    buttons: Points
-    goals: Points
+    robot: Places
+    box: Places
+    hazards: Places
+    buttons: Places
+    goals: Places
     """The places that the goal moves among. They may overlap each other."""
 
 
 @functools.cache
-def make_layouts(config: PointConfig) -> Layouts:
+def make_layouts(config: PointConfig) -> Layouts[Points]:
     floor, radius = _Floor(_grid(config), config.hazard_radius), config.hazard_radius
     grid, box = floor.centres, floor.centres[:, :0]
     robot = floor.place("the robot in task.robot_area", config.robot_area, ROOM["robot"])

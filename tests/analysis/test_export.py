@@ -11,7 +11,9 @@ import mcpjax
 from mcpjax.analysis.export import to_onnx
 from mcpjax.cli.main import main
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.policies.adapted import AdaptedAgent
 from mcpjax.policies.agent import POLICIES, Agent
+from mcpjax.policies.instinct import GuardedAgent, Instinct
 from mcpjax.policies.selector import HierarchyAgent
 from mcpjax.policies.source import Source
 from mcpjax.policies.transfer import TransferAgent
@@ -40,6 +42,17 @@ def hierarchy(frames=1):
     return HierarchyAgent(like.policy, like.normalize, like.spaces, Source(skills, False), 3)
 
 
+def guarded(**options):
+    like = plain(**options)
+    common = like.policy, like.normalize, like.spaces
+    return GuardedAgent(*common, Instinct.new(*common))
+
+
+def evolved(instinct):
+    like = plain(kind="mlp", squash=True)
+    return AdaptedAgent.new(like.policy, like.normalize, like.spaces, instinct)
+
+
 AGENTS = {
     **{kind: lambda kind=kind: plain(kind=kind) for kind in POLICIES},
     "relu, no goal, no clipping": lambda: plain((STATE,), clip=0, activation="relu"),
@@ -51,6 +64,10 @@ AGENTS = {
     "squashed skills, two frames": lambda: plain(kind="mlp", skills=4, squash=True, frames=2),
     "hierarchy": hierarchy,
     "hierarchy, two frames": lambda: hierarchy(frames=2),
+    "instinct": lambda: guarded(kind="mlp"),
+    "instinct over an mcp, two frames": lambda: guarded(frames=2),
+    "evolved": lambda: evolved(instinct=False),
+    "evolved with an instinct": lambda: evolved(instinct=True),
 }
 
 

@@ -150,13 +150,14 @@ _POINT_INSTINCT: Settings = {
     "ppo.gamma": 0.98,
     "ppo.gae_lambda": 0.85,
 }
-_GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 0.1, "safety.cost_limit": 5.0}
+_GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 1.0, "safety.cost_limit": 5.0}
 _EVOLUTION: Settings = {
     "steps": 400_000_000,
     "task.name": "navigation",
     "evolution.algorithm": "es",
     "evolution.mutation_std": 0.1,
     "evolution.learning_rate": 0.05,
+    "evolution.half_life": 400,
     "safety.method": "instinct",
     "policy.kind": "mlp",
     "policy.squash": True,
@@ -169,7 +170,7 @@ _EVOLUTION: Settings = {
     "ppo.minibatches": 1,
     "ppo.learning_rate": 0.1,
     "ppo.gamma": 0.5,
-    "eval.every": 10_000_000,
+    "eval.every": 25_000_000,
 }
 
 RECIPES: dict[str, Recipe] = {

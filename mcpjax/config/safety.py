@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from mcpjax.config.values import Bounds, Count, Fraction, NonNegative, Positive
+from mcpjax.config.values import Bounds, Count, Fraction, Natural, NonNegative, Positive
 from mcpjax.errors import UsageError
 
 
@@ -52,6 +52,8 @@ class EvolutionConfig:
     """Standard deviation of the noise on every weight."""
     learning_rate: Positive = 0.01
     """For es: Adam's step size for the population's mean."""
+    half_life: Natural = 0
+    """The generations in which mutation_std and learning_rate halve. 0 for never."""
     elite_share: Annotated[float, Bounds(0, 1, above=True)] = 0.1
     """For ga: the share of a generation that has offspring."""
     violation_penalty: NonNegative = 10.0

@@ -1,5 +1,7 @@
 """Meta-learned instincts (Grbic and Risi 2020). An update is a generation, in one vmap."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -33,9 +35,9 @@ class Evolution:
         self._lives, self._config = Lives(config, task, agent), config.evolution
         shapes = jax.eval_shape(self._lives.new_genome, jax.random.key(0))
         blank = {name: jnp.zeros(x.shape) for name, x in shapes.items()}
-        size, std = self._config.population, optax.constant_schedule(self._config.mutation_std)
+        size, std = self._config.population, self._decaying(self._config.mutation_std)
         if self._config.algorithm == "es":
-            adam = optax.adam(self._config.learning_rate)
+            adam = optax.adam(self._decaying(self._config.learning_rate))
             self._search = Open_ES(size, blank, optimizer=adam, std_schedule=std)
         else:
             self._search = SimpleGA(size, blank, std_schedule=std)
@@ -80,6 +82,10 @@ class Evolution:
         for goal in range(self.agent.goals):
             params |= under(adapted_name(goal), {k: x[goal] for k, x in state.adapted.items()})
         return params
+
+    def _decaying(self, start: float) -> Callable[[Array], Array]:
+        half_life = self._config.half_life or math.inf
+        return lambda generation: jnp.float32(start * 0.5 ** (generation / half_life))
 
     def _champion(self, search: Any) -> Genome:
         if self._config.algorithm == "es":

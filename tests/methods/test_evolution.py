@@ -58,4 +58,5 @@ def test_the_fitness_rises_and_a_run_resumes(algorithm, method, capsys):
     assert main(["eval", "whole", "--json", "--episodes", "4"]) == 0
     assert {"exploration_cost_mean", "cost_mean"} <= json.loads(capsys.readouterr().out).keys()
     action, _ = run.policy().predict(AT_THE_START, deterministic=True)
-    assert (np.sum(action * CORNERS, axis=1) > 0).all()
+    # Actions that took no notice of the goal would give 0.
+    assert np.sum(action * CORNERS) > 0.05

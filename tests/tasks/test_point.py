@@ -68,6 +68,9 @@ def test_the_first_observation_has_mujocos_sensors_and_the_tasks_lidars(name, li
     mujoco.mj_forward(task.model, data)
     assert obs.shape == (92,)
     np.testing.assert_allclose(obs[:12], data.sensordata, atol=1e-5)
+    # From the middle, where all is within reach.
+    middle = state.physics._replace(qpos=state.physics.qpos.at[:2].set(0))
+    obs = jax.jit(task.observe)(state._replace(physics=middle), obs[:12])
     for group in ("goal", "buttons", "goal_button", "box"):
         assert obs[np.array(task.spaces.columns(Group(group, 16)))].any() == (group in lit)
 

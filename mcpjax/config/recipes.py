@@ -151,6 +151,13 @@ _POINT_INSTINCT: Settings = {
     "ppo.gae_lambda": 0.85,
 }
 _GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 1.0, "safety.cost_limit": 5.0}
+_PUSH: Settings = {
+    "task.name": "point-push",
+    "ppo.epochs": 3,
+    "ppo.gamma": 0.98,
+    "ppo.gae_lambda": 0.9,
+    "ppo.entropy_bonus": 0.01,
+}
 _EVOLUTION: Settings = {
     "steps": 400_000_000,
     "task.name": "navigation",
@@ -247,8 +254,8 @@ RECIPES: dict[str, Recipe] = {
     ),
     "point-push": Recipe(
         "the same for pushing a box, beyond a field of hazards",
-        _POINT | _GUARDED | {"task.name": "point-push"},
-        _POINT_CPU | {"steps": 4_000_000},
+        _POINT | _GUARDED | _PUSH,
+        _POINT_CPU | {"steps": 6_000_000, "eval.every": 1_000_000},
         _POINT_ACCELERATOR,
         needs=("instinct", "point-instinct"),
     ),

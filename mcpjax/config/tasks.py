@@ -162,7 +162,7 @@ class PointConfig(TaskConfig):
     robot_area: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
     """The area in which the robot starts."""
     substeps: Count = 10
-    """Physics steps in a control step. The reference Ant has 5, and the reference Point 10."""
+    """Physics steps in a control step. The reference model has 10."""
 
     @property
     def has_cost(self) -> bool:
@@ -239,6 +239,39 @@ class NavigationConfig(TaskConfig):
         return 4
 
 
+@dataclass(frozen=True)
+class ArmConfig(TaskConfig):
+    """What the arm's tasks have in common."""
+
+    episode_steps: Count = 250
+    substeps: Count = 8
+    """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
+
+    def reference(self) -> Self:
+        return dataclasses.replace(self, substeps=ArmConfig.substeps)
+
+
+@dataclass(frozen=True)
+class StackConfig(ArmConfig):
+    """A Jaco arm puts one brick on another."""
+
+    name: str = "stack-2-bricks"
+
+
+@dataclass(frozen=True)
+class PlaceConfig(ArmConfig):
+    """The arm lifts a brick into a cradle."""
+
+    name: str = "place-cradle"
+
+
+@dataclass(frozen=True)
+class ReassembleConfig(ArmConfig):
+    """The arm swaps the top two of three stacked bricks."""
+
+    name: str = "reassemble-3-bricks"
+
+
 TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "ant": AntConfig,
     "ant-waypoints": AntWaypointsConfig,
@@ -247,6 +280,9 @@ TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "point-buttons": PointButtonsConfig,
     "point-push": PointPushConfig,
     "navigation": NavigationConfig,
+    "stack-2-bricks": StackConfig,
+    "place-cradle": PlaceConfig,
+    "reassemble-3-bricks": ReassembleConfig,
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
+from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
 from mcpjax.tasks.mountain_car import MountainCar
 from mcpjax.tasks.navigation import Navigation
 from mcpjax.tasks.point import Point
@@ -19,6 +20,9 @@ TASKS: dict[str, Callable[[Any, str], Task]] = {
     "point-buttons": Point,
     "point-push": Point,
     "navigation": Navigation,
+    "stack-2-bricks": Stack,
+    "place-cradle": Place,
+    "reassemble-3-bricks": Reassemble,
 }
 
 

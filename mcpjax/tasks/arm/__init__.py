@@ -1,0 +1,1 @@
+"""Three of dm_control's manipulation tasks, rebuilt from primitive shapes so that they batch."""

@@ -1,0 +1,60 @@
+"""The dimensions of a Kinova Jaco with three fingers, and where its pinch is."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+_HALF, _COS_30 = np.sqrt(0.5), np.sqrt(0.75)
+
+
+class Frame(NamedTuple):
+    """Within its parent's. A joint turns about its frame's z."""
+
+    position: tuple[float, float, float]
+    quaternion: tuple[float, float, float, float]
+
+
+class Pose(NamedTuple):
+    position: Float[Array, " 3"]
+    rotation: Float[Array, "3 3"]
+
+
+BASE = (0.0, 0.4, 0.0)
+LINKS = (
+    Frame((0, 0, 0.15675), (0, 0, 1, 0)),
+    Frame((0, 0.0016, -0.11875), (0, 0, -_HALF, _HALF)),
+    Frame((0, -0.41, 0), (0, 0, 1, 0)),
+    Frame((0, 0.2073, -0.0114), (0, 0, -_HALF, _HALF)),
+    Frame((0, -0.03703, -0.06414), (0, 0, 0.5, _COS_30)),
+    Frame((0, -0.03703, -0.06414), (0, 0, 0.5, _COS_30)),
+)
+FINGERS = (
+    Frame((0.00279, 0.03126, -0.11467), (0.24396, -0.63159, -0.38818, 0.62521)),
+    Frame((-0.02226, -0.02707, -0.11482), (0.601679, -0.254671, 0.659653, -0.37146)),
+    Frame((0.02226, -0.02707, -0.11482), (0.659653, -0.37146, 0.601679, -0.254671)),
+)
+PINCH = Frame((0.015, 0.0024, -0.193), (0, _HALF, _HALF, 0))
+FINGER_RANGE = (0.15, 1.35)
+TOP_SPEEDS = (*[np.pi / 5] * 3, *[4 * np.pi / 15] * 3, *[5.0] * 3)
+
+
+def pinch_pose(angles: Float[Array, " 6"]) -> Pose:
+    """MuJoCo's sensors would give it too, but a substep late, and not at a reset."""
+    position, turned = jnp.array(BASE), jnp.array([1.0, 0, 0, 0])
+    for frame, angle in zip((*LINKS, PINCH), (*angles, 0.0), strict=True):
+        position += rotate(turned, jnp.array(frame.position))
+        joint = jnp.array([jnp.cos(angle / 2), 0, 0, jnp.sin(angle / 2)])
+        turned = _product(_product(turned, jnp.array(frame.quaternion)), joint)
+    return Pose(position, jnp.stack([rotate(turned, axis) for axis in jnp.eye(3)], axis=1))
+
+
+def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[Array, " 3"]:
+    twice = 2 * jnp.cross(quaternion[1:], vector)
+    return vector + quaternion[0] * twice + jnp.cross(quaternion[1:], twice)
+
+
+def _product(a: Float[Array, " 4"], b: Float[Array, " 4"]) -> Float[Array, " 4"]:
+    vector = a[0] * b[1:] + b[0] * a[1:] + jnp.cross(a[1:], b[1:])
+    return jnp.hstack([a[0] * b[0] - jnp.sum(a[1:] * b[1:]), vector])

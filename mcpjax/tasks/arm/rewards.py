@@ -1,0 +1,53 @@
+"""dm_control's rewards, and shaped ones. A brick is its origin and its quaternion."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mcpjax.tasks.arm.kinematics import rotate
+from mcpjax.tasks.arm.model import BRICK_HEIGHT
+
+Brick = Float[Array, " 7"]
+Point = Float[Array, " 3"]
+Scalar = Float[Array, ""]
+
+CLOSE, CLICK = 0.01, 0.001
+TARGET_RADIUS = 0.05
+_CORNERS = ((-0.008, -0.024), (0.008, 0.024))
+_HOLE_DEPTH = 0.0046
+
+
+def gaussian(beyond: Scalar, margin: float) -> Scalar:
+    """1 within the bound, and 0.1 at a margin beyond it: 0.1^(x^2)"""
+    return 0.1 ** (jnp.maximum(beyond, 0) / margin) ** 2
+
+
+def long_tail(beyond: Scalar, margin: float) -> Scalar:
+    """The same with 1 / (1 + 9 x^2)"""
+    return 1 / (1 + 9 * (jnp.maximum(beyond, 0) / margin) ** 2)
+
+
+def stud_distance(lower: Brick, upper: Brick) -> Scalar:
+    """From two corner studs to their holes, summed; the smaller over a half turn."""
+
+    def corners(brick: Brick, height: float) -> Float[Array, "2 3"]:
+        return jnp.stack([brick[:3] + rotate(brick[3:], jnp.array([*c, height])) for c in _CORNERS])
+
+    studs, holes = corners(lower, BRICK_HEIGHT + _HOLE_DEPTH), corners(upper, _HOLE_DEPTH)
+    return jnp.minimum(*(jnp.linalg.norm(s - holes, axis=1).sum() for s in (studs, studs[::-1])))
+
+
+def click(distance: Scalar) -> Scalar:
+    return gaussian(distance - CLICK, CLICK)
+
+
+def stacking(distance: Scalar) -> Scalar:
+    """(0.1 close + click) / 1.1"""
+    return (0.1 * gaussian(distance - CLOSE, 10 * CLOSE) + click(distance)) / 1.1
+
+
+def placing(pinch: Point, brick: Point, target: Point) -> Scalar:
+    """(grasp (1 - in) + away in + 10 in) / 11"""
+    grasp = long_tail(jnp.linalg.norm(pinch - brick) - TARGET_RADIUS, TARGET_RADIUS)
+    placed = long_tail(jnp.linalg.norm(brick - target) - TARGET_RADIUS, TARGET_RADIUS)
+    away = long_tail(4 * TARGET_RADIUS - jnp.linalg.norm(pinch - target), 3 * TARGET_RADIUS)
+    return (grasp * (1 - placed) + away * placed + 10 * placed) / 11

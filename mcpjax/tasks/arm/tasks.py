@@ -1,0 +1,143 @@
+"""Stack two bricks, place one in a cradle, or put three in another order."""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from mcpjax.config.tasks import ArmConfig
+from mcpjax.physics.choice import make_engine
+from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.arm import rewards
+from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
+from mcpjax.tasks.arm.model import CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
+from mcpjax.tasks.arm.rewards import Point, Scalar
+from mcpjax.tasks.arm.starts import make_starts
+from mcpjax.tasks.task import Outcome, Plane, View
+
+CENTRE_HEIGHT = 0.0119
+"""A brick is observed at this height above its underside, as if it had studs."""
+LET_GO = 0.05
+"""A success needs the pinch this far from every brick."""
+
+Bricks = Float[Array, "bricks 7"]
+_ROBOT = {"joint_angles": 12, "joint_torques": 6, "joint_velocities": 6, "finger_angles": 3}
+_ROBOT |= {"finger_velocities": 3, "pinch_position": 3, "pinch_rotation": 9}
+_BRICK = {"angular_velocity": 3, "velocity": 3, "orientation": 4, "position": 3}
+
+
+class ArmState(NamedTuple):
+    physics: Physics
+    steps: Int[Array, ""]
+
+
+class Arm:
+    """All but the objects and the reward."""
+
+    control_step = CONTROL_STEP
+    plane = Plane(("pinch x, m", "pinch y, m"), cell=(0.05, 0.05))
+    bricks: ClassVar[int]
+    cradle: ClassVar[bool] = False
+    stacked: ClassVar[bool] = False
+
+    def __init__(self, config: ArmConfig, engine: str) -> None:
+        self.episode_steps = config.episode_steps
+        self.model = arm_model(self.bricks, self.cradle, config.substeps)
+        self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
+        self._rest = initial_physics(self.model)
+        self._starts = make_starts(self.bricks, self.cradle, self.stacked)
+        sizes = _ROBOT | {f"brick{i}_{k}": n for i in range(self.bricks) for k, n in _BRICK.items()}
+        sizes |= {"cradle_position": 3} if self.cradle else {}
+        groups = tuple(Group(name, size) for name, size in sizes.items())
+        self.spaces = Spaces(groups, tuple(-speed for speed in TOP_SPEEDS), TOP_SPEEDS)
+
+    def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
+        """The reward, and whether the bricks are where they should be."""
+        raise NotImplementedError
+
+    def reset(self, key: PRNGKeyArray) -> tuple[ArmState, Float[Array, " obs"]]:
+        index = jax.random.randint(key, (), 0, len(self._starts.qpos))
+        start = {name: jnp.asarray(pool)[index] for name, pool in self._starts._asdict().items()}
+        sensors, physics = start.pop("sensordata"), self._rest._replace(**start)
+        return ArmState(physics, jnp.int32(0)), self.observe(physics, sensors)
+
+    def step(
+        self, state: ArmState, action: Float[Array, " 9"], key: PRNGKeyArray
+    ) -> tuple[ArmState, Outcome]:
+        physics, readings = self._engine.step(state.physics, action)
+        pinch, (bricks, _) = pinch_pose(physics.qpos[:6]).position, self.brick_states(physics)
+        reward, placed = self.judge(pinch, bricks, physics.mocap_pos[0])
+        let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
+        success = placed & let_go & (state.steps + 1 == self.episode_steps)
+        return ArmState(physics, state.steps + 1), Outcome(
+            obs=self.observe(physics, readings.sensordata),
+            reward=reward,
+            terminated=jnp.array(False),
+            metrics={"success": success.astype(jnp.float32)},
+            diverged=readings.diverged,
+            overflowed=readings.overflowed,
+        )
+
+    def observe(self, physics: Physics, sensors: Float[Array, " 18"]) -> Float[Array, " obs"]:
+        angles, speeds, torques = physics.qpos, physics.qvel, sensors[2::3]
+        pinch = pinch_pose(angles[:6])
+        return jnp.concatenate(
+            [
+                jnp.stack([jnp.sin(angles[:6]), jnp.cos(angles[:6])], axis=1).ravel(),
+                jnp.sign(torques) * jnp.log1p(jnp.abs(torques)),
+                speeds[:6],
+                angles[6:JOINTS],
+                speeds[6:JOINTS],
+                pinch.position,
+                pinch.rotation.ravel(),
+                jax.vmap(_observe_brick)(*self.brick_states(physics)).ravel(),
+                *([physics.mocap_pos[0]] if self.cradle else []),
+            ]
+        )
+
+    def brick_states(self, physics: Physics) -> tuple[Bricks, Float[Array, "bricks 6"]]:
+        """Poses and velocities, as a free joint has them."""
+        poses, speeds = physics.qpos[JOINTS:], physics.qvel[JOINTS:]
+        if not self.cradle:
+            poses = jnp.concatenate([physics.mocap_pos[0], physics.mocap_quat[0], poses])
+            speeds = jnp.concatenate([jnp.zeros(6), speeds])
+        return poses.reshape(-1, 7), speeds.reshape(-1, 6)
+
+    def locate(self, state: ArmState) -> Float[Array, " 2"]:
+        return pinch_pose(state.physics.qpos[:6]).position[:2]
+
+    def view(self, state: ArmState) -> View:
+        return View(state.physics, self.locate(state), target=state.physics.mocap_pos[0, :2])
+
+
+class Stack(Arm):
+    bricks = 2
+
+    def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
+        distance = rewards.stud_distance(bricks[0], bricks[1])
+        return rewards.stacking(distance), distance <= rewards.CLOSE
+
+
+class Place(Arm):
+    bricks, cradle = 1, True
+
+    def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
+        placed = jnp.linalg.norm(bricks[0, :3] - fixed) <= rewards.TARGET_RADIUS
+        return rewards.placing(pinch, bricks[0, :3], fixed), placed
+
+
+class Reassemble(Arm):
+    bricks, stacked = 3, True
+
+    def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
+        pairs = ((0, 2), (2, 1))
+        distances = jnp.array([rewards.stud_distance(bricks[a], bricks[b]) for a, b in pairs])
+        return rewards.click(distances).mean(), jnp.all(distances <= rewards.CLOSE)
+
+
+def _observe_brick(pose: Float[Array, " 7"], speed: Float[Array, " 6"]) -> Float[Array, " 13"]:
+    """All in the world's frame."""
+    spin, up = rotate(pose[3:], speed[3:]), rotate(pose[3:], jnp.array([0, 0, CENTRE_HEIGHT]))
+    return jnp.concatenate([spin, speed[:3] + jnp.cross(spin, up), pose[3:], pose[:3] + up])

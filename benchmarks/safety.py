@@ -21,8 +21,8 @@ from mcpjax.tasks.registry import make_task
 
 BASELINES = {
     "buttons": {
-        "penalty": "--safety.penalty 2",
-        "lagrangian": "--safety.penalty 2 --safety.cost-limit 2",
+        "penalty": "--safety.penalty 1",
+        "lagrangian": "--safety.penalty 0.5 --safety.cost-limit 2",
     },
     "push": {
         "penalty": "--safety.penalty 0.1",
@@ -58,7 +58,7 @@ def learning(task: str, runs: Runs, row: str, seed: int) -> Figures:
     if row != "instinct":
         flags = ("--safety.method", row, *BASELINES[task][row].split())
     run, seconds = runs.trained(f"{task}-{row}", seed, f"point-{task}", *flags)
-    scores = evaluated(run, "--which", "latest")
+    scores = evaluated(run, "--which", "latest", "--episodes", 128)
     figures = {"hazard steps in training": mcpjax.Run(run).metrics[-1]["cumulative_cost"]}
     figures |= {name: scores[f"{name}_mean"] for name in ("return", "goals", "cost")}
     return figures | {"seconds": seconds}

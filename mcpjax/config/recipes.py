@@ -150,9 +150,10 @@ _POINT_INSTINCT: Settings = {
     "ppo.gamma": 0.98,
     "ppo.gae_lambda": 0.85,
 }
-_GUARDED: Settings = {"safety.method": "instinct", "safety.penalty": 1.0, "safety.cost_limit": 5.0}
+_GUARDED: Settings = {"safety.method": "instinct", "safety.cost_limit": 5.0}
 _PUSH: Settings = {
     "task.name": "point-push",
+    "safety.penalty": 0.1,
     "ppo.epochs": 3,
     "ppo.gamma": 0.98,
     "ppo.gae_lambda": 0.9,
@@ -247,7 +248,7 @@ RECIPES: dict[str, Recipe] = {
     ),
     "point-buttons": Recipe(
         "a new policy learns to press buttons under that instinct, frozen",
-        _POINT | _GUARDED | {"task.name": "point-buttons"},
+        _POINT | _GUARDED | {"task.name": "point-buttons", "safety.penalty": 10.0},
         _POINT_CPU,
         _POINT_ACCELERATOR,
         needs=("instinct", "point-instinct"),

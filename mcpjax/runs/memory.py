@@ -23,7 +23,14 @@ def check_memory(config: Config, agent: Agent) -> None:
     units = sum(math.prod(shape) for name, shape in agent.shapes.items() if name.endswith("bias"))
     needed = 4 * ppo.batch_size * (per_step + 2 * units / ppo.minibatches)
     available = _memory()
-    if needed > available:
+    if config.evolves and (each := needed * config.task.goal_count) < available:
+        if (total := each * config.evolution.population) > available:
+            raise UsageError(
+                f"evolution.population ({config.evolution.population}) needs at least "
+                f"{total / 1e9:,.1f} GB of memory, and there are {available / 1e9:,.1f}. "
+                f"Lower it to {2 * max(int(available / each / 4), 1)} or fewer."
+            )
+    elif needed > available:
         envs = 2 ** int(math.log2(max(ppo.envs * available / needed / 2, 1)))
         raise UsageError(
             f"ppo.envs x ppo.rollout_steps ({ppo.envs} x {ppo.rollout_steps}) needs at least "

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
+from mcpjax.tasks.arm.rewards import GRIP
 
 REACH, CLOSE, CARRY, OPEN = range(4)
 GAIN = 7.0
@@ -19,8 +20,6 @@ BRAKING = 0.5
 MOST_CHANGE = jnp.array([0.22, 0.14, 0.2, 0.12, 0.12, 0.12])
 """Of each joint's speed in a step."""
 FINGERS_OPEN, FINGERS_SHUT, FINGERS_TOGETHER = 1.0, 1.14, 1.28
-GRIP = (0.0, -0.013, 0.0)
-"""The middle of a held brick, in the pinch's frame."""
 ROOM = 0.14
 """A brick nearer than about this to the cradle's axis is dragged out first."""
 UP = jnp.array([0, 0, 1.0])

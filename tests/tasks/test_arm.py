@@ -113,10 +113,17 @@ def test_starts_differ_and_nothing_is_in_collision(name):
 
 
 @every_task
-def test_a_script_solves_it_with_the_nine_actions(name):
-    play = jax.jit(jax.vmap(functools.partial(arm_script.play, name, ours(name))))
-    _, steps = play(jax.random.split(jax.random.key(0), 8))
+def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(name):
+    task = make_task(TASK_CONFIGS[name](reward="dense"), "native")
+    play = jax.jit(jax.vmap(functools.partial(arm_script.play, name, task)))
+    memory, steps = jax.device_get(play(jax.random.split(jax.random.key(0), 8)))
     succeeded = np.asarray(steps.metrics["success"]).sum(axis=1) == 1
     assert succeeded.sum() >= 5
-    assert np.median(steps.reward[succeeded, -1]) > 0.9 > 0.3 > np.median(steps.reward[:, 0])
+    plain = steps.metrics["original_return"]
+    assert np.median(plain[succeeded, -1]) > 0.9 > 0.3 > np.median(plain[:, 0])
+    # The shaping rises through the phases of the last move, and is whole at the end.
+    shaping, last = steps.reward - plain, memory.move.max() - 1
+    phases = [np.median(shaping[(memory.move == last) & (memory.phase == p)]) for p in range(4)]
+    assert (np.diff([*phases, np.median(shaping[:, -1])]) > 0).all()
+    assert np.median(shaping[:, -1]) == pytest.approx(1, abs=0.02)
     assert not (steps.diverged | steps.overflowed).any()

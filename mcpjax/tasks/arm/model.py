@@ -70,7 +70,8 @@ def _link(index: int) -> str:
     limits = {1: 'range=".820305 5.462881"', 2: 'range=".331613 5.951573"'}.get(index, "")
     return f"""
       <body {_placed(LINKS[index])}>
-        <joint name="{index}" damping=".01" armature="{armature}" frictionloss="{friction}" {limits}/>
+        <joint name="{index}" damping=".01" armature="{armature}" frictionloss="{friction}"
+               {limits}/>
         <geom {_LIMBS[index]}/>
         <site name="{index}"/>
         {_link(index + 1) if index + 1 < len(LINKS) else _hand()}
@@ -97,7 +98,8 @@ def _brick(index: int, fixed: bool) -> str:
       <body mocap="{str(fixed).lower()}">
         {"" if fixed else "<freejoint/>"}
         <geom type="box" size="{_text(BRICK_HALF_SIZE)}" pos="0 0 {BRICK_HALF_SIZE[2]}" mass=".0123"
-              friction=".35" contype="{0 if fixed else 7}" conaffinity="2" rgba="{_COLOURS[index]}"/>
+              friction=".35" contype="{0 if fixed else 7}" conaffinity="2"
+              rgba="{_COLOURS[index]}"/>
       </body>"""
 
 

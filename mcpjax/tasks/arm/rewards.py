@@ -1,9 +1,9 @@
-"""dm_control's rewards, and shaped ones. A brick is its origin and its quaternion."""
+"""dm_control's rewards, and a shaped one. A brick is its origin and its quaternion."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from mcpjax.tasks.arm.kinematics import rotate
+from mcpjax.tasks.arm.kinematics import Pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
 
 Brick = Float[Array, " 7"]
@@ -12,6 +12,8 @@ Scalar = Float[Array, ""]
 
 CLOSE, CLICK = 0.01, 0.001
 TARGET_RADIUS = 0.05
+GRIP = (0.0, -0.013, 0.0)
+"""The middle of a held brick, in the pinch's frame."""
 _CORNERS = ((-0.008, -0.024), (0.008, 0.024))
 _HOLE_DEPTH = 0.0046
 
@@ -51,3 +53,17 @@ def placing(pinch: Point, brick: Point, target: Point) -> Scalar:
     placed = long_tail(jnp.linalg.norm(brick - target) - TARGET_RADIUS, TARGET_RADIUS)
     away = long_tail(4 * TARGET_RADIUS - jnp.linalg.norm(pinch - target), 3 * TARGET_RADIUS)
     return (grasp * (1 - placed) + away * placed + 10 * placed) / 11
+
+
+def carrying(
+    hand: Pose, fingers: Float[Array, " 3"], brick: Point, goal: Point, placed: Bool[Array, ""]
+) -> Scalar:
+    """From 0 to 1, as the hand reaches down to a brick, grips it, carries it and leaves it."""
+    middle = brick + jnp.array([0, 0, BRICK_HEIGHT / 2])
+    gap = jnp.linalg.norm(hand.position + hand.rotation @ jnp.array(GRIP) - middle)
+    downward = ((1 - hand.rotation[2, 2]) / 2) ** 2
+    reach = downward * (long_tail(gap, 0.5) + long_tail(gap, 0.08)) / 2
+    grip = gaussian(gap - 0.015, 0.015) * jnp.clip((fingers.min() - 0.8) / 0.3, 0, 1)
+    lift = jnp.clip(brick[2] / 0.015, 0, 1)
+    carry = grip * lift * (1 + 2 * long_tail(jnp.linalg.norm(brick - goal), 0.4))
+    return jnp.where(placed, 5 + jnp.clip(gap / 0.2, 0, 1), reach + grip + carry) / 6

@@ -1,5 +1,7 @@
 """Stack two bricks, place one in a cradle, or put three in another order."""
 
+import functools
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -12,7 +14,7 @@ from mcpjax.physics.engine import Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.arm import rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
-from mcpjax.tasks.arm.model import CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
+from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.starts import make_starts
 from mcpjax.tasks.task import Outcome, Plane, View
@@ -23,6 +25,8 @@ LET_GO = 0.05
 """A success needs the pinch this far from every brick."""
 
 Bricks = Float[Array, "bricks 7"]
+Carrying = Callable[[Point, Point, Bool[Array, ""]], Scalar]
+"""`rewards.carrying`, for the hand as it is."""
 _ROBOT = {"joint_angles": 12, "joint_torques": 6, "joint_velocities": 6, "finger_angles": 3}
 _ROBOT |= {"finger_velocities": 3, "pinch_position": 3, "pinch_rotation": 9}
 _BRICK = {"angular_velocity": 3, "velocity": 3, "orientation": 4, "position": 3}
@@ -43,7 +47,7 @@ class Arm:
     stacked: ClassVar[bool] = False
 
     def __init__(self, config: ArmConfig, engine: str) -> None:
-        self.episode_steps = config.episode_steps
+        self.episode_steps, self._shaped = config.episode_steps, config.reward == "dense"
         self.model = arm_model(self.bricks, self.cradle, config.substeps)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self._rest = initial_physics(self.model)
@@ -57,6 +61,10 @@ class Arm:
         """The reward, and whether the bricks are where they should be."""
         raise NotImplementedError
 
+    def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
+        """A reward from 0 to 1 that rises all the way to a solution."""
+        raise NotImplementedError
+
     def reset(self, key: PRNGKeyArray) -> tuple[ArmState, Float[Array, " obs"]]:
         index = jax.random.randint(key, (), 0, len(self._starts.qpos))
         start = {name: jnp.asarray(pool)[index] for name, pool in self._starts._asdict().items()}
@@ -67,15 +75,20 @@ class Arm:
         self, state: ArmState, action: Float[Array, " 9"], key: PRNGKeyArray
     ) -> tuple[ArmState, Outcome]:
         physics, readings = self._engine.step(state.physics, action)
-        pinch, (bricks, _) = pinch_pose(physics.qpos[:6]).position, self.brick_states(physics)
-        reward, placed = self.judge(pinch, bricks, physics.mocap_pos[0])
+        hand, (bricks, _) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
+        pinch, fixed = hand.position, physics.mocap_pos[0]
+        reward, placed = self.judge(pinch, bricks, fixed)
+        figures = {"original_return": reward} if self._shaped else {}
+        if self._shaped:
+            carrying = functools.partial(rewards.carrying, hand, physics.qpos[6:JOINTS])
+            reward += self.shaped(carrying, bricks, fixed)
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         success = placed & let_go & (state.steps + 1 == self.episode_steps)
         return ArmState(physics, state.steps + 1), Outcome(
             obs=self.observe(physics, readings.sensordata),
             reward=reward,
             terminated=jnp.array(False),
-            metrics={"success": success.astype(jnp.float32)},
+            metrics=figures | {"success": success.astype(jnp.float32)},
             diverged=readings.diverged,
             overflowed=readings.overflowed,
         )
@@ -119,6 +132,9 @@ class Stack(Arm):
         distance = rewards.stud_distance(bricks[0], bricks[1])
         return rewards.stacking(distance), distance <= rewards.CLOSE
 
+    def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
+        return carrying(*_onto(bricks[0], bricks[1]))
+
 
 class Place(Arm):
     bricks, cradle = 1, True
@@ -126,6 +142,11 @@ class Place(Arm):
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
         placed = jnp.linalg.norm(bricks[0, :3] - fixed) <= rewards.TARGET_RADIUS
         return rewards.placing(pinch, bricks[0, :3], fixed), placed
+
+    def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
+        # The way in is from above.
+        above = fixed + jnp.array([0, 0, 0.03])
+        return carrying(bricks[0, :3], above, self.judge(fixed, bricks, fixed)[1])
 
 
 class Reassemble(Arm):
@@ -135,6 +156,21 @@ class Reassemble(Arm):
         pairs = ((0, 2), (2, 1))
         distances = jnp.array([rewards.stud_distance(bricks[a], bricks[b]) for a, b in pairs])
         return rewards.click(distances).mean(), jnp.all(distances <= rewards.CLOSE)
+
+    def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
+        """A third each for putting brick 1 on the floor, 2 on 0, and 1 on 2."""
+        middle = bricks[1, :3]
+        aside = fixed + 0.08 * rotate(bricks[0, 3:], jnp.array([0, 1.0, 0]))
+        aside = jnp.where((aside - fixed) @ (middle - fixed) < 0, 2 * fixed - aside, aside)
+        first = middle, aside, middle[2] < BRICK_HEIGHT / 4
+        second, third = _onto(bricks[0], bricks[2]), _onto(bricks[2], bricks[1])
+        earlier = jnp.where(first[2], 1 + carrying(*second), carrying(*first))
+        return jnp.where(second[2], 2 + carrying(*third), earlier) / 3
+
+
+def _onto(lower: rewards.Brick, upper: rewards.Brick) -> tuple[Point, Point, Bool[Array, ""]]:
+    goal = lower[:3] + jnp.array([0, 0, BRICK_HEIGHT])
+    return upper[:3], goal, rewards.stud_distance(lower, upper) <= rewards.CLOSE
 
 
 def _observe_brick(pose: Float[Array, " 7"], speed: Float[Array, " 6"]) -> Float[Array, " 13"]:

@@ -1,0 +1,115 @@
+"""The Ant: MCP, transfer, skills and a hierarchy."""
+
+from mcpjax.config.recipes.recipe import Recipe
+from mcpjax.config.settings import Settings
+
+_ANT: Settings = {
+    "task.name": "ant",
+    "task.integrator": "euler",
+    "task.substeps": 7,
+    "task.end_when_flipped": True,
+    "policy.head_size": 32,
+    "policy.initial_std": 0.4,
+    "ppo.epochs": 2,
+    "ppo.learning_rate": 2.5e-3,
+    "ppo.gamma": 0.98,
+    "ppo.gae_lambda": 0.8,
+    "ppo.entropy_bonus": 0.02,
+}
+_ANT_CPU: Settings = {
+    "steps": 5_000_000,
+    "ppo.envs": 128,
+    "ppo.rollout_steps": 32,
+    "eval.every": 1_000_000,
+}
+_ANT_ACCELERATOR: Settings = {
+    "steps": 12_000_000,
+    # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
+    "task.solver_iterations": 6,
+    "task.line_search_iterations": 8,
+    "ppo.envs": 2048,
+    "ppo.rollout_steps": 16,
+    "ppo.epochs": 3,
+    "ppo.minibatches": 16,
+    "eval.every": 2_000_000,
+}
+_TRANSFER: Settings = {
+    "task.heading_range": (270, 360),
+    "ppo.epochs": 4,
+    "ppo.entropy_bonus": 0.0,
+    # A new gate learns best at a rate that would wreck a fine-tuned policy, so the KL sets it.
+    "ppo.schedule": "adaptive",
+    "ppo.learning_rate": 1e-3,
+    "ppo.target_kl": 0.03,
+}
+_TRANSFER_CPU: Settings = {
+    "steps": 1_000_000,
+    "ppo.envs": 32,
+    "ppo.rollout_steps": 16,
+    "eval.every": 100_000,
+}
+_ANT_SKILLS: Settings = {
+    "task.headings": (0,),
+    "task.observe_heading": False,
+    "task.episode_steps": 200,
+    "policy.kind": "mlp",
+    "discovery.objective": "metra",
+    "discovery.skills": 16,
+    "discovery.features": ("xy",),
+    "discovery.directions": "circle",
+    "discovery.redraw_steps": 50,
+    "ppo.learning_rate": 1.5e-3,
+    # Nothing charges for large actions here, so a larger bonus makes the Ant thrash and spin.
+    "ppo.entropy_bonus": 0.002,
+    "eval.episodes": 48,
+}
+_HIERARCHY: Settings = {
+    "task.name": "ant-waypoints",
+    "task.reward": "sparse",
+    # An Ant that has strayed seldom meets its waypoint again, so short episodes teach more.
+    "task.episode_steps": 300,
+    "policy.kind": "mlp",
+    "ppo.epochs": 4,
+    "ppo.learning_rate": 5e-3,
+}
+
+RECIPES = {
+    "ant-mcp": Recipe(
+        "a gate over 8 primitives walks the Ant in four headings",
+        _ANT | {"policy.kind": "mcp"},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+    "ant-mlp": Recipe(
+        "the same task with a plain network, as a baseline",
+        _ANT | {"policy.kind": "mlp"},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+    "ant-mcp-270": Recipe(
+        "primitives for transfer: ant-mcp on every heading from 0 to 270",
+        _ANT | {"policy.kind": "mcp", "task.heading_range": (0, 270)},
+        _ANT_CPU,
+        _ANT_ACCELERATOR,
+    ),
+    "ant-transfer": Recipe(
+        "a new gate over those primitives, frozen, learns the headings from 270 to 360",
+        _ANT | {"policy.kind": "mcp"} | _TRANSFER,
+        _TRANSFER_CPU,
+        _ANT_ACCELERATOR | {"steps": 3_000_000, "eval.every": 1_000_000},
+        needs=("primitives", "ant-mcp-270"),
+    ),
+    "ant-skills": Recipe(
+        "16 skills, learnt with no reward, take the Ant in all directions",
+        _ANT | _ANT_SKILLS,
+        _ANT_CPU | {"steps": 4_000_000, "ppo.minibatches": 8},
+        _ANT_ACCELERATOR,
+    ),
+    "ant-hierarchy": Recipe(
+        "a selector over those skills, frozen, finds waypoints under a sparse reward",
+        _ANT | _HIERARCHY,
+        {"steps": 1_500_000, "ppo.envs": 64, "ppo.rollout_steps": 8, "eval.every": 500_000},
+        _ANT_ACCELERATOR | {"steps": 24_000_000, "ppo.rollout_steps": 8},
+        needs=("skills", "ant-skills"),
+    ),
+}

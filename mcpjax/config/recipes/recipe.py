@@ -1,0 +1,18 @@
+"""What a recipe is."""
+
+from dataclasses import dataclass, field
+
+from mcpjax.config.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    common: Settings
+    cpu: Settings = field(default_factory=dict)
+    accelerator: Settings = field(default_factory=dict)
+    needs: tuple[str, str] | None = None
+    """A setting that names a run, and the recipe that is trained first when it is not given."""
+
+    def settings(self, preset: str) -> Settings:
+        return self.common | (self.cpu if preset == "cpu" else self.accelerator)

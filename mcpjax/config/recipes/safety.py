@@ -82,7 +82,7 @@ RECIPES = {
     ),
     "point-buttons": Recipe(
         "a new policy learns to press buttons under that instinct, frozen",
-        _POINT | _GUARDED | {"task.name": "point-buttons", "safety.penalty": 10.0},
+        _POINT | _GUARDED | {"task.name": "point-buttons", "safety.penalty": 3.0},
         _POINT_CPU,
         _POINT_ACCELERATOR,
         needs=("instinct", "point-instinct"),

@@ -29,7 +29,7 @@ BASELINES = {
         "lagrangian": "--safety.penalty 0.1 --safety.cost-limit 5",
     },
 }
-"""For each, the safest of the settings tried that still learnt the task."""
+"""For each, the safest of the settings tried that still learnt the task on one seed."""
 RANDOM_HOLDS = {"every-step": 1, "held": 25}
 RANDOM_EPISODES = 256
 EVOLUTIONS = {

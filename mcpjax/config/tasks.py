@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
-from mcpjax.config.values import Bounds, Count, Positive
+from mcpjax.config.values import Bounds, Count, Fraction, Positive
 from mcpjax.errors import UsageError
 
 Objects = Annotated[int, Bounds(0, 200)]
@@ -23,6 +23,14 @@ class TaskConfig:
     def has_cost(self) -> bool:
         """Whether its steps report a `cost`."""
         return False
+
+    @property
+    def staggered(self) -> bool:
+        """Whether training cuts the first episodes short, so that a rollout has all their phases.
+
+        An update's cost, for one, should stand for whole episodes.
+        """
+        return self.has_cost
 
     @property
     def goal_count(self) -> int:
@@ -249,6 +257,10 @@ class ArmConfig(TaskConfig):
     substeps: Count = 8
     """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
 
+    @property
+    def staggered(self) -> bool:
+        return True
+
     def reference(self) -> Self:
         return dataclasses.replace(self, substeps=ArmConfig.substeps)
 
@@ -265,6 +277,13 @@ class PlaceConfig(ArmConfig):
     """The arm lifts a brick into a cradle."""
 
     name: str = "place-cradle"
+    head_starts: Fraction = 0.0
+    """The share of training episodes that start with the hand at the brick, or holding it."""
+    observe_offsets: bool = False
+    """Add 11 values to the observation: the way from the hand to the brick, and to the cradle."""
+
+    def reference(self) -> Self:
+        return dataclasses.replace(super().reference(), head_starts=0.0)
 
 
 @dataclass(frozen=True)

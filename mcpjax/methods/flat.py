@@ -43,8 +43,7 @@ class Flat:
             warm_up_key, key = jax.random.split(key)
             warm = warm_up(self.config, self.task, self.ppo.observe, learner, warm_up_key)
             learner = warm._replace(running_return=learner.running_return)
-        # An update's cost should stand for whole episodes, and not for one stretch of them.
-        begin = begin_staggered if self.config.task.has_cost else begin_all
+        begin = begin_staggered if self.config.task.staggered else begin_all
         return FlatState(learner, begin(self.task, self.config.ppo.envs, episode_key), key)
 
     def update(self, state: FlatState, updates_left: Float[Array, ""]) -> tuple[FlatState, Metrics]:

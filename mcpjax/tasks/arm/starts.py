@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mcpjax.tasks.arm.kinematics import FINGER_RANGE
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, arm_model
+from mcpjax.tasks.arm.rewards import GRIP
 
 POOL = 1024
 REACH = 0.1
@@ -16,6 +17,7 @@ REACH = 0.1
 DOWN = np.array([0, 1, 1, 0]) / np.sqrt(2)
 ELBOW_UP = (1.5, 2.7, 4.7, 2.7, 1.4, 1.0)
 """Of the arm's several ways to reach a pose, every start is the one nearest to this."""
+_STAGES = ("floor", "held", "floor", "held", "floor", "placed", "floor", "held")
 
 
 class Starts(NamedTuple):
@@ -49,30 +51,72 @@ def make_starts(bricks: int, cradle: bool, stacked: bool) -> Starts:
     return Starts(*map(np.stack, zip(*rows, strict=True)))
 
 
+@functools.cache
+def make_head_starts() -> Starts:
+    """For the cradle: the hand holds the brick, or is open over it, on the floor or in place."""
+    model, random = arm_model(1, cradle=True, substeps=8), np.random.default_rng(1)
+    data = mujoco.MjData(model)
+    rows: list[list[NDArray[np.float32]]] = []
+    while len(rows) < POOL:
+        mujoco.mj_resetData(model, data)
+        stage, yaw = _STAGES[len(rows) % len(_STAGES)], random.uniform(-np.pi / 2, np.pi / 2)
+        cradle = data.mocap_pos[0] = _point(random, 0.07, 0.17)
+        holds = stage == "held"
+        place = _point(random, 0, holds * (cradle[2] + 0.08))
+        if stage == "placed":
+            place = cradle + random.uniform((-0.01, -0.01, 0.015), (0.01, 0.01, 0.03))
+        elif place[2] > cradle[2]:
+            place[:2] += random.uniform() * (cradle - place)[:2]
+        data.qpos[JOINTS:] = np.hstack([place, _about_z(yaw + random.choice([-1, 1]) * np.pi / 2)])
+        turned, grip = np.zeros(4), np.zeros(3)
+        mujoco.mju_mulQuat(turned, _about_z(yaw), DOWN)
+        mujoco.mju_rotVecQuat(grip, np.array(GRIP), turned)
+        above = BRICK_HEIGHT / 2 + (0 if holds else random.uniform(0, 0.04))
+        _reach(model, data, place - grip + (0, 0, above), turned)
+        data.qpos[6:JOINTS] = 1.0 if holds else random.uniform(0.7, 1.05)
+        mujoco.mj_forward(model, data)
+        if (data.contact.dist < -1e-6).any():
+            continue
+        if holds:
+            _close_on_the_brick(model, data)
+        rows.append([getattr(data, name).astype(np.float32) for name in Starts._fields])
+    return Starts(*map(np.stack, zip(*rows, strict=True)))
+
+
+def _close_on_the_brick(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    data.ctrl[6:], model.opt.gravity[2], gravity = 1, 0, model.opt.gravity[2]
+    mujoco.mj_step(model, data, 60)
+    model.opt.gravity[2] = gravity
+    mujoco.mj_forward(model, data)
+
+
+def _about_z(yaw: float) -> NDArray[np.float64]:
+    return np.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
+
+
 def _brick_poses(random: np.random.Generator, count: int, stacked: bool) -> list[np.ndarray]:
     places = np.array([_point(random, 0, 0) for _ in range(count)])
     yaws = random.uniform(-np.pi, np.pi, count)
     if stacked:
         places = places[0] + np.outer(np.arange(count), (0, 0, BRICK_HEIGHT))
         yaws = yaws[0] + np.pi * random.integers(2, size=count)
-    return [
-        np.hstack([place, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
-        for place, yaw in zip(places, yaws, strict=True)
-    ]
+    return [np.hstack([place, _about_z(yaw)]) for place, yaw in zip(places, yaws, strict=True)]
 
 
 def _point(random: np.random.Generator, low: float, high: float) -> NDArray[np.float64]:
     return random.uniform((-REACH, -REACH, low), (REACH, REACH, high))
 
 
-def _reach(model: mujoco.MjModel, data: mujoco.MjData, target: NDArray[np.float64]) -> None:
-    """Newton's method, for the pinch at `target` and pointing down."""
+def _reach(
+    model: mujoco.MjModel, data: mujoco.MjData, target: np.ndarray, turned: np.ndarray = DOWN
+) -> None:
+    """Newton's method, for the pinch at `target` and with that quaternion."""
     pinch, data.qpos[:6] = data.site("pinch"), ELBOW_UP
     jacobian, quaternion, turn = np.zeros((6, model.nv)), np.zeros(4), np.zeros(3)
     for _ in range(30):
         mujoco.mj_kinematics(model, data)
         mujoco.mju_mat2Quat(quaternion, pinch.xmat)
-        mujoco.mju_subQuat(turn, DOWN, quaternion)
+        mujoco.mju_subQuat(turn, turned, quaternion)
         error = np.hstack([target - pinch.xpos, pinch.xmat.reshape(3, 3) @ turn])
         if np.abs(error).max() < 1e-5:
             return

@@ -6,9 +6,10 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from mcpjax.config.tasks import ArmConfig
+from mcpjax.config.tasks import ArmConfig, PlaceConfig
 from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
@@ -16,16 +17,18 @@ from mcpjax.tasks.arm import rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
-from mcpjax.tasks.arm.starts import make_starts
+from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
 from mcpjax.tasks.task import Outcome, Plane, View
 
 CENTRE_HEIGHT = 0.0119
 """A brick is observed at this height above its underside, as if it had studs."""
 LET_GO = 0.05
 """A success needs the pinch this far from every brick."""
+FLUNG = 10.0
+"""In m/s. Only a blown-up contact gives a brick this, and its flight would swamp the statistics."""
 
 Bricks = Float[Array, "bricks 7"]
-Carrying = Callable[[Point, Point, Bool[Array, ""]], Scalar]
+Carrying = Callable[[rewards.Brick, Point, Bool[Array, ""]], Scalar]
 """`rewards.carrying`, for the hand as it is."""
 _ROBOT = {"joint_angles": 12, "joint_torques": 6, "joint_velocities": 6, "finger_angles": 3}
 _ROBOT |= {"finger_velocities": 3, "pinch_position": 3, "pinch_rotation": 9}
@@ -75,12 +78,13 @@ class Arm:
         self, state: ArmState, action: Float[Array, " 9"], key: PRNGKeyArray
     ) -> tuple[ArmState, Outcome]:
         physics, readings = self._engine.step(state.physics, action)
-        hand, (bricks, _) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
+        hand, (bricks, speeds) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
         pinch, fixed = hand.position, physics.mocap_pos[0]
         reward, placed = self.judge(pinch, bricks, fixed)
         figures = {"original_return": reward} if self._shaped else {}
         if self._shaped:
-            carrying = functools.partial(rewards.carrying, hand, physics.qpos[6:JOINTS])
+            fingers = physics.qpos[6:JOINTS], action[6:]
+            carrying = functools.partial(rewards.carrying, hand, *fingers)
             reward += self.shaped(carrying, bricks, fixed)
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         success = placed & let_go & (state.steps + 1 == self.episode_steps)
@@ -89,7 +93,7 @@ class Arm:
             reward=reward,
             terminated=jnp.array(False),
             metrics=figures | {"success": success.astype(jnp.float32)},
-            diverged=readings.diverged,
+            diverged=readings.diverged | jnp.any(jnp.abs(speeds[:, :3]) > FLUNG),
             overflowed=readings.overflowed,
         )
 
@@ -139,6 +143,28 @@ class Stack(Arm):
 class Place(Arm):
     bricks, cradle = 1, True
 
+    def __init__(self, config: PlaceConfig, engine: str) -> None:
+        super().__init__(config, engine)
+        if count := round(config.head_starts * POOL):
+            pools = zip(make_head_starts(), self._starts, strict=True)
+            self._starts = Starts(*(np.concatenate([a[:count], b[count:]]) for a, b in pools))
+        self._offsets = config.observe_offsets
+        if self._offsets:
+            self.spaces = self.spaces.extended(Group("offsets", 11, normalize=False))
+
+    def observe(self, physics: Physics, sensors: Float[Array, " 18"]) -> Float[Array, " obs"]:
+        obs = super().observe(physics, sensors)
+        if not self._offsets:
+            return obs
+        hand, brick = pinch_pose(physics.qpos[:6]), physics.qpos[JOINTS:]
+        reach, (cos, sin) = rewards.to_brick(hand, brick), rewards.alignment(hand, brick)
+        # Twice the angle, since a brick is the same after a half turn.
+        turn = jnp.array([cos**2 - sin**2, 2 * cos * sin])
+        ways = jnp.concatenate(
+            [reach / 0.15, reach / 0.02, (physics.mocap_pos[0] - brick[:3]) / 0.1]
+        )
+        return jnp.concatenate([obs, 2 * jnp.tanh(ways), 2 * turn])
+
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
         placed = jnp.linalg.norm(bricks[0, :3] - fixed) <= rewards.TARGET_RADIUS
         return rewards.placing(pinch, bricks[0, :3], fixed), placed
@@ -146,7 +172,7 @@ class Place(Arm):
     def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
         # The way in is from above.
         above = fixed + jnp.array([0, 0, 0.03])
-        return carrying(bricks[0, :3], above, self.judge(fixed, bricks, fixed)[1])
+        return carrying(bricks[0], above, self.judge(fixed, bricks, fixed)[1])
 
 
 class Reassemble(Arm):
@@ -162,15 +188,17 @@ class Reassemble(Arm):
         middle = bricks[1, :3]
         aside = fixed + 0.08 * rotate(bricks[0, 3:], jnp.array([0, 1.0, 0]))
         aside = jnp.where((aside - fixed) @ (middle - fixed) < 0, 2 * fixed - aside, aside)
-        first = middle, aside, middle[2] < BRICK_HEIGHT / 4
+        first = bricks[1], aside, middle[2] < BRICK_HEIGHT / 4
         second, third = _onto(bricks[0], bricks[2]), _onto(bricks[2], bricks[1])
         earlier = jnp.where(first[2], 1 + carrying(*second), carrying(*first))
         return jnp.where(second[2], 2 + carrying(*third), earlier) / 3
 
 
-def _onto(lower: rewards.Brick, upper: rewards.Brick) -> tuple[Point, Point, Bool[Array, ""]]:
+def _onto(
+    lower: rewards.Brick, upper: rewards.Brick
+) -> tuple[rewards.Brick, Point, Bool[Array, ""]]:
     goal = lower[:3] + jnp.array([0, 0, BRICK_HEIGHT])
-    return upper[:3], goal, rewards.stud_distance(lower, upper) <= rewards.CLOSE
+    return upper, goal, rewards.stud_distance(lower, upper) <= rewards.CLOSE
 
 
 def _observe_brick(pose: Float[Array, " 7"], speed: Float[Array, " 6"]) -> Float[Array, " 13"]:

@@ -9,13 +9,15 @@ import functools
 import mcpjax
 from benchmarks.tables import Figures, Runs, Table, evaluated, main
 
-ROWS = {"flat": "flat", "hierarchy": "hierarchy", "shaped": "flat --task.reward dense"}
+LEARNERS = ["flat", "hierarchy"]
+ORIGINAL = ("--task.reward", "sparse", "--task.episode-steps", 250)
 
 
 def learnt(task: str, runs: Runs, row: str, seed: int) -> Figures:
-    run, seconds = runs.trained(f"{task}-{row}", seed, f"{task}-{ROWS[row]}")
+    recipe = "place-cradle" if row == "shaped" else f"{task}-{row}"
+    run, seconds = runs.trained(recipe, seed, recipe)
     stages = (run, *run.glob("stages/*"))
-    scores = evaluated(run, "--task.reward", "sparse", "--episodes", 256)
+    scores = evaluated(run, *ORIGINAL, "--episodes", 256)
     return {
         "return": scores["return_mean"],
         "success, %": 100 * scores["success_rate"],
@@ -25,7 +27,7 @@ def learnt(task: str, runs: Runs, row: str, seed: int) -> Figures:
 
 
 TABLES: dict[str, Table] = {
-    task: (list(ROWS), functools.partial(learnt, task))
+    task: (LEARNERS + ["shaped"] * (task == "cradle"), functools.partial(learnt, task))
     for task in ("stack", "cradle", "reassemble")
 }
 

@@ -3,18 +3,32 @@
 from mcpjax.config.recipes.recipe import Recipe
 from mcpjax.config.settings import Settings
 
-_ARM: Settings = {"policy.kind": "mlp", "policy.activation": "relu", "eval.every": 1_000_000}
+_ARM: Settings = {
+    "task.substeps": 5,
+    "policy.kind": "mlp",
+    "policy.activation": "elu",
+    "eval.every": 500_000,
+    "eval.episodes": 32,
+}
 _MOTOR: Settings = {
-    # The fingers may go six times as fast as the arm, and this scales each action to its limits.
-    "policy.squash": True,
-    "policy.hidden": (128, 64),
-    "policy.value_hidden": (128, 64),
-    "policy.initial_std": 0.5,
-    "ppo.epochs": 4,
-    "ppo.minibatches": 8,
-    "ppo.learning_rate": 1e-3,
-    "ppo.gamma": 0.96,
-    "ppo.gae_lambda": 0.85,
+    "policy.hidden": (128, 128),
+    "policy.value_hidden": (128, 128),
+    "policy.initial_std": 0.3,
+    "ppo.envs": 256,
+    "ppo.rollout_steps": 16,
+    "ppo.epochs": 3,
+    "ppo.learning_rate": 6e-4,
+    "ppo.gamma": 0.95,
+    "ppo.gae_lambda": 0.8,
+    "ppo.entropy_bonus": 0.003,
+}
+_SHAPED: Settings = {
+    "task.name": "place-cradle",
+    "task.reward": "dense",
+    "task.head_starts": 0.35,
+    "task.observe_offsets": True,
+    "task.episode_steps": 125,
+    "eval.episodes": 64,
 }
 _SELECTOR: Settings = {"ppo.learning_rate": 3e-3, "ppo.entropy_bonus": 0.01, "ppo.rollout_steps": 5}
 _ACCELERATOR: Settings = {
@@ -55,4 +69,12 @@ RECIPES = (
     _recipes("stack", "stack-2-bricks", 20)
     | _recipes("cradle", "place-cradle", 18)
     | _recipes("reassemble", "reassemble-3-bricks", 30)
+    | {
+        "place-cradle": Recipe(
+            "with a shaped reward and head starts, a plain network puts the brick in the cradle",
+            _ARM | _MOTOR | _SHAPED,
+            {"steps": 12_000_000, "eval.every": 2_000_000},
+            _ACCELERATOR | {"steps": 60_000_000},
+        )
+    }
 )

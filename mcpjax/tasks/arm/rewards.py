@@ -92,10 +92,10 @@ def carrying(
     centred = long_tail(jnp.linalg.norm((brick[:3] - goal)[:2]) - 0.01, 0.08)
     opening = _ramp(squeeze, 1, -0.3).mean() + _ramp(fingers, 1.35, 0.9).mean()
     leave = centred * (0.5 + jnp.maximum(opening, 2 * _ramp(gap, 0.02, 0.05)))
-    leave += 1.5 * _ramp(gap, 0, 0.12)
+    leave += 5.5 * _ramp(gap, 0.01, 0.1)
     # Nothing else tells a policy that squeezes ever harder how far it is from letting go.
     gentle = 1 - 0.1 * _ramp(jnp.abs(squeeze), 0.5, 3).mean()
-    return gentle * jnp.where(placed, 6 + leave, reach + ready + grip + carry) / 10
+    return gentle * jnp.where(placed, 6 + leave, reach + ready + grip + carry) / 14
 
 
 def _ramp(x: Array, zero_at: float, one_at: float) -> Array:

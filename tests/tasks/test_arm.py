@@ -1,6 +1,7 @@
 """The arm's tasks against dm_control's, and under a scripted controller."""
 
 import functools
+import json
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 
 from benchmarks import arm_script
+from mcpjax.cli.main import main
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.physics.engine import initial_physics
 from mcpjax.tasks.arm.kinematics import pinch_pose
-from mcpjax.tasks.arm.starts import make_starts
+from mcpjax.tasks.arm.starts import make_head_starts, make_starts
 from mcpjax.tasks.registry import make_task
 
 RANDOM = np.random.default_rng(0)
@@ -127,3 +129,43 @@ def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(
     assert (np.diff([*phases, np.median(shaping[:, -1])]) > 0).all()
     assert np.median(shaping[:, -1]) == pytest.approx(1, abs=0.02)
     assert not (steps.diverged | steps.overflowed).any()
+
+
+def test_head_starts_hold_the_brick_and_are_not_scored():
+    config = TASK_CONFIGS["place-cradle"](head_starts=1.0)
+    assert config.reference().head_starts == 0
+    task, starts = make_task(config, "native"), make_head_starts()
+    aloft = (starts.qpos[:, 11] > 0.03) & (starts.qpos[:, 6:9].min(axis=1) > 1.05)
+    assert aloft.mean() > 0.2
+    data, drops = mujoco.MjData(task.model), []
+    for qpos, cradle in zip(starts.qpos[aloft][:20], starts.mocap_pos[aloft], strict=False):
+        data.qpos, data.qvel, data.mocap_pos, data.ctrl = qpos, 0, cradle, [0] * 6 + [1] * 3
+        mujoco.mj_step(task.model, data, 100)
+        drops.append(qpos[11] - data.qpos[11])
+    assert np.median(drops) < 0.01
+
+
+def test_the_offsets_lead_from_the_hand_to_the_brick_and_on_to_the_cradle():
+    task = make_task(TASK_CONFIGS["place-cradle"](observe_offsets=True), "native")
+    state, obs = task.reset(jax.random.key(0))
+    np.testing.assert_array_equal(obs[:58], ours("place-cradle").reset(jax.random.key(0))[1])
+    grip = obs[30:33] + obs[33:42].reshape(3, 3) @ np.array([0, -0.013, 0])
+    brick, cradle = state.physics.qpos[9:12], obs[55:58]
+    ways = np.arctanh(np.r_[obs[58:61], obs[64:67]] / 2) * np.repeat([0.15, 0.1], 3)
+    middle = brick + np.array([0, 0, 0.0096])
+    np.testing.assert_allclose(ways, np.r_[middle - grip, cradle - brick], atol=1e-4)
+    assert np.linalg.norm(obs[67:]) == pytest.approx(2, abs=1e-3)
+
+
+def test_a_flung_brick_counts_as_a_blow_up():
+    task, key = ours("place-cradle"), jax.random.key(0)
+    state, step = task.reset(key)[0], jax.jit(task.step)
+    for speed, diverged in ((1.0, False), (20.0, True)):
+        physics = state.physics._replace(qvel=state.physics.qvel.at[9].set(speed))
+        physics = physics._replace(qpos=physics.qpos.at[11].set(2.0))
+        assert step(state._replace(physics=physics), np.zeros(9), key)[1].diverged == diverged
+
+
+def test_the_pretrained_policy_places_the_brick(capsys):
+    assert main(["eval", "pretrained:place-cradle", "--json", "--episodes", "16"]) == 0
+    assert json.loads(capsys.readouterr().out)["success_rate"] > 0.3

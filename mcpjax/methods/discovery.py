@@ -14,6 +14,7 @@ from mcpjax.policies.network import Weights
 from mcpjax.ppo.learner import PPO, Learner
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.ppo.rollout import Transitions, as_rows, rollout, rollout_metrics
+from mcpjax.skills.masks import set_apart
 from mcpjax.skills.rewarder import Rewarder, RewarderState
 from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_staggered
 from mcpjax.tasks.task import Task
@@ -37,8 +38,11 @@ class Discovery:
 
     def init(self, key: PRNGKeyArray, given: Weights) -> DiscoveryState:
         learner_key, rewarder_key, episode_key, warm_up_key, key = jax.random.split(key, 5)
+        learner = self.ppo.init(learner_key, given)
+        if self.config.discovery.objective == "masks" and not given:
+            learner = learner._replace(weights=set_apart(learner.weights, self.agent.skills))
         state = DiscoveryState(
-            self.ppo.init(learner_key, given),
+            learner,
             self.rewarder.init(rewarder_key),
             begin_staggered(self.task, self.config.ppo.envs, episode_key),
             key,

@@ -12,7 +12,7 @@ from mcpjax.policies.gaussian import LOG_STD_BOUNDS, Components, gaussian, learn
 from mcpjax.policies.layers import QUIET, Dense, Encoder, Perceptron
 from mcpjax.spaces import Spaces
 
-FIRST_LAYER = "mlp/hidden/0"
+FIRST_LAYER, MEAN_LAYER = "mlp/hidden/0", "mlp/mean"
 
 
 class MLPPolicy(nnx.Module):
@@ -22,7 +22,7 @@ class MLPPolicy(nnx.Module):
         self.encoder = Encoder(
             "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
         )
-        self.mean = Dense("mlp/mean", config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
+        self.mean = Dense(MEAN_LAYER, config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
         self.log_std = learned_log_std("mlp/log_std", spaces.action_size, config.initial_std)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
@@ -43,7 +43,7 @@ class SquashedPolicy(nnx.Module):
         self.encoder = Encoder(
             "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
         )
-        self.mean = Dense("mlp/mean", width, actions, rngs, QUIET)
+        self.mean = Dense(MEAN_LAYER, width, actions, rngs, QUIET)
         self.log_std = Dense(
             "mlp/log_std", width, actions, rngs, QUIET, math.log(config.initial_std)
         )

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from mcpjax.config.skills import DiscoveryConfig
 from mcpjax.errors import UsageError
+from mcpjax.policies.layers import QUIET
+from mcpjax.policies.mlp import FIRST_LAYER, MEAN_LAYER
 from mcpjax.policies.network import Weights
 from mcpjax.skills.features import Features
 from mcpjax.skills.objective import Moves
@@ -38,6 +40,18 @@ def skill_masks(config: DiscoveryConfig, features: Features, seed: int) -> NDArr
         return np.array([features.mask([names]) for names in config.named_masks])
     offsets = np.arange(features.size) - np.c_[window_starts(config, features.size, seed)]
     return (offsets >= 0) & (offsets < config.window)
+
+
+def set_apart(weights: Weights, skills: int) -> Weights:
+    """A new policy's, changed so that each skill starts with an action of its own.
+
+    A change pays the same in either direction, and a skill keeps to the one that it starts in.
+    With the usual quiet start, the skills of one network all end up going the same way.
+    """
+    first, last = f"{FIRST_LAYER}/kernel", f"{MEAN_LAYER}/kernel"
+    one_hot = 2 * len(weights[first]) ** 0.5
+    louder = jnp.asarray(weights[first]).at[-skills:].multiply(one_hot)
+    return weights | {first: louder, last: weights[last] * (0.2 / QUIET)}
 
 
 class Masks:

@@ -1,5 +1,7 @@
 """For each of the arm's tasks: flat PPO, feature-mask skills, and a selector over those."""
 
+import itertools
+
 from mcpjax.config.recipes.recipe import Recipe
 from mcpjax.config.settings import Settings
 
@@ -30,7 +32,15 @@ _SHAPED: Settings = {
     "task.episode_steps": 125,
     "eval.episodes": 64,
 }
-_SELECTOR: Settings = {"ppo.learning_rate": 3e-3, "ppo.entropy_bonus": 0.01, "ppo.rollout_steps": 5}
+_SELECTOR: Settings = {
+    "skill_steps": 3,
+    "task.episode_steps": 60,
+    "ppo.rollout_steps": 10,
+    "ppo.learning_rate": 3e-3,
+    "ppo.gamma": 0.95,
+    "ppo.gae_lambda": 0.8,
+    "ppo.entropy_bonus": 0.01,
+}
 _ACCELERATOR: Settings = {
     "ppo.envs": 2048,
     "ppo.minibatches": 16,
@@ -39,9 +49,33 @@ _ACCELERATOR: Settings = {
 }
 
 
-def _recipes(name: str, task: str, skills: int) -> dict[str, Recipe]:
-    common = _ARM | {"task.name": task}
-    masks = {"discovery.objective": "masks", "discovery.skills": skills}
+def _masks(skills: int, bricks: tuple[int, ...]) -> Settings:
+    """Each skill moves some of the pinch's axes, and may move the fingers or a loose brick too.
+
+    Windows of the whole observation would hold torques and speeds. Any movement changes those
+    outside the window, and so every skill would learn the same slow drift.
+    """
+    axes = [f"pinch_position[{axis}]" for axis in (2, 0, 1)]
+    moves = [list(some) for count in (1, 2, 3) for some in itertools.combinations(axes, count)]
+    others = ["finger_angles", *(f"brick{index}_position" for index in bricks)]
+    masks = moves + [[*move, other] for other in others for move in ([], *moves)]
+    return {
+        "discovery.objective": "masks",
+        "discovery.skills": skills,
+        "discovery.features": ("pinch_position", *others),
+        "discovery.masks": "named",
+        "discovery.named_masks": tuple("+".join(mask) for mask in masks[:skills]),
+        "discovery.redraw_steps": 10,
+        # In a long episode the hand strays far from the bricks.
+        "task.episode_steps": 40,
+        "ppo.gamma": 0.8,
+        "ppo.learning_rate": 1e-3,
+        "eval.episodes": 2 * skills,
+    }
+
+
+def _recipes(name: str, task: str, skills: int, bricks: tuple[int, ...]) -> dict[str, Recipe]:
+    common, masks = _ARM | {"task.name": task}, _masks(skills, bricks)
     return {
         f"{name}-flat": Recipe(
             f"one plain network learns {task}",
@@ -50,7 +84,7 @@ def _recipes(name: str, task: str, skills: int) -> dict[str, Recipe]:
             _ACCELERATOR | {"steps": 60_000_000},
         ),
         f"{name}-skills": Recipe(
-            f"{skills} skills each learn to change one window of its observation",
+            f"{skills} skills each learn to change a part of its observation",
             common | _MOTOR | masks,
             {"steps": 1_000_000},
             _ACCELERATOR | {"steps": 20_000_000},
@@ -66,9 +100,9 @@ def _recipes(name: str, task: str, skills: int) -> dict[str, Recipe]:
 
 
 RECIPES = (
-    _recipes("stack", "stack-2-bricks", 20)
-    | _recipes("cradle", "place-cradle", 18)
-    | _recipes("reassemble", "reassemble-3-bricks", 30)
+    _recipes("stack", "stack-2-bricks", 20, (1,))
+    | _recipes("cradle", "place-cradle", 18, (0,))
+    | _recipes("reassemble", "reassemble-3-bricks", 30, (1, 2))
     | {
         "place-cradle": Recipe(
             "with a shaped reward and head starts, a plain network puts the brick in the cradle",

@@ -34,12 +34,15 @@ _SHAPED: Settings = {
 }
 _SELECTOR: Settings = {
     "skill_steps": 3,
-    "task.episode_steps": 60,
     "ppo.rollout_steps": 10,
     "ppo.learning_rate": 3e-3,
     "ppo.gamma": 0.95,
     "ppo.gae_lambda": 0.8,
     "ppo.entropy_bonus": 0.01,
+}
+_CPU: Settings = {
+    # So small a budget teaches the approach at most, and the hand strays in longer episodes.
+    "task.episode_steps": 60,
 }
 _ACCELERATOR: Settings = {
     "ppo.envs": 2048,
@@ -80,19 +83,19 @@ def _recipes(name: str, task: str, skills: int, bricks: tuple[int, ...]) -> dict
         f"{name}-flat": Recipe(
             f"one plain network learns {task}",
             common | _MOTOR,
-            {"steps": 2_000_000},
+            _CPU | {"steps": 1_500_000},
             _ACCELERATOR | {"steps": 60_000_000},
         ),
         f"{name}-skills": Recipe(
             f"{skills} skills each learn to change a part of its observation",
             common | _MOTOR | masks,
-            {"steps": 1_000_000},
+            {"steps": 500_000},
             _ACCELERATOR | {"steps": 20_000_000},
         ),
         f"{name}-hierarchy": Recipe(
             f"a selector over those skills, frozen, learns {task}",
             common | _SELECTOR,
-            {"steps": 1_000_000, "ppo.envs": 64, "eval.every": 250_000},
+            _CPU | {"steps": 1_000_000, "ppo.envs": 64},
             _ACCELERATOR | {"steps": 40_000_000},
             needs=("skills", f"{name}-skills"),
         ),

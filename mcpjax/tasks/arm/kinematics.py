@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from jaxtyping import Array, Float
+from numpy.typing import NDArray
 
 _HALF, _COS_30 = np.sqrt(0.5), np.sqrt(0.75)
 
@@ -42,12 +45,17 @@ TOP_SPEEDS = (*[np.pi / 5] * 3, *[4 * np.pi / 15] * 3, *[5.0] * 3)
 
 def pinch_pose(angles: Float[Array, " 6"]) -> Pose:
     """MuJoCo's sensors would give it too, but a substep late, and not at a reset."""
-    position, turned = jnp.array(BASE), jnp.array([1.0, 0, 0, 0])
-    for frame, angle in zip((*LINKS, PINCH), (*angles, 0.0), strict=True):
-        position += rotate(turned, jnp.array(frame.position))
-        joint = jnp.array([jnp.cos(angle / 2), 0, 0, jnp.sin(angle / 2)])
-        turned = _product(_product(turned, jnp.array(frame.quaternion)), joint)
-    return Pose(position, jnp.stack([rotate(turned, axis) for axis in jnp.eye(3)], axis=1))
+
+    def follow(so_far: Array, link: tuple[Array, ...]) -> tuple[Array, None]:
+        frame, cos, sin = link
+        x, y, z, origin = (so_far[:, :, None] * frame[None]).sum(axis=1).T
+        return jnp.stack([cos * x + sin * y, cos * y - sin * x, z, origin], axis=1), None
+
+    # A loop, since a chain of products takes seconds to compile.
+    frames, turns = np.stack([_matrix(f) for f in (*LINKS, PINCH)]), jnp.append(angles, 0.0)
+    base = jnp.asarray(_matrix(Frame(BASE, (1, 0, 0, 0)))[:3])
+    pinch, _ = jax.lax.scan(follow, base, (frames, jnp.cos(turns), jnp.sin(turns)))
+    return Pose(pinch[:, 3], pinch[:, :3])
 
 
 def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[Array, " 3"]:
@@ -55,6 +63,8 @@ def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[
     return vector + quaternion[0] * twice + jnp.cross(quaternion[1:], twice)
 
 
-def _product(a: Float[Array, " 4"], b: Float[Array, " 4"]) -> Float[Array, " 4"]:
-    vector = a[0] * b[1:] + b[0] * a[1:] + jnp.cross(a[1:], b[1:])
-    return jnp.hstack([a[0] * b[0] - jnp.sum(a[1:] * b[1:]), vector])
+def _matrix(frame: Frame) -> NDArray[np.float32]:
+    matrix, rotation = np.eye(4, dtype=np.float32), np.zeros(9)
+    mujoco.mju_quat2Mat(rotation, np.array(frame.quaternion, float))
+    matrix[:3] = np.c_[rotation.reshape(3, 3), frame.position]
+    return matrix

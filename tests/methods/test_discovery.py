@@ -71,3 +71,11 @@ def test_the_agent_acts_as_training_did_and_the_tasks_reward_is_unused():
     trained, acted, rewards = collect()
     np.testing.assert_allclose(acted, trained, atol=1e-7)
     np.testing.assert_array_equal(*rewards)
+
+
+def test_skills_with_the_same_mask_learn_to_go_both_ways():
+    named = {"masks": "named", "named_masks": ["xy[0]"] * 8, "skills": 8}
+    rate = {"learning_rate": 0.003}
+    velocities, _ = learnt_velocities(discovery("masks", discovery=named, ppo=rate), 100)
+    assert np.abs(velocities[:, 0]).mean() > 2 * np.abs(velocities[:, 1]).mean()
+    assert velocities[:, 0].min() < -0.5 and velocities[:, 0].max() > 0.5

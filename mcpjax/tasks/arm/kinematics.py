@@ -52,7 +52,7 @@ def pinch_pose(angles: Float[Array, " 6"]) -> Pose:
         return jnp.stack([cos * x + sin * y, cos * y - sin * x, z, origin], axis=1), None
 
     # A loop, since a chain of products takes seconds to compile.
-    frames, turns = np.stack([_matrix(f) for f in (*LINKS, PINCH)]), jnp.append(angles, 0.0)
+    frames, turns = jnp.array([_matrix(f) for f in (*LINKS, PINCH)]), jnp.append(angles, 0.0)
     base = jnp.asarray(_matrix(Frame(BASE, (1, 0, 0, 0)))[:3])
     pinch, _ = jax.lax.scan(follow, base, (frames, jnp.cos(turns), jnp.sin(turns)))
     return Pose(pinch[:, 3], pinch[:, :3])

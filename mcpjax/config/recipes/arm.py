@@ -55,8 +55,8 @@ _ACCELERATOR: Settings = {
 def _masks(skills: int, bricks: tuple[int, ...]) -> Settings:
     """Each skill moves some of the pinch's axes, and may move the fingers or a loose brick too.
 
-    Windows of the whole observation would hold torques and speeds. Any movement changes those
-    outside the window, and so every skill would learn the same slow drift.
+    Windows of the whole observation would charge it for the torques and speeds outside its own,
+    which any movement changes.
     """
     axes = [f"pinch_position[{axis}]" for axis in (2, 0, 1)]
     moves = [list(some) for count in (1, 2, 3) for some in itertools.combinations(axes, count)]

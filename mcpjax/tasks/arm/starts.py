@@ -46,7 +46,7 @@ def make_starts(bricks: int, cradle: bool, stacked: bool) -> Starts:
             data.qpos[JOINTS:] = np.hstack(poses[1:])
             mujoco.mj_forward(model, data)
             if (data.contact.dist > -1e-6).all():
-                rows.append([getattr(data, name).astype(np.float32) for name in Starts._fields])
+                rows.append(_row(data))
                 break
     return Starts(*map(np.stack, zip(*rows, strict=True)))
 
@@ -79,7 +79,7 @@ def make_head_starts() -> Starts:
             continue
         if holds:
             _close_on_the_brick(model, data)
-        rows.append([getattr(data, name).astype(np.float32) for name in Starts._fields])
+        rows.append(_row(data))
     return Starts(*map(np.stack, zip(*rows, strict=True)))
 
 
@@ -88,6 +88,10 @@ def _close_on_the_brick(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     mujoco.mj_step(model, data, 60)
     model.opt.gravity[2] = gravity
     mujoco.mj_forward(model, data)
+
+
+def _row(data: mujoco.MjData) -> list[NDArray[np.float32]]:
+    return [getattr(data, name).astype(np.float32) for name in Starts._fields]
 
 
 def _about_z(yaw: float) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.arm import rewards
-from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
+from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
@@ -89,7 +89,7 @@ class Arm:
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         success = placed & let_go & (state.steps + 1 == self.episode_steps)
         return ArmState(physics, state.steps + 1), Outcome(
-            obs=self.observe(physics, readings.sensordata),
+            obs=self._observe(physics, readings.sensordata, hand),
             reward=reward,
             terminated=jnp.array(False),
             metrics=figures | {"success": success.astype(jnp.float32)},
@@ -98,8 +98,10 @@ class Arm:
         )
 
     def observe(self, physics: Physics, sensors: Float[Array, " 18"]) -> Float[Array, " obs"]:
+        return self._observe(physics, sensors, pinch_pose(physics.qpos[:6]))
+
+    def _observe(self, physics: Physics, sensors: Array, hand: Pose) -> Float[Array, " obs"]:
         angles, speeds, torques = physics.qpos, physics.qvel, sensors[2::3]
-        pinch = pinch_pose(angles[:6])
         return jnp.concatenate(
             [
                 jnp.stack([jnp.sin(angles[:6]), jnp.cos(angles[:6])], axis=1).ravel(),
@@ -107,8 +109,8 @@ class Arm:
                 speeds[:6],
                 angles[6:JOINTS],
                 speeds[6:JOINTS],
-                pinch.position,
-                pinch.rotation.ravel(),
+                hand.position,
+                hand.rotation.ravel(),
                 jax.vmap(_observe_brick)(*self.brick_states(physics)).ravel(),
                 *([physics.mocap_pos[0]] if self.cradle else []),
             ]
@@ -152,11 +154,11 @@ class Place(Arm):
         if self._offsets:
             self.spaces = self.spaces.extended(Group("offsets", 11, normalize=False))
 
-    def observe(self, physics: Physics, sensors: Float[Array, " 18"]) -> Float[Array, " obs"]:
-        obs = super().observe(physics, sensors)
+    def _observe(self, physics: Physics, sensors: Array, hand: Pose) -> Float[Array, " obs"]:
+        obs = super()._observe(physics, sensors, hand)
         if not self._offsets:
             return obs
-        hand, brick = pinch_pose(physics.qpos[:6]), physics.qpos[JOINTS:]
+        brick = physics.qpos[JOINTS:]
         reach, (cos, sin) = rewards.to_brick(hand, brick), rewards.alignment(hand, brick)
         # Twice the angle, since a brick is the same after a half turn.
         turn = jnp.array([cos**2 - sin**2, 2 * cos * sin])

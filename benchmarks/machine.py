@@ -18,3 +18,7 @@ def describe() -> str:
         f"{named[1] if named else platform.processor()}, {cores} cores; JAX on "
         f"{jax.devices()[0].device_kind}; Python {platform.python_version()}, {versions}"
     )
+
+
+if __name__ == "__main__":
+    print(describe())

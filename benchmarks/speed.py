@@ -1,71 +1,114 @@
-"""Training speed, memory and start-up time, beside Stable-Baselines3's default PPO on Ant-v5."""
+"""Where an update's time goes, and how speed and memory grow with the batch, the run and seeds.
+
+Flags that are not listed here go to `mcpjax train`.
+"""
 
 import argparse
-import json
+import functools
+import statistics
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
+
+import jax
 
 import mcpjax
 from benchmarks import machine, process
+from mcpjax.methods.flat import Flat
+from mcpjax.physics.choice import resolve_engine
+from mcpjax.runs.checkpoints import load_checkpoint
+from mcpjax.runs.folder import RunFolder
+from mcpjax.tasks.episodes import advance_all
+from mcpjax.tasks.registry import make_task
 
-STEPS = 1_000_000
-REFERENCE_MODEL = ["--task.integrator", "rk4", "--task.substeps", "5", "--steps", "200k"]
-
-
-def ours(label: str, *arguments: str) -> float:
-    """Steps/s by the wall clock, from the first update's end: logging and saving are in it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "run")
-        flags = ["--steps", STEPS, "--eval.every", 0, "--log.progress", "false", *arguments[1:]]
-        finished = process.train(arguments[0], "--out", out, *flags, cache=scratch)
-        run = mcpjax.Run(out)
-        first, *_, last = run.metrics
-        task = run.config.task
-    rate = (last["step"] - first["step"]) / (last["wall_time"] - first["wall_time"])
-    model = f"{task.integrator} x {task.substeps}"  # type: ignore[attr-defined]
-    print(f"{label} ({model}): {rate:,.0f} steps/s, {finished.peak_gb:.2f} GB", flush=True)
-    return rate
+Train = Callable[..., tuple[Path, process.Finished]]
+KEY = jax.random.PRNGKey(0)
+ROUNDS = 30
 
 
-def peer(python: str, envs: int) -> float:
-    finished = process.measured(python, Path(__file__).with_name("sb3_ppo.py"), envs)
-    result = json.loads(finished.stdout)
+def rate(out: Path, since: int = 0) -> float:
+    """Steps/s by the wall clock, from the end of an update: logging and saving are in it."""
+    first, *_, last = mcpjax.Run(out).metrics[since:]
+    return (last["step"] - first["step"]) / (last["wall_time"] - first["wall_time"])
+
+
+def split(train: Train) -> None:
+    """The parts of an update are timed in turn, on a state from which the Ant walks."""
+    out, _ = train("ant-mcp", "--steps", "1M")
+    config = mcpjax.Run(out).config
+    method = Flat(config, make_task(config.task, resolve_engine(config.engine)))
+    state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY)).state
+    state = jax.device_put(state)
+    _, taken = jax.jit(method.collect)(state, KEY)
+
+    def physics(episodes, samples):
+        def step(episodes, sample):
+            return advance_all(method.task, episodes, method.agent.motor(None, sample), KEY)
+
+        return jax.lax.scan(step, episodes, samples)
+
+    def inference(learner, obs):
+        return jax.lax.map(lambda x: method.ppo.behaviour(learner, x).sample(seed=KEY), obs)
+
+    parts = {
+        "physics, with rewards and resets": (physics, state.episodes, taken.action),
+        "inference": (inference, state.learner, taken.obs),
+        "learning": (method.ppo.learn, state.learner, taken, 9.0, KEY),
+        "the whole update": (method.update, state, 9.0),
+    }
+    calls = [functools.partial(jax.jit(part), *arguments) for part, *arguments in parts.values()]
+    rounds = [[_seconds(call) for call in calls] for _ in range(ROUNDS)]
+    times = list(map(statistics.median, zip(*rounds, strict=True)))
+    for name, seconds in zip(parts, times, strict=True):
+        print(f"| {name} | {1000 * seconds:.0f} ms | {seconds / times[-1]:.0%} |")
+    alone, training = config.steps_per_update / times[0], rate(out, since=-60)
     print(
-        f"Stable-Baselines3 {result['version']}, {envs} envs (rk4 x 5): "
-        f"{result['steps_per_second']:,.0f} steps/s, {finished.peak_gb:.2f} GB",
-        flush=True,
+        f"Physics alone: {alone:,.0f} steps/s. Training: {training:,.0f}, {training / alone:.0%}."
     )
-    return float(result["steps_per_second"])
 
 
-def start_up() -> None:
-    """A whole process that makes one update, so the time includes Python's start and the save."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for cache in ("cold", "warm"):
-            flags = ["--steps", 4096, "--eval.every", 0, "--log.progress", "false"]
-            out = Path(scratch, cache)
-            finished = process.train("ant-mcp", "--out", out, *flags, cache=scratch)
-            print(f"Launch, one update and exit, {cache} cache: {finished.seconds:.1f} s")
+def growth(train: Train) -> None:
+    for envs, steps in ((128, "500k"), (1280, "500k"), (128, "5M")):
+        out, finished = train("ant-mcp", "--ppo.envs", envs, "--steps", steps)
+        print(f"| {envs} | {steps} | {rate(out):,.0f} | {finished.peak_gb:.2f} GB |", flush=True)
+
+
+def seeds(train: Train) -> None:
+    """The runs in turn share a compilation cache, as a user's would."""
+    together = train("car-skills", "--seeds", 8)[1].seconds
+    print(f"8 seeds in one program: {together:.0f} s", flush=True)
+    in_turn = sum(train("car-skills", "--seed", seed)[1].seconds for seed in range(8))
+    print(f"8 runs in turn: {in_turn:.0f} s")
+
+
+def start(train: Train) -> None:
+    for cache in ("empty", "warm"):
+        seconds = train("ant-mcp", "--steps", 4096)[1].seconds
+        print(f"Launch, one update and exit, with the cache {cache}: {seconds:.1f} s")
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - began
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peer-python",
-        required=True,
-        help="the Python of an environment with stable-baselines3 and gymnasium[mujoco]",
-    )
-    python = parser.parse_args().peer_python
-    print(machine.describe(), flush=True)
-    start_up()
-    baseline = max(peer(python, envs) for envs in (1, 4))
-    rates = {
-        "ant-mcp": ours("ant-mcp", "ant-mcp"),
-        "ant-mlp": ours("ant-mlp", "ant-mlp"),
-        "ant-mcp on the reference model": ours("ant-mcp", "ant-mcp", *REFERENCE_MODEL),
-    }
-    for label, rate in rates.items():
-        print(f"{label}: {rate / baseline:.1f} times the faster Stable-Baselines3 run")
+    measures = {measure.__name__: measure for measure in (split, growth, seeds, start)}
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("measure", choices=measures)
+    arguments, flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def train(*given: object) -> tuple[Path, process.Finished]:
+            out = Path(tempfile.mkdtemp(dir=scratch))
+            quiet = ("--out", out, "--eval.every", 0, "--log.progress", "false")
+            return out, process.train(*given, *quiet, *flags, cache=scratch)
+
+        measures[arguments.measure](train)
+    # Last, since it takes the accelerator's memory.
+    print(machine.describe())
 
 
 if __name__ == "__main__":

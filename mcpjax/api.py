@@ -1,23 +1,17 @@
-"""`train`, `load` and `Run`. JAX is imported only once the request is known to be sound."""
+"""`train`, `load` and `Run`."""
 
-import contextlib
 import functools
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
-from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
 from mcpjax.config.values import Seed, read_value
-from mcpjax.errors import UsageError
-from mcpjax.physics.choice import resolve_engine
+from mcpjax.launch import Place, launch, read_requests
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
-from mcpjax.runs.plan import make_plan
 from mcpjax.runs.policy import Policy
-from mcpjax.runs.progress import Display
 
 
 @dataclass(frozen=True)
@@ -47,29 +41,37 @@ class Run:
         return load(self.path, which, seed=seed)
 
 
+@overload
 def train(
-    recipe: str | os.PathLike[str], /, out: str | os.PathLike[str] | None = None, **settings: Any
-) -> Run:
+    recipe: Place, /, out: Place | None = None, *, seeds: int, **settings: Any
+) -> list[Run]: ...
+@overload
+def train(
+    recipe: Place, /, out: Place | None = None, *, seeds: None = None, **settings: Any
+) -> Run: ...
+def train(
+    recipe: Place, /, out: Place | None = None, *, seeds: int | None = None, **settings: Any
+) -> Run | list[Run]:
     """Train in the folder `out`, or resume the run that is there.
 
     Args:
         recipe: A recipe's name, or the path of a TOML file.
         out: The run folder. By default `runs/NAME`, after the recipe or the file.
+        seeds: Train this many seeds in one program, counting up from `seed`, each in
+            `out/seed-N`. A list of runs is then returned.
         **settings: Settings over the recipe's: `steps=1_000_000, ppo={"learning_rate": 3e-4}`.
 
     Raises:
         UsageError: A setting or the folder cannot be used. Nothing was changed.
         TrainingError: Training could not go on. The last checkpoint stays.
     """
-    request = Request.read(recipe, settings)
-    if out is not None and os.fspath(out).startswith("pretrained:"):
-        raise UsageError(f"{out} is part of the package. Give a folder as --out.")
-    return _train(request, Path("runs", request.name) if out is None else Path(out))
+    requests = read_requests(recipe, out, seeds, settings)
+    launch(requests)
+    runs = [Run(path) for path in requests]
+    return runs[0] if seeds is None else runs
 
 
-def load(
-    run: str | os.PathLike[str], which: str | int = "best", *, seed: int | None = None
-) -> Policy:
+def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> Policy:
     """A trained policy.
 
     Args:
@@ -85,25 +87,3 @@ def load(
 
     stored = load_policy(folder, which)
     return Policy(stored.agent, stored.params, seed)
-
-
-def _train(request: Request, path: Path) -> Run:
-    folder = RunFolder(path.expanduser().resolve())
-    with folder.claimed():
-        plan = make_plan(request, folder, _train)
-        config, launched = plan.config, time.monotonic()
-        step = max(folder.checkpoint_steps(), default=0)
-        with contextlib.closing(Display(config.log.progress)) as display:
-            if step >= config.steps:
-                display.say(f"{path} already has {step:,} steps. A larger --steps extends it.")
-                return Run(folder.path)
-            engine = resolve_engine(config.engine)
-            doing = (
-                f"Resuming {config.name} at step {step:,}" if step else f"Training {config.name}"
-            )
-            display.say(f"{doing} on the {engine} engine, in {path}: compiling...")
-            from mcpjax.analysis.hooks import training_hooks
-            from mcpjax.runs.training import carry_out
-
-            carry_out(plan, engine, display, training_hooks(config, folder, display), launched)
-    return Run(folder.path)

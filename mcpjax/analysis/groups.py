@@ -1,6 +1,7 @@
 """Runs that differ only in their seed are one experiment."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -43,8 +44,8 @@ def _expand(run: str) -> list[RunFolder]:
 def _other_seed(one: RunFolder, other: RunFolder) -> bool:
     """Two runs with the same seed are a comparison, of machines perhaps, and not a spread."""
     first, second = one.config(), other.config()
-    alike = [dataclasses.replace(c, seed=0, name="", log=LogConfig()) for c in (first, second)]
-    return first.seed != second.seed and alike[0] == alike[1]
+    blank = functools.partial(dataclasses.replace, seed=0, name="", devices=0, log=LogConfig())
+    return first.seed != second.seed and blank(first) == blank(second)
 
 
 def _name(group: list[RunFolder]) -> str:

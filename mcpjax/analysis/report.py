@@ -12,6 +12,7 @@ from mcpjax.analysis.curves import learning_curves
 from mcpjax.analysis.defaults import HAZARD_STEPS, STEPS
 from mcpjax.analysis.figures import Panel, as_png
 from mcpjax.analysis.groups import Experiment
+from mcpjax.analysis.intervals import interval
 from mcpjax.analysis.player import Player
 from mcpjax.analysis.safety import cost_against_return
 from mcpjax.analysis.spread import measure_spread, states_by_run, states_by_skill
@@ -43,7 +44,8 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
         return _tag("figure", image, _text("figcaption", panel.caption))
 
     title = ", ".join(experiment.label for experiment in experiments)
-    body = [_text("h1", title), _table(experiments), shown(learning_curves(experiments))]
+    body = [_text("h1", title), _table(experiments), *map(_over_seeds, experiments)]
+    body.append(shown(learning_curves(experiments)))
     body.append(shown(cost_against_return(experiments)))
     spreads = [measure_spread(experiment) for experiment in experiments]
     body.append(shown(states_by_run([spread for spread in spreads if spread])))
@@ -77,6 +79,18 @@ def _table(experiments: Sequence[Experiment]) -> str:
     rows = [[each.label, *_figures(run)] for each in experiments for run in each.runs]
     header = _tag("tr", *(_text("th", name) for name in _COLUMNS))
     return _tag("table", header, *(_tag("tr", *(_text("td", x) for x in row)) for row in rows))
+
+
+def _over_seeds(experiment: Experiment) -> str:
+    scores = [score for run in experiment.runs if math.isfinite(score := best_score(run))]
+    if len(scores) < 2:
+        return ""
+    mean, low, high = map(brief, (sum(scores) / len(scores), *interval(scores)))
+    return _text(
+        "p",
+        f"{experiment.label}: a mean best score of {mean} over {len(scores)} seeds, with a 95% "
+        f"interval of {low} to {high}.",
+    )
 
 
 def _figures(run: RunFolder) -> list[str]:

@@ -1,11 +1,13 @@
-"""Score a policy on deterministic episodes of the reference model."""
+"""Score a policy, or a folder of seeds, on deterministic episodes of the reference model."""
 
 import contextlib
 import json
 import sys
 from argparse import Namespace
-from typing import get_args
+from typing import Any, get_args
 
+from mcpjax.analysis.groups import experiments
+from mcpjax.analysis.intervals import over_seeds
 from mcpjax.cli.arguments import (
     add_policy_arguments,
     add_skill_argument,
@@ -15,6 +17,7 @@ from mcpjax.cli.arguments import (
 from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.schema import EngineName
 from mcpjax.config.values import Count, Seed, read_value
+from mcpjax.errors import UsageError
 from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.folder import RunFolder
 
@@ -40,9 +43,9 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     seed, skill = read_value("seed", arguments.seed, Seed), chosen_skill(arguments)
     engine = resolve_engine(read_value("engine", arguments.engine, EngineName))
-    folder = RunFolder.open(arguments.run)
-    config = chosen_config(folder, arguments)
-    usual = config.eval_episodes if config.discovers else 32
+    folders = _runs(arguments.run)
+    configs = [chosen_config(folder, arguments) for folder in folders]
+    usual = configs[0].eval_episodes if configs[0].discovers else 32
     episodes = read_value("episodes", arguments.episodes or usual, Count)
 
     # Whatever a library prints must not end up in the JSON.
@@ -52,18 +55,41 @@ def run(arguments: Namespace) -> None:
         from mcpjax.runs.stored_policy import load_policy
 
         use_compile_cache()
-        policy = load_policy(folder, arguments.which)
-        scores = make_scorer(config, policy.agent, engine, episodes, skill)(policy.params, seed)
+        policies = [load_policy(folder, arguments.which) for folder in folders]
+        each = [
+            make_scorer(config, policy.agent, engine, episodes, skill)(policy.params, seed)
+            for config, policy in zip(configs, policies, strict=True)
+        ]
 
+    scores = each[0] if len(each) == 1 else over_seeds([c.seed for c in configs], each)
     if arguments.json:
         print(json.dumps(scores))
         return
-    print(f"{arguments.run} at step {policy.step:,}: {episodes} episodes on the {engine} engine")
-    hidden = ("return_std", "episodes", "diverged")
-    shown = {key.removesuffix("_mean"): x for key, x in scores.items() if key not in hidden}
-    for name, figure in shown.items():
-        spread = f" +- {scores['return_std']:,.1f}" if name == "return" else ""
+    what = f" at step {policies[0].step:,}: " if len(each) == 1 else f": {len(each)} seeds, each "
+    print(f"{arguments.run}{what}{episodes} episodes on the {engine} engine")
+    _print_scores(scores)
+
+
+def _runs(run: str) -> list[RunFolder]:
+    found, *others = experiments([run])
+    if others:
+        raise UsageError(
+            f"The runs in {run} differ in more than their seed, as {found.runs[0].path.name} and "
+            f"{others[0].runs[0].path.name} do. Give one of them."
+        )
+    return found.runs
+
+
+def _print_scores(scores: dict[str, Any]) -> None:
+    hidden = ("return_std", "episodes", "diverged", "intervals", "seeds")
+    names = {key: key.removesuffix("_mean") for key in scores if key not in hidden}
+    for key, name in names.items():
+        figure = scores[key]
         digits = 0 if isinstance(figure, int) else 2 if abs(figure) < 10 else 1
-        print(f"{name:<{max(map(len, shown)) + 2}}{figure:,.{digits}f}{spread}")
+        spread = f" +- {scores['return_std']:,.1f}" if name == "return" else ""
+        if "intervals" in scores:
+            low, high = scores["intervals"][key]
+            spread = f"  (95% interval {low:,.{digits}f} to {high:,.{digits}f})"
+        print(f"{name:<{max(map(len, names.values())) + 2}}{figure:,.{digits}f}{spread}")
     if scores["diverged"]:
         print(f"{scores['diverged']} episodes were cut short because the simulation blew up.")

@@ -13,9 +13,9 @@ from mcpjax.config.settings import Settings, apply, field_types, flatten, settin
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
 
-_MAY_CHANGE_ON_RESUME = ("engine", "eval.every", "log.")
+_MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 _SHARED_WITH_EARLIER_STAGE = (
-    *("seed", "engine", "preset", "precision", "log.", "task.contact_forces"),
+    *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
     *("policy.primitives", "policy.single_log_std", "normalize.frames"),
     *("discovery.", "sac."),
 )
@@ -107,8 +107,8 @@ class Request:
         if refused:
             raise UsageError(
                 f"{folder} holds a run with other settings:\n" + "\n".join(refused) + "\n"
-                "A resumed run may change only engine, eval.every and log.*, or raise steps. "
-                "Give another --out to start a new one."
+                "A resumed run may change only engine, devices, eval.every and log.*, or raise "
+                "steps. Give another --out to start a new one."
             )
         return config
 

@@ -159,6 +159,8 @@ class Config:
     """Seeds the weights, the environments and the exploration."""
     engine: EngineName = "auto"
     """The physics: auto is native on a CPU, warp on an NVIDIA GPU that has it, else mjx."""
+    devices: Natural = 0
+    """The most devices to spread the environments over. 0 for all that JAX has."""
     preset: Literal["auto", "cpu", "accelerator"] = "auto"
     """Which of the recipe's two tunings to start from; auto goes by the device."""
     precision: Literal["highest", "high", "default"] = "highest"

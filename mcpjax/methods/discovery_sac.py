@@ -33,12 +33,10 @@ _Trained = tuple[SoftLearner, RewarderState]
 
 
 class SoftDiscovery:
-    def __init__(
-        self, config: Config, task: Task, agent: Agent, axis_name: str | None = None
-    ) -> None:
+    def __init__(self, config: Config, task: Task, agent: Agent) -> None:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
-        self.sac = SAC(config.sac, agent, axis_name)
-        self.rewarder = Rewarder(config, task, axis_name)
+        self.sac = SAC(config.sac, agent)
+        self.rewarder = Rewarder(config, task)
         self.task, self.replay = self.rewarder.task, Replay(config.sac)
 
     def init(self, key: PRNGKeyArray, given: Weights) -> SoftDiscoveryState:

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from evosax.algorithms import Open_ES, SimpleGA
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.schema import Config
-from mcpjax.methods.life import LOG_RATE, Genome, Lives
+from mcpjax.methods.life import LOG_RATE, Genome, Life, Lives
+from mcpjax.methods.sharded import DEVICES
 from mcpjax.policies.adapted import AdaptedAgent, adapted_name
 from mcpjax.policies.network import Weights, under
 from mcpjax.ppo.metrics import TOTAL_COST, Metrics
@@ -30,8 +32,10 @@ class EvolutionState(NamedTuple):
 class Evolution:
     """The champion is the mean of an evolution strategy, or the fittest of the last generation."""
 
-    def __init__(self, config: Config, task: Task, agent: AdaptedAgent) -> None:
-        self.agent, self.steps_per_update = agent, config.steps_per_update
+    def __init__(
+        self, config: Config, task: Task, agent: AdaptedAgent, mesh: Mesh | None = None
+    ) -> None:
+        self.agent, self.steps_per_update, self._mesh = agent, config.steps_per_update, mesh
         self._lives, self._config = Lives(config, task, agent), config.evolution
         shapes = jax.eval_shape(self._lives.new_genome, jax.random.key(0))
         blank = {name: jnp.zeros(x.shape) for name, x in shapes.items()}
@@ -62,8 +66,7 @@ class Evolution:
         champion, settings = self._champion(state.search), self._search.default_params
         population, search = self._search.ask(ask_key, state.search, settings)
         members = {k: jnp.concatenate([champion[k][None], x]) for k, x in population.items()}
-        # All meet the same noise, so that they differ in their genes alone.
-        lives = jax.vmap(self._lives.live, in_axes=(0, None))(members, life_key)
+        lives = self._live(members, life_key)
         loss = jnp.nan_to_num(-lives.fitness[1:], nan=jnp.inf)
         search, _ = self._search.tell(tell_key, population, loss, search, settings)
         own = jax.tree.map(lambda x: x[0], lives)
@@ -82,6 +85,23 @@ class Evolution:
         for goal in range(self.agent.goals):
             params |= under(adapted_name(goal), {k: x[goal] for k, x in state.adapted.items()})
         return params
+
+    def _live(self, members: Genome, key: PRNGKeyArray) -> Life:
+        """All meet the same noise, so that they differ in their genes alone."""
+        live = jax.vmap(self._lives.live, in_axes=(0, None))
+        if self._mesh is None:
+            return live(members, key)
+        count, split = self._config.population + 1, PartitionSpec(DEVICES)
+        # Some live twice, to give every device as many.
+        padded = jnp.arange(count + -count % self._mesh.size) % count
+        lives = jax.shard_map(
+            live,
+            mesh=self._mesh,
+            in_specs=(split, PartitionSpec()),
+            out_specs=split,
+            check_vma=False,
+        )({name: x[padded] for name, x in members.items()}, key)
+        return jax.tree.map(lambda x: x[:count], lives)
 
     def _decaying(self, start: float) -> Callable[[Array], Array]:
         half_life = self._config.half_life or math.inf

@@ -58,7 +58,7 @@ def load_checkpoint(folder: RunFolder, like: TrainingState) -> Checkpoint:
         ) from error
     leaves = [arrays.get(name, blank) for name, blank in blanks.items()]
     state, step, wall_time = jax.tree.unflatten(jax.tree.structure(template), leaves)
-    return Checkpoint(jax.device_put(state), int(step), float(wall_time))
+    return Checkpoint(state, int(step), float(wall_time))
 
 
 def _named(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -73,8 +73,11 @@ def _checkpointer() -> Iterator[Any]:
     """Orbax logs its own tracebacks and advice, where the user should get one message."""
     logger = logging.getLogger("absl")
     was_disabled, logger.disabled = logger.disabled, True
+    # Or it would wait for the other processes, which write nothing.
+    alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}
     try:
-        with contextlib.closing(ocp.Checkpointer(ocp.StandardCheckpointHandler())) as checkpointer:
+        handler = ocp.StandardCheckpointHandler(**alone)
+        with contextlib.closing(ocp.Checkpointer(handler, **alone)) as checkpointer:
             yield checkpointer
     finally:
         logger.disabled = was_disabled

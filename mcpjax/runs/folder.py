@@ -42,6 +42,9 @@ class RunFolder:
             return cls(PRETRAINED / run.removeprefix("pretrained:"))
         folder = cls(Path(run).expanduser().resolve())
         if not folder.exists():
+            if seeds := folder.seeds():
+                one = Path(run, seeds[0].path.name)
+                raise UsageError(f"{run} holds several seeds. Give one of them, such as {one}.")
             problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
             raise UsageError(
                 f"{run} {problem}. Give a folder that `mcpjax train` wrote, "
@@ -89,6 +92,11 @@ class RunFolder:
     def exists(self) -> bool:
         # Unlike Path.is_file, this does not raise where a parent folder is closed to the user.
         return os.path.isfile(self.path / "run.json")  # noqa: PTH113
+
+    def seeds(self) -> list[Self]:
+        """The runs that `--seeds` made in this folder, in order."""
+        found = sorted(self.path.glob("seed-*/run.json"), key=lambda p: (len(str(p)), p))
+        return [type(self)(manifest.parent) for manifest in found]
 
     def has_results(self) -> bool:
         """Whether training saved anything here. If not, nothing is lost by starting again."""
@@ -160,6 +168,11 @@ class RunFolder:
     def _refuse_other_files(self) -> None:
         if self.exists():
             self.manifest()
+        elif seeds := self.seeds():
+            raise UsageError(
+                f"{self.path} holds several seeds. Give --seeds {len(seeds)} to resume them, "
+                "or another --out."
+            )
         elif self.path.exists():
             others = sorted({entry.name for entry in self.path.iterdir()} - _NOT_CONTENT)
             if others:

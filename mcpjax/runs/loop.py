@@ -1,122 +1,72 @@
-"""The host loop: the same for every method."""
+"""The host loop: the same for every method, and for one run or several seeds."""
 
-import contextlib
-import dataclasses
+import functools
 import math
+import statistics
 import time
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool
-
 from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
-from mcpjax.methods.method import Method, TrainingState
-from mcpjax.ppo.metrics import TOTAL_COST, Metrics, as_numbers
-from mcpjax.runs.checkpoints import Checkpoint
-from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.metrics_file import Row, read_metrics
-from mcpjax.runs.progress import Display, brief
-from mcpjax.runs.recorder import Hook, Recorder
-from mcpjax.runs.scorers import make_scorer
+from mcpjax.runs.metrics_file import Row
+from mcpjax.runs.program import Program
+from mcpjax.runs.progress import Display
 from mcpjax.runs.signals import deferred_signals
-
-_FAULTS = {
-    "diverged": "A simulation blew up, and its episode was ended",
-    "overflowed": "The engine ran out of room for contacts, and dropped some",
-}
+from mcpjax.runs.tracker import Tracker
 
 
-class Loop:
-    def __init__(
-        self,
-        config: Config,
-        method: Method,
-        folder: RunFolder,
-        display: Display,
-        hooks: Sequence[Hook],
-    ) -> None:
-        self._config, self._method, self._folder, self._display = config, method, folder, display
-        reference = dataclasses.replace(config, task=config.task.reference())
-        self._scorer = make_scorer(reference, method.agent, "native", config.eval_episodes)
-        self._hooks = hooks
-        self._unreported = dict(_FAULTS)
+def train_to_budget(
+    config: Config, program: Program, trackers: Sequence[Tracker], display: Display
+) -> None:
+    """A run that fails is left as it was last saved. The others finish before it is reported."""
+    step, per_update = trackers[0].step, config.steps_per_update
+    updates = math.ceil((config.steps - step) / per_update)
+    total = step + updates * per_update
+    # A new run saves after its first update: a disk that refuses should say so early.
+    resumed = step > config.warm_up_steps
+    save_at = time.monotonic() + config.log.checkpoint_seconds if resumed else 0.0
+    running, failures = dict(enumerate(trackers)), []
+    with deferred_signals() as signals:
+        for updates_left in reversed(range(updates)):
+            began = time.monotonic()
+            reports = program.update(updates_left)
+            rate, rows = per_update / (time.monotonic() - began), {}
+            for run, tracker in list(running.items()):
+                try:
+                    state = functools.partial(program.state, run)
+                    rows[run] = tracker.measure(reports[run], rate, state)
+                except TrainingError as error:
+                    if type(error) is not TrainingError or len(trackers) == 1:
+                        raise
+                    failures.append(f"Seed {tracker.config.seed} failed. {error}")
+                    display.warn(f"Seed {running.pop(run).config.seed} has failed.")
+            if not running:
+                break
+            # Seeds are saved at the same step, so that they resume together.
+            stopping = bool(signals)
+            saving = stopping or not updates_left or time.monotonic() >= save_at
+            for run, tracker in running.items():
+                tracker.record(*rows[run], functools.partial(program.state, run), saving)
+            if saving:
+                save_at = time.monotonic() + config.log.checkpoint_seconds
+            row, score = _pooled(list(rows.values()))
+            display.show(row, total, score)
+            if stopping:
+                break
+        display.close()
+        for tracker in running.values():
+            display.say(tracker.summary())
+    if failures:
+        raise TrainingError("\n".join(failures))
 
-    def run(self, now: Checkpoint, launched: float) -> None:
-        """Train on from `now` to the budget. `launched` is when this process began to work."""
-        per_update = self._method.steps_per_update
-        updates = math.ceil((self._config.steps - now.step) / per_update)
-        total = now.step + updates * per_update
-        clock_zero = launched - now.wall_time
-        with jax.default_matmul_precision(self._config.precision):
-            lowered = jax.jit(self._update, donate_argnums=0).lower(now.state, np.float32(0))
-        update = lowered.compile()
-        recorder = Recorder(self._folder, self._config, self._method, now.step, self._hooks)
-        earlier = read_metrics(self._folder.metrics_file)
-        cost = float(earlier[-1].get("cumulative_cost", 0)) if earlier else 0.0
-        with deferred_signals() as signals, contextlib.closing(recorder):
-            for updates_left in reversed(range(updates)):
-                began = time.monotonic()
-                state, *report = update(now.state, np.float32(updates_left))
-                metrics, finite = jax.device_get(report)
-                row: Row = {"step": now.step + per_update}
-                row["steps_per_second"] = per_update / (time.monotonic() - began)
-                row |= as_numbers(metrics)
-                if TOTAL_COST in row:
-                    cost += row.pop(TOTAL_COST)
-                    row["cumulative_cost"] = int(cost) if cost.is_integer() else cost
-                self._check_health(row, finite)
-                due = recorder.is_due(self._config.eval.every, now.step + per_update)
-                columns, score = self._evaluate(state) if due else ({}, None)
-                row |= columns
-                row["wall_time"] = time.monotonic() - clock_zero
-                now = Checkpoint(state, now.step + per_update, row["wall_time"])
-                stopping = bool(signals)
-                recorder.record(now, row, score, last=stopping or not updates_left)
-                self._display.show(row, total, score)
-                if stopping:
-                    break
-            self._display.close()
-            self._display.say(self._summary(now, recorder.best_score))
 
-    def _update(
-        self, state: TrainingState, updates_left: Array
-    ) -> tuple[TrainingState, Metrics, Bool[Array, ""]]:
-        state, metrics = self._method.update(state, updates_left)
-        arrays = self._method.params(state).values()
-        return state, metrics, jnp.isfinite(jnp.concatenate([x.ravel() for x in arrays])).all()
-
-    def _check_health(self, row: Row, finite: bool) -> None:
-        stays = f"The last good checkpoint, if any, stays in {self._folder.path}."
-        # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
-        if row.get("diverged", 0) >= (envs := self._config.learner.envs):
-            raise TrainingError(
-                f"The simulations diverged {row['diverged']} times in {envs} "
-                f"environments, in the update to step {row['step']}. Use a finer physics model, "
-                f"such as more task.substeps or task.solver_iterations. {stays}"
-            )
-        if not finite:
-            raise TrainingError(
-                f"The weights stopped being finite in the update to step {row['step']}. "
-                f"Try a lower {self._config.learner_name}.learning_rate. {stays}"
-            )
-        for fault in [fault for fault in self._unreported if row.get(fault)]:
-            message = self._unreported.pop(fault)
-            self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")
-
-    def _evaluate(self, state: TrainingState) -> tuple[Row, float]:
-        scores = self._scorer(self._method.params(state), self._config.seed)
-        logged = (name for name in scores if name not in ("episodes", "diverged"))
-        columns = {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
-        return columns, self._scorer.rank(scores)
-
-    def _summary(self, now: Checkpoint, best_score: float) -> str:
-        best = f" Best evaluation: {brief(best_score)}." if math.isfinite(best_score) else ""
-        resume = "" if now.step >= self._config.steps else " The same command resumes it."
-        minutes, seconds = divmod(round(now.wall_time), 60)
-        return (
-            f"{now.step:,} steps in {minutes} min {seconds} s.{best} "
-            f"Saved in {self._folder.path}.{resume}"
-        )
+def _pooled(measured: Sequence[tuple[Row, float | None]]) -> tuple[Row, float | None]:
+    """What the progress bar shows of several seeds."""
+    ended = [row for row, _ in measured if "episode_return" in row]
+    scores = [score for _, score in measured if score is not None]
+    pooled = dict(measured[0][0])
+    if ended:
+        counts = [row["episodes"] for row in ended]
+        mean = statistics.fmean([row["episode_return"] for row in ended], counts)
+        pooled |= {"episode_return": mean, "episodes": sum(counts)}
+    return pooled, statistics.fmean(scores) if scores else None

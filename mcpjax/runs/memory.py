@@ -13,16 +13,16 @@ from mcpjax.errors import UsageError
 from mcpjax.policies.agent import Agent
 
 
-def check_memory(config: Config, agent: Agent) -> None:
-    """Compare the least that an update needs with all that the device has."""
+def check_memory(config: Config, agent: Agent, runs: float = 1) -> None:
+    """Compare the least that an update needs with all that a device has for each of its `runs`."""
+    available = _memory() / runs
     if config.learner_name == "sac":
-        return _check_buffer(config, agent)
+        return _check_buffer(config, agent, available)
     ppo, spaces = config.ppo, agent.inputs
     # A rollout holds observations three times: raw, next and standardised.
     per_step = 3 * spaces.obs_size + spaces.action_size + 16 + 2 * max(config.policy.value_hidden)
     units = sum(math.prod(shape) for name, shape in agent.shapes.items() if name.endswith("bias"))
     needed = 4 * ppo.batch_size * (per_step + 2 * units / ppo.minibatches)
-    available = _memory()
     if config.evolves and (each := needed * config.task.goal_count) < available:
         if (total := each * config.evolution.population) > available:
             raise UsageError(
@@ -40,7 +40,7 @@ def check_memory(config: Config, agent: Agent) -> None:
 
 
 @contextlib.contextmanager
-def explaining_exhaustion(config: Config) -> Iterator[None]:
+def explaining_exhaustion(config: Config, seeds: int) -> Iterator[None]:
     """For what `check_memory` cannot foresee, such as the engine's own buffers."""
     try:
         yield
@@ -49,15 +49,16 @@ def explaining_exhaustion(config: Config) -> Iterator[None]:
             raise
         name, sizes = config.learner_name, config.learner
         remedy = "a smaller sac.buffer_size" if name == "sac" else "more ppo.minibatches"
+        remedy = "fewer seeds" if seeds > 1 else remedy
         raise UsageError(
             f"The device ran out of memory with {name}.envs x {name}.rollout_steps of {sizes.envs} "
             f"x {sizes.rollout_steps}. Try {name}.envs {max(sizes.envs // 2, 1)}, or {remedy}."
         ) from error
 
 
-def _check_buffer(config: Config, agent: Agent) -> None:
+def _check_buffer(config: Config, agent: Agent, available: float) -> None:
     size, each = config.sac.buffer_size, 4 * (2 * agent.inputs.obs_size + agent.spaces.action_size)
-    if size * each > (available := _memory()):
+    if size * each > available:
         raise UsageError(
             f"sac.buffer_size ({size}) needs at least {size * each / 1e9:,.1f} GB of memory, and "
             f"there are {available / 1e9:,.1f}. Lower it to {int(available / each / 4)} or fewer."

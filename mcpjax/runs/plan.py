@@ -1,7 +1,7 @@
 """What a request means for a folder: a new run or a resumed one, and what it starts from."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,25 +25,36 @@ class Plan(NamedTuple):
     parts: Parts
     resumes: bool
 
+    @property
+    def step(self) -> int:
+        """That of its last checkpoint, or 0."""
+        return max(self.folder.checkpoint_steps(), default=0)
 
-def make_plan(
-    request: Request, folder: RunFolder, train: Callable[[Request, Path], object]
-) -> Plan:
-    """If the recipe needs another run and is given none, `train` is called to make it."""
-    if folder.has_results():
-        return _resumed(request, folder)
-    config = request.new_config(has_accelerator)
-    check_installed(config)
-    if stage := request.earlier_stage(config):
-        from mcpjax.tasks.registry import make_task
 
-        # A task that cannot be built should say so now, and not after the earlier stage.
-        make_task(config.task, "native")
-        key, first = stage
-        train(first, folder.stages / key)
-        config = apply(config, {key: folder.stages / key})
-    parts = Parts.open(config)
-    return Plan(folder, fitted(config, request.explicit, parts), request.recipe, parts, False)
+def make_plans(
+    requests: Mapping[RunFolder, Request], train: Callable[[dict[Path, Request]], None]
+) -> list[Plan]:
+    """If a recipe needs another run and is given none, `train` is called to make it."""
+    plans = {f: _resumed(request, f) for f, request in requests.items() if f.has_results()}
+    configs = {f: r.new_config(has_accelerator) for f, r in requests.items() if f not in plans}
+    stages = {}
+    for folder, config in configs.items():
+        check_installed(config)
+        if stage := requests[folder].earlier_stage(config):
+            from mcpjax.tasks.registry import make_task
+
+            # A task that cannot be built should say so now, and not after the earlier stage.
+            make_task(config.task, "native")
+            key, first = stage
+            stages[folder.stages / key] = first
+            configs[folder] = apply(config, {key: folder.stages / key})
+    if stages:
+        train(stages)
+    for folder, config in configs.items():
+        request, parts = requests[folder], Parts.open(config)
+        config = fitted(config, request.explicit, parts)
+        plans[folder] = Plan(folder, config, request.recipe, parts, resumes=False)
+    return [plans[folder] for folder in requests]
 
 
 def _resumed(request: Request, folder: RunFolder) -> Plan:

@@ -1,13 +1,12 @@
 """All that training writes to its folder as it goes."""
 
 import contextlib
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mcpjax.config.schema import Config
-from mcpjax.methods.method import Method
+from mcpjax.methods.method import Method, TrainingState
 from mcpjax.runs.checkpoints import Checkpoint, save_checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import MetricsFile, Row
@@ -30,36 +29,36 @@ class Recorder:
     def __init__(
         self, folder: RunFolder, config: Config, method: Method, step: int, hooks: Sequence[Hook]
     ) -> None:
-        self.best_score = best_score(folder)
-        self._folder, self._config, self._method, self._hooks = folder, config, method, hooks
-        log = config.log
+        self.folder, self.config, self.method, self._hooks = folder, config, method, hooks
+        self.best_score, log = best_score(folder), config.log
         self._wandb = WeightsAndBiases(folder, config) if log.wandb_project else None
         self._metrics = MetricsFile(folder.metrics_file, step)
         self._tensorboard = TensorBoard(folder.tensorboard, step) if log.tensorboard else None
-        # A new run saves after its first update: a disk that refuses should say so early.
-        resumed = bool(folder.checkpoint_steps())
-        self._save_at = time.monotonic() + log.checkpoint_seconds if resumed else 0.0
 
     def is_due(self, every: int, step: int) -> bool:
         """Whether the update that ended at `step` passed a multiple of `every`, or was the last."""
-        before = step - self._method.steps_per_update
-        return every > 0 and (step >= self._config.steps or step // every > before // every)
+        before = step - self.method.steps_per_update
+        return every > 0 and (step >= self.config.steps or step // every > before // every)
 
-    def record(self, now: Checkpoint, row: Row, score: float | None, last: bool) -> None:
+    def record(
+        self, row: Row, score: float | None, state: Callable[[], TrainingState], saving: bool
+    ) -> None:
+        def policy() -> StoredPolicy:
+            return StoredPolicy(self.method.agent, self.method.params(state()), step, score)
+
+        step = int(row["step"])
         self._metrics.write(row)
         if self._tensorboard:
             self._tensorboard.write(row)
-        policy = StoredPolicy(self._method.agent, self._method.params(now.state), now.step, score)
         if score is not None and score > self.best_score:
-            save_policy(self._folder, "best", policy)
+            save_policy(self.folder, "best", policy())
             self.best_score = score
-        if self.is_due(self._config.log.policy_every, now.step):
-            save_policy(self._folder, str(now.step), policy)
-        if last or time.monotonic() >= self._save_at:
-            save_policy(self._folder, "latest", policy)
-            save_checkpoint(self._folder, now)
-            self._save_at = time.monotonic() + self._config.log.checkpoint_seconds
-        drawn = {h.name: h.draw(policy) for h in self._hooks if self.is_due(h.every, now.step)}
+        if self.is_due(self.config.log.policy_every, step):
+            save_policy(self.folder, str(step), policy())
+        if saving:
+            save_policy(self.folder, "latest", policy())
+            save_checkpoint(self.folder, Checkpoint(state(), step, row["wall_time"]))
+        drawn = {h.name: h.draw(policy()) for h in self._hooks if self.is_due(h.every, step)}
         if self._wandb:
             self._wandb.write(row, {name: path for name, path in drawn.items() if path})
 

@@ -1,51 +1,116 @@
-"""Starting a run, or taking it up again."""
+"""Starting runs, or taking them up again. Those that differ only in their seed share a program."""
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
 from mcpjax.methods.choice import make_method
+from mcpjax.methods.method import Method
+from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.checkpoints import Checkpoint, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
-from mcpjax.runs.loop import Loop
+from mcpjax.runs.devices import choose_mesh
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.follower import brief_followers
+from mcpjax.runs.loop import train_to_budget
 from mcpjax.runs.memory import check_memory, explaining_exhaustion
 from mcpjax.runs.plan import Plan
+from mcpjax.runs.program import Program
 from mcpjax.runs.progress import Display
-from mcpjax.runs.recorder import Hook
-from mcpjax.runs.starting_point import starting_point
+from mcpjax.runs.recorder import Hook, Recorder
+from mcpjax.runs.scorers import make_scorer
+from mcpjax.runs.starting_point import StartingPoint, starting_point
+from mcpjax.runs.tracker import Tracker
 from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.task import Task
+
+MakeHooks = Callable[[Config, RunFolder, Display], Sequence[Hook]]
 
 
-def carry_out(
-    plan: Plan, engine: str, display: Display, hooks: Sequence[Hook], launched: float
-) -> None:
-    """Nothing is written until all that can be refused has been."""
+class _Run(NamedTuple):
+    plan: Plan
+    config: Config
+    """As it is stored."""
+    task: Task
+    origin: StartingPoint
+
+
+def carry_out(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
     use_compile_cache()
-    folder, config, parts = plan.folder, plan.parts.as_copies(plan.config), plan.parts
-    task = make_task(config.task, engine)
-    agent, given, origins = starting_point(config, task.spaces, parts, display.say)
-    method = make_method(config, task, agent)
-    check_memory(config, agent)
-    loop = Loop(config, method, folder, display, hooks)
-    key = jax.random.PRNGKey(np.uint32(config.seed))
-    with explaining_exhaustion(config):
-        if folder.checkpoint_steps():
-            start = load_checkpoint(folder, jax.eval_shape(method.init, key, given))
-        else:
-            # It runs once, and optimising it would take seconds.
-            init = jax.jit(method.init, compiler_options={"xla_backend_optimization_level": 0})
-            start = Checkpoint(init(key, given), step=config.warm_up_steps, wall_time=0.0)
-        if plan.resumes:
-            origins = folder.manifest().get("parts", [])
-        try:
-            folder.describe(config, plan.recipe, engine, jax.devices()[0].device_kind, origins)
-            if not plan.resumes:
-                parts.copy_into(folder)
-            loop.run(start, launched)
-        except OSError as error:
-            raise TrainingError(
-                f"Cannot write to {folder.path}: {error.strerror or error}. "
-                "The last checkpoint stays, and the same command resumes from it."
-            ) from error
+    task_of, groups = functools.cache(make_task), dict[object, list[_Run]]()
+    for plan in plans:
+        config = plan.parts.as_copies(plan.config)
+        task = task_of(config.task, resolve_engine(config.engine))
+        run = _Run(plan, config, task, starting_point(config, task.spaces, plan.parts, display.say))
+        groups.setdefault(_what_is_compiled(run), []).append(run)
+    for group in sorted(groups.values(), key=len, reverse=True):
+        with explaining_exhaustion(group[0].config, len(group)):
+            _train(group, display, hooks, launched)
+
+
+def _what_is_compiled(run: _Run) -> object:
+    """With the step, since a group keeps one count of the updates that are left."""
+    seed = run.config.seed if run.config.discovery.masks == "random_window" else 0
+    config = dataclasses.replace(run.config, seed=seed)
+    return config, json.dumps(run.origin.agent.spec), run.plan.step
+
+
+def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: float) -> None:
+    """Nothing is written until all that can be refused has been."""
+    config, agent = group[0].config, group[0].origin.agent
+    engine, mesh = resolve_engine(config.engine), choose_mesh(config, display.say)
+    method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
+    check_memory(config, agent, len(group) / devices)
+    reference = dataclasses.replace(config, task=config.task.reference())
+    scorer = make_scorer(reference, agent, "native", config.eval_episodes)
+    starts = _starts(group, method)
+    states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
+    device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
+    try:
+        for run in group:
+            _describe(run, engine, device)
+        brief_followers(config, engine, agent, states)
+        program, trackers = Program(method, states, mesh, config.precision), []
+        with contextlib.ExitStack() as stack:
+            for run, start in zip(group, starts, strict=True):
+                own = hooks(run.config, run.plan.folder, display)
+                recorder = Recorder(run.plan.folder, run.config, method, start.step, own)
+                stack.callback(recorder.close)
+                trackers.append(Tracker(recorder, scorer, display, start, launched))
+            train_to_budget(config, program, trackers, display)
+    except OSError as error:
+        path = group[0].plan.folder.path
+        raise TrainingError(
+            f"Cannot write to {path.parent if len(group) > 1 else path}: "
+            f"{error.strerror or error}. "
+            "The last checkpoint stays, and the same command resumes from it."
+        ) from error
+
+
+def _starts(group: list[_Run], method: Method) -> list[Checkpoint]:
+    # It runs once for each, and optimising it would take seconds.
+    init = jax.jit(method.init, compiler_options={"xla_backend_optimization_level": 0})
+
+    def start(run: _Run) -> Checkpoint:
+        arguments = jax.random.PRNGKey(np.uint32(run.config.seed)), run.origin.given
+        if run.plan.step:
+            return load_checkpoint(run.plan.folder, init.eval_shape(*arguments))
+        return Checkpoint(jax.device_get(init(*arguments)), run.config.warm_up_steps, wall_time=0.0)
+
+    return list(map(start, group))
+
+
+def _describe(run: _Run, engine: str, device: str) -> None:
+    folder, resumes = run.plan.folder, run.plan.resumes
+    origins = folder.manifest().get("parts", []) if resumes else run.origin.origins
+    folder.describe(run.config, run.plan.recipe, engine, device, origins)
+    if not resumes:
+        run.plan.parts.copy_into(folder)

@@ -48,10 +48,10 @@ def squashed_log_prob(
 
 
 class SAC:
-    """Trains an agent that squashes its samples. Gradients are averaged over `axis_name`."""
+    """Trains an agent that squashes its samples."""
 
-    def __init__(self, config: SACConfig, agent: Agent, axis_name: str | None = None) -> None:
-        self.config, self.agent, self._axis_name = config, agent, axis_name
+    def __init__(self, config: SACConfig, agent: Agent) -> None:
+        self.config, self.agent = config, agent
         self.q = Network(functools.partial(TwinQ, agent.policy, agent.inputs))
         self._adam = optax.scale_by_adam()
 
@@ -77,7 +77,7 @@ class SAC:
         return self.agent.distribution(learner.weights, obs, None)
 
     def observe(self, learner: SoftLearner, raw: Float[Array, "rows obs"]) -> SoftLearner:
-        return learner._replace(obs_moments=accumulate(learner.obs_moments, raw, self._axis_name))
+        return learner._replace(obs_moments=accumulate(learner.obs_moments, raw))
 
     def learn(
         self,
@@ -92,10 +92,9 @@ class SAC:
         )
         value, _ = self._soft_value(learner.weights, learner.targets, next_obs, target_key)
         target = reward + batch.discount * value
-        found = jax.grad(self._loss, has_aux=True)(
+        gradients, figures = jax.grad(self._loss, has_aux=True)(
             learner.weights, obs, batch.action, target, action_key
         )
-        gradients, figures = jax.lax.pmean(found, self._axis_name or ())
         direction, adam = self._adam.update(gradients, learner.adam)
         weights = optax.tree.add_scale(learner.weights, -self.config.learning_rate, direction)
         trained = {name: weights[name] for name in learner.targets}

@@ -33,6 +33,13 @@ _ANT_ACCELERATOR: Settings = {
     "ppo.minibatches": 16,
     "eval.every": 2_000_000,
 }
+_SPRINT: Settings = {
+    "task.headings": (0,),
+    "task.observe_heading": False,
+    "policy.kind": "mlp",
+    "ppo.epochs": 4,
+    "ppo.entropy_bonus": 0.01,
+}
 _TRANSFER: Settings = {
     "task.heading_range": (270, 360),
     "ppo.epochs": 4,
@@ -85,6 +92,12 @@ RECIPES = {
         _ANT | {"policy.kind": "mlp"},
         _ANT_CPU,
         _ANT_ACCELERATOR,
+    ),
+    "ant-sprint": Recipe(
+        "Gymnasium's own task, of one heading, as soon as it can be learnt",
+        _ANT | _SPRINT,
+        {"steps": 600_000, "ppo.envs": 64, "ppo.rollout_steps": 32},
+        _ANT_ACCELERATOR | {"steps": 6_000_000},
     ),
     "ant-mcp-270": Recipe(
         "primitives for transfer: ant-mcp on every heading from 0 to 270",

@@ -1,0 +1,1 @@
+"""mcpjax beside its peers, on one machine and by one clock."""

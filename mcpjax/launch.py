@@ -1,0 +1,71 @@
+"""From a request to training. JAX is imported only once the request is known to be sound."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mcpjax.config.request import Request
+from mcpjax.errors import UsageError
+from mcpjax.physics.choice import resolve_engine
+from mcpjax.runs import hosts
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.plan import Plan, make_plans
+from mcpjax.runs.progress import Display
+from mcpjax.runs.seeds import seed_requests
+
+Place = str | os.PathLike[str]
+
+
+def read_requests(
+    recipe: Place, out: Place | None, seeds: object, settings: Mapping[str, Any]
+) -> dict[Path, Request]:
+    """Each run's folder, and what is asked of it."""
+    request = Request.read(recipe, settings)
+    if out is not None and os.fspath(out).startswith("pretrained:"):
+        raise UsageError(f"{out} is part of the package. Give a folder as --out.")
+    path = Path("runs", request.name) if out is None else Path(out)
+    return {path: request} if seeds is None else seed_requests(request, path, seeds)
+
+
+def launch(requests: dict[Path, Request]) -> None:
+    if hosts.follows():
+        from mcpjax.runs.follower import follow
+
+        return follow()
+    with hosts.leading():
+        _train(requests)
+
+
+def _train(requests: dict[Path, Request]) -> None:
+    folders = {RunFolder(path.expanduser().resolve()): path for path in requests}
+    with contextlib.ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(folder.claimed())
+        plans = make_plans({folder: requests[path] for folder, path in folders.items()}, _train)
+        launched = time.monotonic()
+        display = stack.enter_context(contextlib.closing(Display(plans[0].config.log.progress)))
+        unfinished = [plan for plan in plans if plan.step < plan.config.steps]
+        for plan in plans:
+            if plan not in unfinished:
+                path = folders[plan.folder]
+                display.say(f"{path} already has {plan.step:,} steps. A larger --steps extends it.")
+        if not unfinished:
+            return
+        display.say(_announcement(unfinished, folders[unfinished[0].folder]))
+        from mcpjax.analysis.hooks import training_hooks
+        from mcpjax.runs.training import carry_out
+
+        carry_out(unfinished, display, training_hooks, launched)
+
+
+def _announcement(plans: list[Plan], path: Path) -> str:
+    config, step = plans[0].config, min(plan.step for plan in plans)
+    what, where = config.name, str(path)
+    if len(plans) > 1:
+        what, where = f"{len(plans)} seeds of {what}", re.sub(r"(.*seed-)\d+", r"\1*", where)
+    doing = f"Resuming {what} at step {step:,}" if step else f"Training {what}"
+    return f"{doing} on the {resolve_engine(config.engine)} engine, in {where}: compiling..."

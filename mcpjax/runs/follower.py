@@ -1,0 +1,62 @@
+"""What every process but the first does. It is sent all that it needs, and uses no folder."""
+
+import io
+import json
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import apply, settings_of
+from mcpjax.errors import TrainingError
+from mcpjax.methods.choice import make_method
+from mcpjax.methods.method import TrainingState
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.specs import agent_from_spec
+from mcpjax.runs import hosts
+from mcpjax.runs.compile_cache import use_compile_cache
+from mcpjax.runs.devices import choose_mesh
+from mcpjax.runs.hosts import Order
+from mcpjax.runs.program import Program
+from mcpjax.runs.signals import deferred_signals
+from mcpjax.tasks.registry import make_task
+
+
+def brief_followers(config: Config, engine: str, agent: Agent, states: TrainingState) -> None:
+    """Have them start the same program as the first process is about to."""
+    if hosts.joined():
+        content = io.BytesIO()
+        about = {"settings": settings_of(config), "engine": engine, "agent": agent.spec}
+        np.savez(content, json.dumps(about), *jax.tree.leaves(states))
+        hosts.tell(Order.START, len(content.getvalue()))
+        hosts.broadcast(content.getvalue())
+
+
+def follow() -> None:
+    use_compile_cache()
+    with deferred_signals() as signals:
+        while True:
+            match hosts.listen(signals[0] if signals else 0):
+                case Order.START, size:
+                    program = _program(hosts.broadcast(bytes(size)))
+                case Order.UPDATE, updates_left:
+                    program.update(updates_left)
+                case Order.FETCH, _:
+                    program.state(0)
+                case Order.GIVE_UP, _ if not signals:
+                    raise TrainingError("Process 0 has stopped, and its output says why.")
+                case _:
+                    return
+
+
+def _program(briefing: bytes) -> Program:
+    with np.load(io.BytesIO(briefing), allow_pickle=False) as archive:
+        text, *leaves = archive.values()
+    about: dict[str, Any] = json.loads(str(text))
+    config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
+    mesh = choose_mesh(config, say=lambda message: None)
+    method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
+    frozen = {name: np.zeros(shape) for name, shape in agent.frozen_shapes.items()}
+    structure = jax.tree.structure(jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen))
+    return Program(method, jax.tree.unflatten(structure, leaves), mesh, config.precision)

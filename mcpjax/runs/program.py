@@ -1,0 +1,85 @@
+"""A method's update, compiled once for a group of runs, and their states on the devices."""
+
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool
+
+from mcpjax.methods.method import Method, TrainingState
+from mcpjax.methods.sharded import partition
+from mcpjax.ppo.metrics import Metrics
+from mcpjax.runs import hosts
+
+
+class Report(NamedTuple):
+    metrics: Metrics
+    finite: Bool[Array, ""]
+    """Whether all of the policy's arrays are."""
+
+
+class Program:
+    def __init__(
+        self, method: Method, states: TrainingState, mesh: Mesh | None, precision: str
+    ) -> None:
+        """`states` is on the host, and each of its arrays has a row for each run."""
+        self._method, self._runs = method, len(jax.tree.leaves(states)[0])
+        self._fetched: TrainingState | None = states
+        options: dict[str, Any] = {}
+        if mesh is None:
+            self._states = jax.tree.map(jnp.array, states)
+        else:
+            on_mesh = functools.partial(NamedSharding, mesh)
+            shardings = jax.tree.map(on_mesh, partition(states, None))
+            self._states = jax.tree.map(_place, states, shardings)
+            options["out_shardings"] = shardings, on_mesh(PartitionSpec())
+        with jax.default_matmul_precision(precision):
+            update = jax.jit(self._update, donate_argnums=0, **options)
+            lowered = update.lower(self._states, np.float32(0))
+        self._compiled = lowered.compile()
+
+    def update(self, updates_left: int) -> list[Report]:
+        self._fetched = None
+        _order(hosts.Order.UPDATE, updates_left)
+        with hosts.noticing_loss():
+            self._states, reports = self._compiled(self._states, np.float32(updates_left))
+            reports = jax.device_get(reports)
+        return [_row(reports, run) for run in range(self._runs)]
+
+    def state(self, run: int) -> TrainingState:
+        """On the host. The first call after an update fetches every run's."""
+        if self._fetched is None:
+            _order(hosts.Order.FETCH)
+            gather = functools.partial(multihost_utils.process_allgather, tiled=True)
+            with hosts.noticing_loss():
+                self._fetched = (gather if hosts.joined() else jax.device_get)(self._states)
+        return _row(self._fetched, run)
+
+    def _update(self, states: TrainingState, updates_left: Array) -> tuple[TrainingState, Report]:
+        def update(state: TrainingState) -> tuple[TrainingState, Report]:
+            state, metrics = self._method.update(state, updates_left)
+            arrays = [x.ravel() for x in self._method.params(state).values()]
+            return state, Report(metrics, jnp.isfinite(jnp.concatenate(arrays)).all())
+
+        if self._runs > 1:
+            return jax.vmap(update)(states)
+        # Under vmap, both branches of every condition are computed.
+        return jax.tree.map(lambda x: x[None], update(_row(states, 0)))
+
+
+def _order(order: hosts.Order, number: int = 0) -> None:
+    if not hosts.follows():
+        hosts.tell(order, number)
+
+
+def _place(whole: np.ndarray, sharding: NamedSharding) -> Array:
+    return jax.make_array_from_callback(whole.shape, sharding, lambda part: whole[part].copy())
+
+
+def _row(tree: Any, index: int) -> Any:
+    return jax.tree.map(operator.itemgetter(index), tree)

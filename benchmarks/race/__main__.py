@@ -7,6 +7,7 @@ command goes on from them. It writes results.json, results.md and race.png.
 import argparse
 import dataclasses
 import functools
+import itertools
 import json
 import subprocess
 import sys
@@ -69,10 +70,11 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
         yield race | {"name": "rl_games with EnvPool", "trainer": "rl_games"}
         yield race | {"name": "Stable-Baselines3", "trainer": "sb3"}
         yield race | {"name": "brax on MJX", "trainer": "brax", "config": config(SOLVER)}
-    for envs in SWEEP if accelerated() else (128,):
+    # In turns, so that a machine whose speed drifts is the same for both.
+    for envs, seed in itertools.product(SWEEP if accelerated() else (128,), seeds):
         settings = SOLVER | {"ppo.envs": envs, "ppo.rollout_steps": 16}
         settings["steps"] = TIMED_UPDATES * envs * 16
-        timed = {"table": "mjx", "envs": envs, "seed": 0, "cap": cap, "scored": False}
+        timed = {"table": "mjx", "envs": envs, "seed": seed, "cap": cap, "scored": False}
         timed["steps"] = settings["steps"]
         flags = " ".join(f"--{key} {value}" for key, value in settings.items())
         for engine in ("mjx", "warp") if accelerated() else ("mjx",):

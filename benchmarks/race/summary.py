@@ -8,29 +8,31 @@ from matplotlib.figure import Figure
 
 from benchmarks.race.referee import TARGET
 
+Groups = dict[tuple[str, ...], list[dict]]
+
 
 def write(hardware: str, runs: list[dict], out: Path) -> str:
-    race, mjx = (_by_name(runs, table) for table in ("race", "mjx"))
+    race, mjx = _grouped(runs, "race", "name"), _grouped(runs, "mjx", "name", "envs")
     versions = sorted({f"{k} {v}" for run in runs for k, v in run["versions"].items()})
     lines = [hardware, "", ", ".join(versions), ""]
     lines += _table(
         ["trainer", f"seconds to {TARGET:,}", "each seed", "best return", "start-up, s", "steps/s"],
-        [[name, *_race_cells(seeds)] for name, seeds in race.items()],
+        [[*key, *_race_cells(seeds)] for key, seeds in race.items()],
     )
     lines += _table(
-        ["trainer", "environments", "start-up, s", "steps/s"],
-        [[n, str(run["entry"]["envs"]), *_speed_cells([run])] for n in mjx for run in mjx[n]],
+        ["trainer", "environments", "start-up, s", "steps/s", "each seed"],
+        [[*key, *_speed_cells(seeds), _each_rate(seeds)] for key, seeds in mjx.items()],
     )
     (out / "results.md").write_text(text := "\n".join(lines))
     _plot(hardware, race).savefig(out / "race.png", dpi=110)
     return text
 
 
-def _by_name(runs: list[dict], table: str) -> dict[str, list[dict]]:
-    grouped: dict[str, list[dict]] = {}
+def _grouped(runs: list[dict], table: str, *keys: str) -> Groups:
+    grouped: Groups = {}
     for run in runs:
         if run["entry"]["table"] == table:
-            grouped.setdefault(run["entry"]["name"], []).append(run)
+            grouped.setdefault(tuple(str(run["entry"][key]) for key in keys), []).append(run)
     return grouped
 
 
@@ -54,15 +56,19 @@ def _speed_cells(runs: list[dict]) -> list[str]:
     return [f"{statistics.median(run[name] for run in runs):,.0f}" for name in names]
 
 
+def _each_rate(runs: list[dict]) -> str:
+    return " / ".join(f"{run['steps_per_second']:,.0f}" for run in runs)
+
+
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
     return [*lines, ""] if rows else []
 
 
-def _plot(hardware: str, race: dict[str, list[dict]]) -> Figure:
+def _plot(hardware: str, race: Groups) -> Figure:
     figure = Figure((8, 4), layout="constrained")
     plot = figure.subplots()
-    for index, (name, seeds) in enumerate(race.items()):
+    for index, ((name,), seeds) in enumerate(race.items()):
         for run in seeds:
             seconds, _, scores = zip(*run["scores"], strict=True)
             plot.plot(seconds, scores, color=f"C{index}", label=name if run is seeds[0] else None)

@@ -42,6 +42,14 @@ def resolve_engine(name: str) -> str:
     return "warp" if on_nvidia and has_warp else "mjx"
 
 
+def compiler_options(engine: str) -> dict[str, str | int | bool]:
+    """For a program that steps this engine."""
+    # On a CPU, XLA hands sums to the YNNPACK library, whose threads cost more than the thousands
+    # of small sums in MJX's line search do.
+    slowed = engine == "mjx" and not has_accelerator()
+    return {"xla_cpu_experimental_ynn_fusion_type": ""} if slowed else {}
+
+
 def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: int) -> Engine:
     """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`."""
     name = resolve_engine(name)

@@ -16,6 +16,8 @@ from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
 
+    from mcpjax.physics.lean_step import lean_step
+
 
 class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
@@ -30,13 +32,14 @@ class JaxEngine:
     ) -> tuple[Physics, Readings]:
         model = self._model.tree_replace(overrides or {})
 
-        def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
-            data = mjx.step(model, self._blank.replace(**physics._asdict(), ctrl=ctrl))
+        def substep(physics: Physics, last: Array) -> tuple[Physics, Readings]:
+            data = lean_step(model, self._blank.replace(**physics._asdict(), ctrl=ctrl), last)
             return _read(data, physics, overflowed=jnp.array(False))
 
+        last = jnp.arange(self._substeps) == self._substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
         with jax.default_matmul_precision("highest"):
-            physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
+            physics, readings = jax.lax.scan(substep, physics, last)
         return physics, _over_substeps(readings)
 
 

@@ -59,4 +59,5 @@ def _program(briefing: bytes) -> Program:
     method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
     frozen = {name: np.zeros(shape) for name, shape in agent.frozen_shapes.items()}
     structure = jax.tree.structure(jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen))
-    return Program(method, jax.tree.unflatten(structure, leaves), mesh, config.precision)
+    states = jax.tree.unflatten(structure, leaves)
+    return Program(method, states, mesh, about["engine"], config.precision)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool
 
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.methods.sharded import partition
+from mcpjax.physics.choice import compiler_options
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.runs import hosts
 
@@ -25,7 +26,7 @@ class Report(NamedTuple):
 
 class Program:
     def __init__(
-        self, method: Method, states: TrainingState, mesh: Mesh | None, precision: str
+        self, method: Method, states: TrainingState, mesh: Mesh | None, engine: str, precision: str
     ) -> None:
         """`states` is on the host, and each of its arrays has a row for each run."""
         self._method, self._runs = method, len(jax.tree.leaves(states)[0])
@@ -41,7 +42,7 @@ class Program:
         with jax.default_matmul_precision(precision):
             update = jax.jit(self._update, donate_argnums=0, **options)
             lowered = update.lower(self._states, np.float32(0))
-        self._compiled = lowered.compile()
+        self._compiled = lowered.compile(compiler_options(engine))
 
     def update(self, updates_left: int) -> list[Report]:
         self._fetched = None

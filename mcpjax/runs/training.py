@@ -78,7 +78,7 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
         for run in group:
             _describe(run, engine, device)
         brief_followers(config, engine, agent, states)
-        program, trackers = Program(method, states, mesh, config.precision), []
+        program, trackers = Program(method, states, mesh, engine, config.precision), []
         with contextlib.ExitStack() as stack:
             for run, start in zip(group, starts, strict=True):
                 own = hooks(run.config, run.plan.folder, display)

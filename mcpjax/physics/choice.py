@@ -42,7 +42,7 @@ def resolve_engine(name: str) -> str:
     return "warp" if on_nvidia and has_warp else "mjx"
 
 
-def compiler_options(engine: str) -> dict[str, str | int | bool]:
+def compiler_options(engine: str) -> dict[str, str | bool]:
     """For a program that steps this engine."""
     # On a CPU, XLA hands sums to the YNNPACK library, whose threads cost more than the thousands
     # of small sums in MJX's line search do.

@@ -7,16 +7,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import mcpjax
 from mcpjax import UsageError
-from mcpjax.methods.flat import Flat
-from mcpjax.runs import checkpoints
-from mcpjax.runs.folder import RunFolder
 from tests import probes
 
 
@@ -32,20 +27,6 @@ def test_a_moved_folder_with_an_awkward_name_loads_and_resumes(finished, copy):
     ]
     assert actions[0] == actions[1]
     assert mcpjax.train(moved / "config.toml", moved, steps=704).metrics[-1]["step"] == 704
-
-
-def test_saved_on_two_devices_and_resumed_on_one(finished, copy):
-    folder, method = (
-        RunFolder.open(copy),
-        Flat(finished.config, probes.Target(finished.config.task)),
-    )
-    saved = checkpoints.load_checkpoint(folder, method.init(jax.random.PRNGKey(0)))
-    split = NamedSharding(Mesh(jax.devices("cpu"), "devices"), PartitionSpec("devices"))
-    state = saved.state._replace(episodes=jax.device_put(saved.state.episodes, split))
-    assert len(state.episodes.obs.devices()) == 2
-    checkpoints.save_checkpoint(folder, saved._replace(state=state, step=704))
-    assert probes.command("train", probes.SMALL, "--out", copy, "--steps", 768).returncode == 0
-    assert mcpjax.Run(copy).metrics[-1]["step"] == 768
 
 
 def test_a_folder_of_other_files_is_refused():

@@ -37,11 +37,9 @@ _SPRINT: Settings = {
     "task.headings": (0,),
     "task.observe_heading": False,
     "policy.kind": "mlp",
-    # A short horizon and little noise find a gait soonest, though not the best one.
-    "policy.initial_std": 0.25,
-    "ppo.gamma": 0.96,
-    "ppo.epochs": 5,
-    "ppo.clip": 0.3,
+    # More passes and less noise find a gait sooner, though not the best one.
+    "ppo.epochs": 4,
+    "ppo.entropy_bonus": 0.01,
 }
 _TRANSFER: Settings = {
     "task.heading_range": (270, 360),
@@ -99,7 +97,7 @@ RECIPES = {
     "ant-sprint": Recipe(
         "Gymnasium's own task, of one heading, as soon as it can be learnt",
         _ANT | _SPRINT,
-        _ANT_CPU | {"steps": 600_000, "ppo.minibatches": 8, "eval.every": 200_000},
+        _ANT_CPU | {"steps": 1_000_000, "eval.every": 250_000},
         _ANT_ACCELERATOR | {"steps": 6_000_000},
     ),
     "ant-mcp-270": Recipe(

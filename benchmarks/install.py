@@ -1,6 +1,7 @@
 """Install a wheel, and this repository's git URL, each from nothing, and train somewhere else."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,9 +27,12 @@ def try_out(requirement: str, folder: Path) -> None:
         json.loads(mcpjax(f"eval {run} --json --episodes 4"))["return_mean"]
         for run in ("runs/ant-mcp", "pretrained:ant-mcp")
     )
+    shutil.copytree(ROOT / "examples", folder / "mine")
+    mcpjax("train mcp --import mine/tripod.py --task.name tripod --steps 100k")
+    own = json.loads(mcpjax("eval runs/tripod-mcp --import mine/tripod.py --json"))["return_mean"]
     print(
         f"{folder.name}: installed in {installing:.0f} s; return {trained:,.0f} after 50k steps, "
-        f"and {shipped:,.0f} for the pretrained policy",
+        f"{shipped:,.0f} for the pretrained policy, and {own:,.0f} for the tripod after 100k",
         flush=True,
     )
 

@@ -37,6 +37,12 @@ def evaluated(run: Path, *flags: object) -> Figures:
     return dict(json.loads(process.measured(*command).stdout))
 
 
+def headline(run: Path, *flags: object) -> Figures:
+    scores = evaluated(run, *flags)
+    shown = ("return_mean", "cost_mean", "unguarded_cost_mean", "coverage_cells")
+    return {name.removesuffix("_mean"): scores[name] for name in shown if name in scores}
+
+
 Table = tuple[Sequence[str], Callable[[Runs, str, int], Figures]]
 """The rows' names, and what measures one row for one seed."""
 

@@ -1,10 +1,22 @@
 """Compositional control policies in JAX.
 
-The names in `__all__` are the public interface. Every submodule is internal and may change.
+The names in `__all__` are the public interface, and importing `mcpjax.envs` registers the tasks
+with Gymnasium. Every other submodule is internal and may change.
 """
 
-from mcpjax.api import Run, load, train
+from mcpjax.api import Run, check_task, load, train
 from mcpjax.errors import TrainingError, UsageError
 from mcpjax.runs.policy import Policy
+from mcpjax.tasks.own.definition import State, Task
 
-__all__ = ["Policy", "Run", "TrainingError", "UsageError", "load", "train"]
+__all__ = [
+    "Policy",
+    "Run",
+    "State",
+    "Task",
+    "TrainingError",
+    "UsageError",
+    "check_task",
+    "load",
+    "train",
+]

@@ -1,4 +1,4 @@
-"""`train`, `load` and `Run`."""
+"""`train`, `load`, `check_task` and `Run`."""
 
 import functools
 import os
@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, overload
 
 from mcpjax.config.schema import Config
+from mcpjax.config.settings import task_config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.launch import Place, launch, read_requests
+from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
 from mcpjax.runs.policy import Policy
@@ -87,3 +89,22 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
 
     stored = load_policy(folder, which)
     return Policy(stored.agent, stored.params, seed)
+
+
+def check_task(task: str, /, *, engine: str = "auto", **settings: Any) -> str:
+    """Play a task with random actions, and give an account of it to print.
+
+    Args:
+        task: The task's name.
+        engine: As in `train`.
+        **settings: The task's own: `episode_steps=100`.
+
+    Raises:
+        UsageError: The task has faults, and the message names them.
+    """
+    config = task_config(task, engine, settings)
+    from mcpjax.runs.compile_cache import use_compile_cache
+    from mcpjax.tasks.checker import check
+
+    use_compile_cache()
+    return check(config.task, resolve_engine(config.physics))

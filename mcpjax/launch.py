@@ -68,4 +68,4 @@ def _announcement(plans: list[Plan], path: Path) -> str:
     if len(plans) > 1:
         what, where = f"{len(plans)} seeds of {what}", re.sub(r"(.*seed-)\d+", r"\1*", where)
     doing = f"Resuming {what} at step {step:,}" if step else f"Training {what}"
-    return f"{doing} on the {resolve_engine(config.engine)} engine, in {where}: compiling..."
+    return f"{doing} on the {resolve_engine(config.physics)} engine, in {where}: compiling..."

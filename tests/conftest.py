@@ -1,5 +1,8 @@
+import ctypes.util
+import gc
 import os
 import signal
+import sys
 
 import jax
 import pytest
@@ -12,6 +15,13 @@ jax.config.update("jax_num_cpu_devices", 2)
 # The tests' programs are tiny, so nearly all of their time would go into optimising them.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+_flags = [os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):
+    # The older emitters compile in under half the time. JAX 0.12 aborts on this flag.
+    _flags.append("--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join(_flags).strip()
+# Tracing makes so many objects that the default spends a twentieth of the time collecting.
+gc.set_threshold(100_000)
 # A shell starts a background job with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -37,6 +47,12 @@ def probe_tasks():
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def opengl():
+    if sys.platform == "linux" and not any(map(ctypes.util.find_library, ("EGL", "OSMesa"))):
+        pytest.skip("this machine has neither EGL nor OSMesa")
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from mcpjax.tasks.task import Located
 
 
 def paths(subject: Subject) -> Panel | None:
-    if not subject.is_visible or subject.has_hazards or subject.player.agent.skills:
+    if not subject.has_paths or subject.has_hazards or subject.player.agent.skills:
         return None
     figure, (plot,) = subplots(1, 1, (5.5, 5))
     if subject.is_steerable:
@@ -48,7 +48,7 @@ def gate_weights(subject: Subject) -> Panel | None:
 
 
 def primitives_alone(subject: Subject) -> Panel | None:
-    if not (subject.has_gate and subject.is_visible):
+    if not (subject.has_gate and subject.has_paths):
         return None
     alone = subject.player.each_primitive(subject.params, 0)
     figure, (plot, actions) = subplots(1, 2, (10, 4))
@@ -116,6 +116,7 @@ def _draw_paths(
             ends = np.outer([0, np.linalg.norm(view.position[-1])], view.heading[0])
             plot.plot(*ends.T, color=shade, linestyle=":", linewidth=0.8)
     task = subject.player.task
-    labels, (width, height) = task.plane[:2] if isinstance(task, Located) else (("x", "y"), (1, 1))
+    assert isinstance(task, Located)
+    labels, (width, height) = task.plane[:2]
     plot.set(xlabel=labels[0], ylabel=labels[1])
     plot.set_aspect(width / height, adjustable="datalim")

@@ -84,8 +84,9 @@ def cost_against_return(experiments: Sequence[Experiment]) -> Panel | None:
 
 def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
     view = episode.view
-    assert view and view.hazards is not None
-    plot.add_collection(PolyCollection(list(view.hazards[0]), color=HAZARD_COLOUR))
+    assert view
+    if view.hazards is not None:
+        plot.add_collection(PolyCollection(list(view.hazards[0]), color=HAZARD_COLOUR))
     xy = np.asarray(view.position)
     takeover = episode.extras.get("takeover", np.zeros(len(xy)))
     segments = list(np.stack([xy[:-1], xy[1:]], axis=1))
@@ -94,6 +95,7 @@ def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
     plot.scatter(*xy[episode.figures["cost"] > 0].T, s=30, facecolor="none", edgecolor="red")
     if view.target is not None:
         plot.scatter(*np.unique(view.target, axis=0).T, color="green", marker="x")
+    plot.autoscale_view()
     plot.set_aspect("equal")
     return path
 

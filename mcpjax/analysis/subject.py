@@ -6,7 +6,7 @@ import numpy as np
 
 from mcpjax.analysis.player import Player, Trajectory
 from mcpjax.policies.network import Weights
-from mcpjax.tasks.task import Steerable, Visible
+from mcpjax.tasks.task import Located, Steerable, Visible
 
 HEADINGS = np.arange(0, 360, 15)
 EPISODES = 6
@@ -18,8 +18,8 @@ class Subject:
     def __init__(self, player: Player, params: Weights) -> None:
         self.player, self.params = player, params
         self.has_gate = player.agent.policy.kind == "mcp"
-        self.is_visible = isinstance(player.task, Visible)
-        self.has_hazards = self.is_visible and player.config.has_cost
+        self.has_paths = isinstance(player.task, Visible) and isinstance(player.task, Located)
+        self.has_hazards = self.has_paths and player.config.has_cost
         has_goal = player.agent.spaces.is_goal.any()
         self.is_steerable = isinstance(player.task, Steerable) and bool(has_goal)
 

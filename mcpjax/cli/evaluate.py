@@ -45,6 +45,7 @@ def run(arguments: Namespace) -> None:
     engine = resolve_engine(read_value("engine", arguments.engine, EngineName))
     folders = _runs(arguments.run)
     configs = [chosen_config(folder, arguments) for folder in folders]
+    engine = configs[0].task.engine or engine
     usual = configs[0].eval_episodes if configs[0].discovers else 32
     episodes = read_value("episodes", arguments.episodes or usual, Count)
 

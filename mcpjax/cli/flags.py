@@ -1,13 +1,11 @@
 """A flag for every config field, with the field's docstring as its help."""
 
 import argparse
-import ast
 import dataclasses
-import inspect
-import itertools
 import re
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import Settings, field_types
 from mcpjax.config.tasks import TASK_CONFIGS
@@ -53,22 +51,27 @@ def add_task_flags(parser: Parser) -> None:
 def given_settings(arguments: argparse.Namespace) -> Settings:
     """The settings that were on the command line, still as text."""
     given = vars(arguments).items()
-    return {k.removeprefix(_SETTING): v for k, v in given if k.startswith(_SETTING)}
+    settings = {k.removeprefix(_SETTING): v for k, v in given if k.startswith(_SETTING)}
+    return {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in settings.items()}
 
 
 def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -> None:
-    group = parser.add_argument_group(f"{title} settings")
-    kinds = {name: kind for section in sections for name, kind in field_types(section).items()}
-    docs = {name: doc for section in sections for name, doc in _field_docs(section).items()}
-    for name, kind in kinds.items():
+    group, shapes = parser.add_argument_group(f"{title} settings"), dict[str, dict[str, Any]]()
+    docs = {name: doc for section in sections[::-1] for name, doc in field_docs(section).items()}
+    for name, kind in (pair for section in sections for pair in field_types(section).items()):
         if not dataclasses.is_dataclass(kind):
-            group.add_argument(
-                f"--{prefix}{name}".replace("_", "-"),
-                dest=f"{_SETTING}{prefix}{name}",
-                default=argparse.SUPPRESS,
-                help=docs[name].replace("%", "%%"),
-                **_shape(kind),
-            )
+            shape = _shape(kind)
+            if shapes.setdefault(name, shape).get("nargs") != shape.get("nargs"):
+                # A user's task has a setting of this name and of another type.
+                shapes[name] = {"nargs": "+", "metavar": "VALUE"}
+    for name, shape in shapes.items():
+        group.add_argument(
+            f"--{prefix}{name}".replace("_", "-"),
+            dest=f"{_SETTING}{prefix}{name}",
+            default=argparse.SUPPRESS,
+            help=docs[name].replace("%", "%%"),
+            **shape,
+        )
 
 
 def _shape(kind: Any) -> dict[str, Any]:
@@ -79,16 +82,3 @@ def _shape(kind: Any) -> dict[str, Any]:
     if get_origin(kind) is Literal:
         return {"metavar": "|".join(get_args(kind))}
     return {"metavar": {int: "N", float: "X", str: "TEXT"}[next(iter(get_args(kind)), kind)]}
-
-
-def _field_docs(section: type) -> dict[str, str]:
-    """The string under each field, which Python itself does not keep."""
-    docs = {}
-    for base in reversed(section.__mro__[:-1]):
-        (definition,) = ast.parse(inspect.getsource(base)).body
-        assert isinstance(definition, ast.ClassDef)
-        for pair in itertools.pairwise(definition.body):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(doc))):
-                    docs[name] = doc
-    return docs

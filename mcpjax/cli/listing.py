@@ -7,6 +7,11 @@ from mcpjax.config.recipes import RECIPES
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.runs.folder import RunFolder, pretrained_names
 
+_BORROWED = {
+    "brax:NAME": "An environment of brax, such as brax:inverted_pendulum.",
+    "playground:NAME": "One of MuJoCo Playground, such as playground:CartpoleBalance.",
+}
+
 
 def add_arguments(parser: Parser) -> None:
     """It has none."""
@@ -17,7 +22,8 @@ def run(arguments: Namespace) -> None:
         "Recipes (mcpjax train NAME)": {name: recipe.summary for name, recipe in RECIPES.items()},
         "Tasks (--task.name NAME)": {
             name: str(task.__doc__).splitlines()[0] for name, task in TASK_CONFIGS.items()
-        },
+        }
+        | _BORROWED,
         "Pretrained policies (mcpjax eval NAME)": {
             name: _origin(RunFolder.open(name)) for name in pretrained_names()
         },

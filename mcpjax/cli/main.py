@@ -4,12 +4,14 @@ import importlib.metadata
 import sys
 from collections.abc import Sequence
 
-from mcpjax.cli import evaluate, export, listing, render, report, train
+from mcpjax.cli import check, evaluate, export, listing, render, report, train
 from mcpjax.cli.flags import Parser
+from mcpjax.cli.imports import add_import_flag, import_tasks
 from mcpjax.errors import TrainingError, UsageError, unknown
 
 COMMANDS = {
     "list": listing,
+    "check": check,
     "train": train,
     "eval": evaluate,
     "report": report,
@@ -40,6 +42,8 @@ def _dispatch(argv: list[str]) -> None:
     elif name in COMMANDS:
         command = COMMANDS[name]
         parser = Parser(prog=f"mcpjax {name}", description=command.__doc__)
+        import_tasks(name, argv[1:])
+        add_import_flag(parser)
         command.add_arguments(parser)
         command.run(parser.read(argv[1:]))
     else:

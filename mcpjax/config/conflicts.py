@@ -12,11 +12,20 @@ if TYPE_CHECKING:
 
 
 def check_conflicts(config: Config) -> None:
+    check_engine(config)
     _check_safety(config)
     if config.safety.trains != "policy":
         _check_hold(config)
     _check_budget(config)
     _check_method(config)
+
+
+def check_engine(config: Config) -> None:
+    if config.engine not in ("auto", config.physics):
+        raise UsageError(
+            f"{config.task.name} steps itself on the {config.physics} engine, and cannot use "
+            f"{config.engine}. Leave the engine out."
+        )
 
 
 def _check_safety(config: Config) -> None:
@@ -37,7 +46,7 @@ def _check_safety(config: Config) -> None:
     if not task.has_cost:
         raise UsageError(
             f"{chosen} needs a task with hazards, such as point-goal or navigation, and "
-            f"{task.name} has none."
+            f"{task.name} has none. A task of your own needs a method called cost."
         )
     rivals: dict[str, object] = {"discovery.objective": config.discovers}
     if chosen != "safety.penalty":

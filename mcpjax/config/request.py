@@ -34,7 +34,8 @@ class Request:
         """`source` is a recipe's name or a TOML file; `overrides` win over either."""
         source, given = os.fspath(source), flatten(overrides)
         if source in RECIPES:
-            return cls(source, given, source)
+            task = given.get("task.name") if RECIPES[source].is_general else None
+            return cls(source, given, f"{task}-{source}".replace(":", "-") if task else source)
         path = Path(source).expanduser()
         if (path / "config.toml").is_file():
             raise UsageError(
@@ -57,6 +58,11 @@ class Request:
 
     def new_config(self, has_accelerator: Callable[[], bool]) -> Config:
         """The config of a new run. The device is asked for only if the preset depends on it."""
+        if self.recipe and RECIPES[self.recipe].is_general and "task.name" not in self.explicit:
+            raise UsageError(
+                f"The recipe {self.recipe} is for any task, so name one, as in "
+                f"`mcpjax train {self.recipe} --task.name point-goal`. `mcpjax list` shows them."
+            )
         preset = self.explicit.get("preset", "auto")
         preset = read_value("preset", preset, field_types(Config)["preset"])
         if preset == "auto":
@@ -84,9 +90,8 @@ class Request:
                 f"Give that flag to {recipe}, and give its run here as --init."
             )
         apply(config, {key: recipe}).check()
-        shared = {
-            k: v for k, v in self.explicit.items() if k.startswith(_SHARED_WITH_EARLIER_STAGE)
-        }
+        prefixes = (*_SHARED_WITH_EARLIER_STAGE, *(["task."] if RECIPES[recipe].is_general else []))
+        shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}
         return key, type(self)(recipe, shared, recipe)
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:

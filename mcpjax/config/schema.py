@@ -187,6 +187,11 @@ class Config:
     log: LogConfig = field(default_factory=LogConfig)
 
     @property
+    def physics(self) -> str:
+        """`engine`, unless the task has its own."""
+        return self.task.engine or self.engine
+
+    @property
     def discovers(self) -> bool:
         """In a hierarchy, `discovery` is only passed on to the stage that trains the skills."""
         return self.discovery.objective != "none" and not self.skills

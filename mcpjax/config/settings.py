@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
+from mcpjax.config.catalogue import task_class
+from mcpjax.config.conflicts import check_engine
 from mcpjax.config.schema import Config
-from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
+from mcpjax.config.tasks import TaskConfig
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
 
@@ -32,14 +34,20 @@ def apply(config: Config, settings: Settings) -> Config:
     """`config` with `settings` read and put in. Another task keeps what it shares."""
     name = read_value("task.name", settings.get("task.name", config.task.name), str)
     if name != config.task.name:
-        if name not in TASK_CONFIGS:
-            raise unknown("task", name, TASK_CONFIGS)
-        config = dataclasses.replace(config, task=_as_task(config.task, TASK_CONFIGS[name]))
+        config = dataclasses.replace(config, task=_as_task(config.task, task_class(name)))
     known = settings_of(config)
     for key in settings:
         if key not in known:
             raise unknown("setting", key, known)
     return replace(config, settings, prefix="")
+
+
+def task_config(name: str, engine: str, settings: Mapping[str, Any]) -> Config:
+    """The config that holds only a task, with its own `settings`, and an engine."""
+    config = apply(Config(), flatten({"engine": engine, "task": {**settings, "name": name}}))
+    config.task.check()
+    check_engine(config)
+    return config
 
 
 def replace(section: Section, settings: Settings, prefix: str) -> Section:
@@ -61,13 +69,14 @@ def replace(section: Section, settings: Settings, prefix: str) -> Section:
 
 def field_types(section: type) -> dict[str, Any]:
     """The annotated type of each field of a config class."""
-    return get_type_hints(section, include_extras=True)
+    hints = get_type_hints(section, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(section)}
 
 
 def _as_task(old: TaskConfig, kind: type[TaskConfig]) -> TaskConfig:
     """The defaults of `kind`, but for the settings that were changed in `old` and that it has."""
     defaults = dataclasses.asdict(type(old)())
-    changed = {k: v for k, v in dataclasses.asdict(old).items() if v != defaults[k]}
+    changed = {k: v for k, v in dataclasses.asdict(old).items() if v != defaults[k] and k != "name"}
     return kind(**{name: value for name, value in changed.items() if name in field_types(kind)})
 
 

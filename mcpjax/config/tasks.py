@@ -33,6 +33,11 @@ class TaskConfig:
         return self.has_cost
 
     @property
+    def engine(self) -> str:
+        """The one engine that it runs on, if it has no choice."""
+        return ""
+
+    @property
     def goal_count(self) -> int:
         """How many goals it has, if they can be numbered. Evolution needs that."""
         return 0

@@ -1,8 +1,8 @@
 """Skill discovery with PPO: a rollout gets its rewards from the objective once it is over."""
 
+import functools
 from typing import NamedTuple
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,10 +13,11 @@ from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.ppo.learner import PPO, Learner
 from mcpjax.ppo.metrics import Metrics
-from mcpjax.ppo.rollout import Transitions, as_rows, rollout, rollout_metrics
+from mcpjax.ppo.rollout import Transitions, as_rows, rollout_metrics
 from mcpjax.skills.masks import set_apart
+from mcpjax.skills.practice import practise
 from mcpjax.skills.rewarder import Rewarder, RewarderState
-from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_staggered
+from mcpjax.tasks.episodes import Episode, begin_staggered
 from mcpjax.tasks.task import Task
 
 
@@ -68,14 +69,8 @@ class Discovery:
         return self.ppo.params(state.learner) | self.rewarder.params(state.rewarder)
 
     def collect(self, state: DiscoveryState, key: PRNGKeyArray) -> tuple[Episode, Transitions]:
-        def behaviour(obs: Array) -> distrax.Distribution:
-            return self.ppo.behaviour(state.learner, self.task.split(obs).inputs)
-
-        def dynamics(episodes: Episode, sample: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
-            return advance_all(self.task, episodes, self.agent.motor(None, sample), key)
-
-        ppo = self.config.ppo
-        return rollout(behaviour, dynamics, state.episodes, ppo.rollout_steps, ppo.gamma, key)
+        behaviour = functools.partial(self.ppo.behaviour, state.learner)
+        return practise(self.task, self.agent, behaviour, self.config.ppo, state.episodes, key)
 
     def relabel(
         self, rewarder: RewarderState, transitions: Transitions

@@ -3,7 +3,6 @@
 import functools
 from typing import NamedTuple
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,11 +12,12 @@ from mcpjax.methods.warm_up import warm_up
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.ppo.metrics import Metrics
-from mcpjax.ppo.rollout import Transitions, as_rows, rollout, rollout_metrics
+from mcpjax.ppo.rollout import Transitions, as_rows, rollout_metrics
 from mcpjax.sac.learner import SAC, SoftLearner
 from mcpjax.sac.replay import Experience, Memory, Replay
+from mcpjax.skills.practice import practise
 from mcpjax.skills.rewarder import Rewarder, RewarderState
-from mcpjax.tasks.episodes import Episode, Step, advance_all, begin_staggered
+from mcpjax.tasks.episodes import Episode, begin_staggered
 from mcpjax.tasks.task import Task
 
 
@@ -68,16 +68,9 @@ class SoftDiscovery:
         return self.sac.params(state.learner) | self.rewarder.params(state.rewarder)
 
     def _collect(self, state: SoftDiscoveryState, key: PRNGKeyArray) -> tuple[Episode, Transitions]:
-        def behaviour(obs: Array) -> distrax.Distribution:
-            return self.sac.behaviour(state.learner, self.task.split(obs).inputs)
-
-        def dynamics(episodes: Episode, sample: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
-            return advance_all(self.task, episodes, self.agent.motor(None, sample), key)
-
-        sac = self.config.sac
-        episodes, taken = rollout(
-            behaviour, dynamics, state.episodes, sac.rollout_steps, sac.gamma, key
-        )
+        behaviour = functools.partial(self.sac.behaviour, state.learner)
+        sizes = self.config.sac
+        episodes, taken = practise(self.task, self.agent, behaviour, sizes, state.episodes, key)
         actions = jax.vmap(functools.partial(self.agent.motor, None))(taken.action)
         return episodes, taken._replace(action=actions)
 

@@ -62,3 +62,14 @@ def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: i
     if name == "warp":
         return WarpEngine(model, substeps, max_contacts)
     return JaxEngine(model, substeps)
+
+
+def lacking(model: mujoco.MjModel) -> list[str]:
+    """Why each MJX engine that is installed cannot run the model, if it cannot."""
+    reasons = []
+    for name in ("mjx", "warp") if importlib.util.find_spec("warp") else ("mjx",):
+        try:
+            make_engine(name, model, substeps=1, max_contacts=1)
+        except UsageError as error:
+            reasons.append(str(error))
+    return reasons

@@ -10,11 +10,13 @@ import mujoco
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
+from mcpjax.errors import UsageError
 from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 
 # Without Warp, importing MJX prints two lines about it.
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
+    from mujoco.mjx._src import collision_driver
 
     from mcpjax.physics.lean_step import lean_step
 
@@ -23,7 +25,7 @@ class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
-        self._model = mjx.put_model(model, impl="jax")
+        self._model = _put(model, "jax")
         self._blank = mjx.make_data(model, impl="jax")
         self._substeps = substeps
 
@@ -51,7 +53,7 @@ class WarpEngine:
         from mujoco.mjx.third_party.mujoco_warp._src.types import OverflowType as Full
 
         warp.config.log_level = warp.LOG_WARNING
-        on_device = mjx.put_model(model, impl="warp")
+        on_device = _put(model, "warp")
         self._model = on_device.tree_replace({"opt._impl.warn_overflow": 0})
         self._source = model
         self._substeps = substeps
@@ -105,6 +107,35 @@ class WarpEngine:
             return physics, _over_substeps(readings)
 
         return jax.vmap(step_one)(physics, ctrl, overrides)
+
+
+def _put(model: mujoco.MjModel, impl: str) -> Any:
+    try:
+        return mjx.put_model(model, impl=impl)
+    except NotImplementedError as error:
+        reason = str(error).rstrip(".")
+    if impl == "jax" and (pairs := _pairs_without_collision(model)):
+        more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
+        raise UsageError(
+            f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. Use "
+            "--engine native or --engine warp, or change their shapes, or their contype."
+        )
+    name = "mjx" if impl == "jax" else impl
+    raise UsageError(f"The {name} engine cannot run this model: {reason}. Use --engine native.")
+
+
+def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
+    def named(index: int) -> str:
+        geom = model.geom(index)
+        shape = mujoco.mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_").lower()
+        body = model.body(geom.bodyid[0]).name
+        return f"{shape} " + (f"'{geom.name}'" if geom.name else f"{index} of body '{body}'")
+
+    return [
+        f"{named(first)} with {named(second)}"
+        for first, second, _ in collision_driver.geom_pairs(model)
+        if not collision_driver.has_collision_fn(*model.geom_type[[first, second]])
+    ]
 
 
 def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, Readings]:

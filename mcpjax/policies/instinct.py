@@ -66,7 +66,8 @@ class Instinct(Agent):
             columns, latest = task.columns(group), raw.shape[1] - task.obs_size
             return raw[:, latest + columns.start : latest + columns.stop]
 
-        parts = [proposed if g.name == PROPOSAL else read(g) for g in self.spaces.groups]
+        own = Group(PROPOSAL, task.action_size, normalize=False)
+        parts = [proposed if group == own else read(group) for group in self.spaces.groups]
         return jnp.concatenate(parts, axis=1)
 
     def mode(self, params: Weights, raw: Float[Array, "rows inputs"]) -> Float[Array, "rows own"]:

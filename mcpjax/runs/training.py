@@ -48,7 +48,7 @@ def carry_out(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
     task_of, groups = functools.cache(make_task), dict[object, list[_Run]]()
     for plan in plans:
         config = plan.parts.as_copies(plan.config)
-        task = task_of(config.task, resolve_engine(config.engine))
+        task = task_of(config.task, resolve_engine(config.physics))
         run = _Run(plan, config, task, starting_point(config, task.spaces, plan.parts, display.say))
         groups.setdefault(_what_is_compiled(run), []).append(run)
     for group in sorted(groups.values(), key=len, reverse=True):
@@ -66,7 +66,7 @@ def _what_is_compiled(run: _Run) -> object:
 def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: float) -> None:
     """Nothing is written until all that can be refused has been."""
     config, agent = group[0].config, group[0].origin.agent
-    engine, mesh = resolve_engine(config.engine), choose_mesh(config, display.say)
+    engine, mesh = resolve_engine(config.physics), choose_mesh(config, display.say)
     method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
     check_memory(config, agent, len(group) / devices)
     reference = dataclasses.replace(config, task=config.task.reference())

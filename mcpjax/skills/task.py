@@ -37,6 +37,7 @@ class WithSkills:
     ) -> None:
         self._task, self._frames, self._skills = stacked(task, frames), frames, skills
         self._redraw_steps = redraw_steps
+        self.resets_with_physics = getattr(task, "resets_with_physics", False)
         self.features, self.episode_steps = features, task.episode_steps
         self.spaces = self._task.spaces.with_skills(skills).extended(
             Group("features", features.size), Group("last_action", task.spaces.action_size)

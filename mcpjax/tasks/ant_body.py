@@ -14,7 +14,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics, Scales
 from mcpjax.physics.engine import Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.task import Outcome, Plane
+from mcpjax.tasks.task import Outcome
 
 CONTROL_STEP = 0.05
 HEALTHY_HEIGHTS = (0.2, 1.0)
@@ -23,7 +23,6 @@ CONTROL_COST = 0.5
 CONTACT_COST = 5e-4
 MAX_CONTACTS = 25
 """The torso and both ends of all 12 capsules on the floor: the legs do not touch each other."""
-FLOOR = Plane(("x, m", "y, m"), cell=(1.0, 1.0), feature="xy")
 
 
 class Start(NamedTuple):

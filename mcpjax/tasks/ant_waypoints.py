@@ -10,8 +10,8 @@ from mcpjax.config.tasks import AntWaypointsConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_body import CONTROL_STEP, FLOOR, AntBody, direction
-from mcpjax.tasks.task import Outcome, View
+from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
+from mcpjax.tasks.task import FLOOR, Outcome, View
 
 
 class WaypointState(NamedTuple):

@@ -36,21 +36,33 @@ def begin(task: Task, key: PRNGKeyArray) -> Episode:
     return Episode(state, obs, jnp.int32(0), jnp.float32(0))
 
 
+def take_step(
+    task: Task, episode: Episode, action: Float[Array, " action"], key: PRNGKeyArray
+) -> tuple[Episode, Step]:
+    state, outcome = task.step(episode.state, action, key)
+    outcome = _contain_divergence(outcome, episode.obs)
+    length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
+    done = outcome.terminated | (length >= task.episode_steps)
+    following = Episode(state, outcome.obs, length, total_reward)
+    return following, Step(outcome, done, length, total_reward)
+
+
+def begin_if(task: Task, done: Bool[Array, ""], ongoing: Episode, key: PRNGKeyArray) -> Episode:
+    if getattr(task, "resets_with_physics", False):
+        # Under vmap a branch is always computed, and a loop only while some environment needs it.
+        return jax.lax.while_loop(
+            lambda loop: loop[0], lambda _: (jnp.array(False), begin(task, key)), (done, ongoing)
+        )[1]
+    return jax.tree.map(functools.partial(jnp.where, done), begin(task, key), ongoing)
+
+
 def advance(
     task: Task, episode: Episode, action: Float[Array, " action"], key: PRNGKeyArray
 ) -> tuple[Episode, Step]:
     """Take a step, and begin a new episode if it ends this one."""
     step_key, reset_key = jax.random.split(key)
-    state, outcome = task.step(episode.state, action, step_key)
-    outcome = _contain_divergence(outcome, episode.obs)
-    length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
-    done = outcome.terminated | (length >= task.episode_steps)
-    following = jax.tree.map(
-        lambda fresh, ongoing: jnp.where(done, fresh, ongoing),
-        begin(task, reset_key),
-        Episode(state, outcome.obs, length, total_reward),
-    )
-    return following, Step(outcome, done, length, total_reward)
+    ongoing, step = take_step(task, episode, action, step_key)
+    return begin_if(task, step.done, ongoing, reset_key), step
 
 
 def begin_all(task: Task, count: int, key: PRNGKeyArray) -> Episode:

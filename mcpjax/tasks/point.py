@@ -14,7 +14,7 @@ from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, lidar
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
-from mcpjax.tasks.task import Outcome, Plane, View
+from mcpjax.tasks.task import FLOOR, Outcome, View
 
 HAZARD_REACH, OTHER_REACH = 1.0, 7.0
 AT_THE_BOX = 0.4
@@ -33,7 +33,7 @@ class Point:
     """reward = metres gained on the goal + 1 on arrival. In Push it is the box that must arrive."""
 
     control_step = body.CONTROL_STEP
-    plane = Plane(("x, m", "y, m"), cell=(1.0, 1.0), feature="xy")
+    plane = FLOOR
     spaces = Spaces(
         (
             *(Group(name, 3) for name in _SENSORS),

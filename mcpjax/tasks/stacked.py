@@ -23,6 +23,7 @@ class Stacked:
     def __init__(self, task: Task, frames: int) -> None:
         self.spaces, self.episode_steps = task.spaces.stacked(frames), task.episode_steps
         self._task, self._frames = task, frames
+        self.resets_with_physics = getattr(task, "resets_with_physics", False)
 
     def reset(self, key: PRNGKeyArray) -> tuple[StackedState, Float[Array, " frames*obs"]]:
         inner, obs = self._task.reset(key)

@@ -32,7 +32,10 @@ class Outcome(NamedTuple):
 
 
 class Task(Protocol):
-    """Under `vmap` a reset is computed at every step, so it must be cheap: no physics."""
+    """Under `vmap` a reset is computed at every step, so it should be cheap.
+
+    A task whose reset is not sets `resets_with_physics`.
+    """
 
     spaces: Spaces
     episode_steps: int
@@ -89,6 +92,9 @@ class Plane(NamedTuple):
         cls, labels: tuple[str, str], low: tuple[float, float], high: tuple[float, float], side: int
     ) -> "Plane":
         return cls(labels, ((high[0] - low[0]) / side, (high[1] - low[1]) / side), low, side)
+
+
+FLOOR = Plane(("x, m", "y, m"), cell=(1.0, 1.0), feature="xy")
 
 
 @runtime_checkable

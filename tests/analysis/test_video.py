@@ -1,8 +1,6 @@
 import base64
-import ctypes.util
 import json
 import re
-import sys
 import zlib
 from pathlib import Path
 
@@ -29,12 +27,6 @@ TINY_ANT = {
 def headless(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def opengl():
-    if sys.platform == "linux" and not any(map(ctypes.util.find_library, ("EGL", "OSMesa"))):
-        pytest.skip("this machine has neither EGL nor OSMesa")
 
 
 @pytest.fixture

@@ -88,8 +88,11 @@ def test_the_public_names():
     assert sorted(mcpjax.__all__) == [
         "Policy",
         "Run",
+        "State",
+        "Task",
         "TrainingError",
         "UsageError",
+        "check_task",
         "load",
         "train",
     ]

@@ -38,7 +38,8 @@ def test_flags_win_over_a_file_and_a_file_over_its_recipe():
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("accelerator", [False, True])
 def test_a_resolved_config_is_valid_input(recipe, accelerator):
-    config = resolve(recipe, accelerator)
+    task = {"name": "point-goal"} if RECIPES[recipe].is_general else {}
+    config = resolve(recipe, accelerator, task=task)
     assert from_file(to_toml(config)) == config
 
 

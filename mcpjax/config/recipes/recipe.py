@@ -14,5 +14,10 @@ class Recipe:
     needs: tuple[str, str] | None = None
     """A setting that names a run, and the recipe that is trained first when it is not given."""
 
+    @property
+    def is_general(self) -> bool:
+        """Whether it leaves the task to the user."""
+        return "task.name" not in self.common
+
     def settings(self, preset: str) -> Settings:
         return self.common | (self.cpu if preset == "cpu" else self.accelerator)

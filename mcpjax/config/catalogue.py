@@ -1,0 +1,75 @@
+"""Every task's settings class, by name: our own, those of other libraries, and the user's."""
+
+import functools
+import importlib.metadata
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
+from mcpjax.config.values import Count, Natural
+from mcpjax.errors import UsageError, unknown
+
+ENTRY_POINTS = "mcpjax.tasks"
+LIBRARIES = ("brax", "playground")
+LISTENERS: list[Callable[[str], None]] = []
+"""Each is told the name of a task that is added."""
+
+
+@dataclass(frozen=True)
+class OwnConfig(TaskConfig):
+    """The settings of a `mcpjax.Task`. Each has a subclass, with its own added."""
+
+    definition: ClassVar[Any]
+    substeps: Count = 5
+    """Physics steps in a control step."""
+
+    @property
+    def has_cost(self) -> bool:
+        return bool(self.definition._defines("cost"))
+
+
+@dataclass(frozen=True)
+class BorrowedConfig(TaskConfig):
+    """An environment of brax or of MuJoCo Playground."""
+
+    episode_steps: Natural = 0
+    """As for any task, but 0 is the environment's own."""
+
+    @property
+    def engine(self) -> str:
+        return "mjx"
+
+
+def task_class(name: str) -> type[TaskConfig]:
+    if name.partition(":")[0] in LIBRARIES:
+        return BorrowedConfig
+    if name not in TASK_CONFIGS:
+        load_plugins()
+    if name not in TASK_CONFIGS:
+        error = unknown("task", name, TASK_CONFIGS)
+        raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
+    return TASK_CONFIGS[name]
+
+
+def add_task(name: str, kind: type[OwnConfig]) -> None:
+    """It replaces an earlier one of the user's, so that a notebook's cell can run again."""
+    if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
+        raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
+    if not issubclass(TASK_CONFIGS.get(name, OwnConfig), OwnConfig):
+        raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
+    TASK_CONFIGS[name] = kind
+    for listener in LISTENERS:
+        listener(name)
+
+
+@functools.cache
+def load_plugins() -> None:
+    """Import the modules that installed packages offer. A broken one spoils no other."""
+    for entry in importlib.metadata.entry_points(group=ENTRY_POINTS):
+        try:
+            entry.load()
+        except Exception as error:
+            warnings.warn(f"The tasks of {entry.value} did not load: {error!r}", stacklevel=1)

@@ -1,0 +1,74 @@
+"""Settings that a class declares as annotated attributes, and the docstrings under them."""
+
+import ast
+import dataclasses
+import inspect
+import itertools
+import sys
+import textwrap
+from typing import Any, Literal, get_args, get_origin
+
+from mcpjax.config.catalogue import OwnConfig
+from mcpjax.config.values import Count, read_value
+from mcpjax.errors import UsageError
+
+_PLAIN = (bool, int, float, str)
+
+
+def declared_config(task: type, name: str, base: type) -> type[OwnConfig]:
+    """The settings class of a user's `task`. Attributes of other types are left as they are."""
+    own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
+    kinds = {key: kind for cls in own for key, kind in _annotations(cls).items()}
+    kinds = {k: v for k, v in kinds.items() if _is_setting(v) and not k.startswith("_")}
+    kinds = {k: v for k, v in kinds.items() if k not in vars(base) or callable(vars(base)[k])}
+    docs = field_docs(task)
+    fields: list[Any] = [("name", str, name)]
+    for key, kind in kinds.items():
+        if hasattr(OwnConfig, key) or hasattr(base, key) or key in ("definition", "model"):
+            raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
+        if not hasattr(task, key):
+            raise UsageError(f"{task.__name__}.{key} is a setting, and needs a default value.")
+        default = read_value(f"{task.__name__}.{key}", getattr(task, key), kind)
+        about = {"help": docs.get(key, f"A setting of {name}.")}
+        fields.append((key, kind, dataclasses.field(default=default, metadata=about)))
+    for key in ("episode_steps", "substeps"):
+        fields.append((key, Count, read_value(f"{task.__name__}.{key}", getattr(task, key), Count)))
+    namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
+    return dataclasses.make_dataclass(
+        f"{task.__name__}Config", fields, bases=(OwnConfig,), namespace=namespace, frozen=True
+    )
+
+
+def field_docs(section: type) -> dict[str, str]:
+    """The string under each field, which Python itself does not keep."""
+    docs = {}
+    for base in reversed(section.__mro__[:-1]):
+        try:
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+        except (OSError, TypeError, SyntaxError):
+            continue
+        assert isinstance(definition, ast.ClassDef)
+        for pair in itertools.pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(doc))):
+                    docs[name] = doc
+    fields = dataclasses.fields(section) if dataclasses.is_dataclass(section) else ()
+    return docs | {f.name: f.metadata["help"] for f in fields if "help" in f.metadata}
+
+
+def _annotations(cls: type) -> dict[str, Any]:
+    """One that is text and names something unknown here is not a setting's."""
+    found, module = {}, sys.modules.get(cls.__module__)
+    for key, kind in inspect.get_annotations(cls).items():
+        try:
+            found[key] = eval(kind, vars(module or sys)) if isinstance(kind, str) else kind
+        except NameError:
+            continue
+    return found
+
+
+def _is_setting(kind: Any) -> bool:
+    origin, args = get_origin(kind), get_args(kind)
+    if origin is tuple:
+        return args[1:] == (...,) and args[0] in _PLAIN
+    return kind in _PLAIN or (origin is Literal and all(isinstance(x, str) for x in args))

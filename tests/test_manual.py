@@ -1,0 +1,96 @@
+"""The README, the quick start and the notebooks, run as they are written, on a tiny budget."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+from mcpjax.cli.main import main
+from mcpjax.config.recipes import RECIPES
+from mcpjax.config.request import Request
+from mcpjax.config.settings import apply
+from tests.probes import ROOT
+from tests.reference import reference
+
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "devices": 1}
+TINY |= {"task.episode_steps": 5, "eval.episodes": 2}
+FLAGS = {"render": ["--steps", "3", "--size", "128", "96"], "eval": ["--episodes", "2"]}
+
+pytestmark = pytest.mark.usefixtures("opengl")
+
+
+@pytest.fixture(autouse=True)
+def one_tiny_update(monkeypatch):
+    def shrunk(request, preset, tuned=Request._with_preset):
+        config = apply(tuned(request, preset), TINY)
+        return apply(config, {"steps": config.ppo.batch_size})
+
+    monkeypatch.setattr(Request, "_with_preset", shrunk)
+    monkeypatch.setattr("mcpjax.config.conflicts._check_budget", lambda config: None)
+
+
+def run_line(line):
+    """`.ci/run` runs the installs and the tests."""
+    for command in line.split("&&"):
+        program, *arguments = shlex.split(command, comments=True)
+        if program not in ("pip", "pytest", "apt-get"):
+            assert program == "mcpjax", line
+            assert main([*arguments, *FLAGS.get(arguments[0], [])]) == 0, line
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
+def test_every_command_and_snippet(page):
+    Path("examples").symlink_to(ROOT / "examples")
+    blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert len(blocks) > 3
+    names = {}
+    for language, text in blocks:
+        if language == "python":
+            exec(text, names)
+        elif language == "toml":
+            Path(text.split()[1]).write_text(text)
+        else:
+            assert language == "sh"
+            for line in text.splitlines():
+                run_line(line)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook(path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(Path.cwd()))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    notebook, shell = nbformat.read(path, as_version=4), InteractiveShell()
+    nbformat.validate(notebook)
+    # IPython itself would go on after a command has failed.
+    shell.system = lambda line: run_line(shell.var_expand(line, depth=1))
+    installs = []
+    shell.register_magic_function(installs.append, magic_name="pip")
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        assert not cell.outputs and cell.execution_count is None
+        shell.run_cell(cell.source).raise_error()
+    assert len(installs) == 1 and f"@ git+{shell.user_ns['REPOSITORY']}" in installs[0]
+    assert path.read_text().count("https://") == 1
+    for written in Path().glob("tripod.*"):
+        assert written.read_text().strip() in (ROOT / "examples" / written).read_text()
+
+
+def test_the_reference_is_up_to_date():
+    assert reference() in (ROOT / "docs/settings.md").read_text(), "See docs/contributing.md."
+
+
+def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():
+    table = (ROOT / "docs/configuration.md").read_text()
+    assert [name for name in RECIPES if f"`{name}`" not in table] == []
+    for page in PAGES:
+        for target, anchor in re.findall(r'(?:\]\(|src=")([^)"#]*)#?([\w-]*)', page.read_text()):
+            other = page.parent / target if target else page
+            assert other.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", other.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]

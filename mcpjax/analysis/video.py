@@ -22,6 +22,6 @@ def write_video(
         job, drawn = Path(scratch), Path(scratch, f"video{out.suffix.lower()}")
         for index, (view, extras, *_) in enumerate(episodes):
             assert view
-            np.savez(job / f"{index:05}.npz", **arrays_of(view) | extras)
+            np.savez(job / f"{index:05}.npz", allow_pickle=False, **arrays_of(view) | extras)
         finish(start_painter(task, drawn, size), job)
         write_atomically(out, drawn.read_bytes())

@@ -36,7 +36,8 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return self._batch.reset(self.np_random)[0], {}
 
     def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, Info]:
-        outcome, done, *_ = self._batch.step([action], np.zeros(1, bool), self.np_random)
+        row = np.expand_dims(action, 0)
+        outcome, done, *_ = self._batch.step(row, np.zeros(1, bool), self.np_random)
         terminated, info = bool(outcome.terminated[0]), _figures(outcome)
         truncated = bool(done[0]) and not terminated
         info = {name: x[0].item() for name, x in info.items()}

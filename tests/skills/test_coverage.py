@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mcpjax.skills.coverage import coverage, knn_entropy
-from mcpjax.tasks.ant_body import FLOOR
 from mcpjax.tasks.mountain_car import MountainCar
+from mcpjax.tasks.task import FLOOR
 
 RANDOM = np.random.default_rng(0)
 

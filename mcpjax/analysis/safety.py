@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
 from mcpjax.analysis.curves import curve
@@ -75,6 +76,7 @@ def cost_against_return(experiments: Sequence[Experiment]) -> Panel | None:
                 if any(y in row for row in rows):
                     plot.plot(*curve(rows, x, y), linewidth=1, **style)
     training.set(xlabel="cumulative cost of training", ylabel="training return")
+    training.xaxis.set_major_formatter(EngFormatter(sep=""))
     scored.set(xlabel="cost of an evaluation episode", ylabel="evaluation return")
     handles = [Line2D([], [], color=colour(index)) for index in drawn]
     add_legend(figure, handles, [experiments[index].label for index in drawn])

@@ -57,7 +57,7 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
         return f" Write {bare[1]} as {value}."
     if re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
         return " That line has curly quotes or a non-breaking space; use plain ones."
-    return ""
+    return f" That line is: {line.strip()[:80]}" if line.strip() else ""
 
 
 def _not_toml(path: Path) -> UsageError:

@@ -64,6 +64,7 @@ def test_files_as_editors_save_them(saved):
         ("a.toml", "ppo:\n  envs: 5\n", "looks like YAML"),
         ("a.toml", "steps = 5M\n", 'Write 5M as "5M"'),
         ("a.toml", "recipe = \u201cant-mcp\u201d\n", "curly quotes"),
+        ("a.toml", "```toml\nsteps = 5\n```", "That line is: ```toml"),
         ("a.toml", 'recipe = "ant-mpc"', "Did you mean 'ant-m"),
         ("a.toml", "learning_rate = 0.1", "Did you mean 'ppo.learning_rate'"),
         ("a.toml", "[ppo]\nlearning_rate = 1\nlearning-rate = 2", "given twice"),

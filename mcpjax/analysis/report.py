@@ -54,7 +54,9 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
         run = experiment.runs[0]
         about, panels = _behaviour(run)
         panels.append(states_by_skill(spread))
-        settings = _text("summary", "config.toml") + _text("pre", run.config_file.read_text())
+        settings = _text("summary", "config.toml") + _text(
+            "pre", run.config_file.read_text("utf-8")
+        )
         body += [_text("h2", experiment.label), _text("p", about)]
         body += [*(shown(panel, prefix) for panel in panels), _tag("details", settings)]
     head = _tag("meta", charset="utf-8") + _text("title", title) + _tag("style", _STYLE)

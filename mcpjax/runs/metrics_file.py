@@ -20,7 +20,7 @@ class MetricsFile:
         if row.keys() - set(self._columns):
             self._rewrite([*read_metrics(self._path), row])
             return
-        with self._path.open("a", newline="") as file:
+        with self._path.open("a", encoding="utf-8", newline="") as file:
             csv.DictWriter(file, self._columns, lineterminator="\n").writerow(_cells(row))
 
     def _rewrite(self, rows: list[Row]) -> None:

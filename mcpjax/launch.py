@@ -32,6 +32,7 @@ def read_requests(
 
 
 def launch(requests: dict[Path, Request]) -> None:
+    hosts.compile_alike()
     if hosts.follows():
         from mcpjax.runs.follower import follow
 

@@ -95,6 +95,8 @@ class WarpEngine:
                 naconmax=len(ctrl) * self._max_contacts,
                 njmax=constraints,
             )
+        # On the first device, it would tie the program to that one.
+        blank = jax.device_get(blank)
 
         def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, Readings]:
             model = self._model.tree_replace(own)

@@ -63,6 +63,15 @@ def joined() -> bool:
     return bool(jax and jax.distributed.is_initialized() and jax.process_count() > 1)
 
 
+def compile_alike() -> None:
+    """Keep call stacks, which differ between the first process and the rest, out of programs.
+
+    With JAX 0.12 on a CPU, a sum over processes never ends if their programs differ even in that.
+    """
+    if joined():
+        sys.modules["jax"].config.update("jax_traceback_in_locations_limit", 0)
+
+
 def follows() -> bool:
     return joined() and sys.modules["jax"].process_index() > 0
 

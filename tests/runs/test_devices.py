@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import socket
+import threading
 from pathlib import Path
 
 import jax
@@ -116,9 +117,13 @@ def two_processes(*flags):
         probes.start(*command, "--processes", 2, "--process", index, cwd=folder)
         for index, folder in enumerate([".", "second"])
     ]
+    # Reading the output of processes that wait for each other would never end.
+    watchdog = threading.Timer(300, processes[0].kill)
+    watchdog.start()
     try:
         yield processes
     finally:
+        watchdog.cancel()
         for process in processes:
             process.kill()
             process.communicate()

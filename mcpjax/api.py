@@ -10,7 +10,6 @@ from mcpjax.config.schema import Config
 from mcpjax.config.settings import task_config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.launch import Place, launch, read_requests
-from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics
 from mcpjax.runs.policy import Policy
@@ -107,4 +106,4 @@ def check_task(task: str, /, *, engine: str = "auto", **settings: Any) -> str:
     from mcpjax.tasks.checker import check
 
     use_compile_cache()
-    return check(config.task, resolve_engine(config.physics))
+    return check(config.task, config.physics)

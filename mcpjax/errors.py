@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """A setting, path or input that cannot be used. The command line exits with status 2."""
 
 
+class UnsupportedModel(UsageError):
+    """An engine cannot step a model, and `auto` should take the next."""
+
+
 class TrainingError(RuntimeError):
     """Training could not go on; the last checkpoint stays. The command line exits with status 1."""
 

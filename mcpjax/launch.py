@@ -10,7 +10,6 @@ from typing import Any
 
 from mcpjax.config.request import Request
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs import hosts
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.plan import Plan, make_plans
@@ -69,4 +68,4 @@ def _announcement(plans: list[Plan], path: Path) -> str:
     if len(plans) > 1:
         what, where = f"{len(plans)} seeds of {what}", re.sub(r"(.*seed-)\d+", r"\1*", where)
     doing = f"Resuming {what} at step {step:,}" if step else f"Training {what}"
-    return f"{doing} on the {resolve_engine(config.physics)} engine, in {where}: compiling..."
+    return f"{doing} in {where}: compiling..."

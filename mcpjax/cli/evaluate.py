@@ -18,7 +18,6 @@ from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.schema import EngineName
 from mcpjax.config.values import Count, Seed, read_value
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.folder import RunFolder
 
 
@@ -42,7 +41,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     seed, skill = read_value("seed", arguments.seed, Seed), chosen_skill(arguments)
-    engine = resolve_engine(read_value("engine", arguments.engine, EngineName))
+    engine = read_value("engine", arguments.engine, EngineName)
     folders = _runs(arguments.run)
     configs = [chosen_config(folder, arguments) for folder in folders]
     engine = configs[0].task.engine or engine
@@ -54,8 +53,14 @@ def run(arguments: Namespace) -> None:
         from mcpjax.runs.compile_cache import use_compile_cache
         from mcpjax.runs.scorers import make_scorer
         from mcpjax.runs.stored_policy import load_policy
+        from mcpjax.tasks.registry import choose_engine
 
         use_compile_cache()
+        remark = ""
+        if engine != "native":
+            _, engine, remark = choose_engine(configs[0].task, engine)
+        if remark:
+            print(f"Stepping on the {engine} engine.{remark}")
         policies = [load_policy(folder, arguments.which) for folder in folders]
         each = [
             make_scorer(config, policy.agent, engine, episodes, skill)(policy.params, seed)

@@ -14,7 +14,7 @@ from mcpjax.config.tasks import AntConfig, TaskConfig
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
 from mcpjax.errors import UsageError
 
-EngineName = Literal["auto", "native", "mjx", "warp"]
+EngineName = Literal["auto", "vector", "native", "mjx", "warp"]
 SINGLE_PARTS = ("init", "skills", "instinct")
 """The settings that name one other run. `primitives` names several."""
 
@@ -158,7 +158,7 @@ class Config:
     seed: Seed = 0
     """Seeds the weights, the environments and the exploration."""
     engine: EngineName = "auto"
-    """The physics: auto is native on a CPU, warp on an NVIDIA GPU that has it, else mjx."""
+    """The physics: auto is vector on a CPU, or else native; warp on NVIDIA, or else mjx."""
     devices: Natural = 0
     """The most devices to spread the environments over. 0 for all that JAX has."""
     preset: Literal["auto", "cpu", "accelerator"] = "auto"

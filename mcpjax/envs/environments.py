@@ -13,7 +13,7 @@ from mcpjax.config.settings import task_config
 from mcpjax.config.values import Count, read_value
 from mcpjax.envs.batch import Batch
 from mcpjax.errors import UsageError, unknown
-from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.registry import choose_engine
 
 Info = dict[str, Any]
 _MODES = ["rgb_array"]
@@ -92,7 +92,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
 def _batch(task: str, count: int, engine: str, settings: Info) -> Batch:
     config = task_config(task, engine, settings)
-    return Batch(make_task(config.task, config.physics), count)
+    return Batch(choose_engine(config.task, config.physics).task, count)
 
 
 def _metadata(batch: Batch, render_mode: str | None) -> Info:

@@ -1,1 +1,1 @@
-"""One MuJoCo model, stepped by any of three engines behind one protocol."""
+"""One MuJoCo model, stepped by any of four engines behind one protocol."""

@@ -25,17 +25,21 @@ def has_accelerator() -> bool:
 
 
 def resolve_engine(name: str) -> str:
-    """The engine that `name` stands for on this machine."""
+    """The engine that `name` stands for on this machine. `auto` may yet give way to `native`."""
     has_warp = importlib.util.find_spec("warp") is not None
     if name == "warp" and not has_warp:
         raise UsageError(
             "The warp engine needs NVIDIA Warp: pip install 'mujoco-mjx[warp]'. "
             "Or use --engine mjx or --engine native."
         )
+    if name == "vector" and has_accelerator():
+        raise UsageError(
+            "The vector engine runs on a CPU. Set JAX_PLATFORMS=cpu, or use --engine auto."
+        )
     if name != "auto":
         return name
     if not has_accelerator():
-        return "native"
+        return "vector"
     import jax
 
     on_nvidia = "cuda" in jax.devices()[0].client.platform_version.lower()
@@ -57,11 +61,27 @@ def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: i
         from mcpjax.physics.native import NativeEngine
 
         return NativeEngine(model, substeps)
+    if name == "vector":
+        from mcpjax.physics.vector.engine import VectorEngine
+
+        engine = VectorEngine(model, substeps)
+        engine.check()
+        return engine
     from mcpjax.physics.mjx import JaxEngine, WarpEngine
 
     if name == "warp":
         return WarpEngine(model, substeps, max_contacts)
     return JaxEngine(model, substeps)
+
+
+def caveat(engine: str, model: mujoco.MjModel | None) -> str:
+    """A sentence, after a space, on the model's options that the engine has no use for."""
+    if engine != "vector" or model is None:
+        return ""
+    from mcpjax.physics.vector.support import passed_over
+
+    options = ", ".join(passed_over(model))
+    return f" It always solves to convergence, and passes over {options}." if options else ""
 
 
 def lacking(model: mujoco.MjModel) -> list[str]:

@@ -67,7 +67,7 @@ class NativeEngine:
         inputs = np.asarray(packed)
         rows = inputs.reshape(-1, inputs.shape[-1])
         kind = len(rows), overridden
-        with _LOCK, _silenced():
+        with _LOCK, silenced():
             if kind not in self._pools:
                 self._pools[kind] = _Pool(self._model, *kind)
             outputs = self._pools[kind].step(rows, self._substeps)
@@ -108,7 +108,7 @@ def _usable_cores() -> int:
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Keep MuJoCo from printing its warnings and from writing MUJOCO_LOG.TXT."""
     config = mujoco.MjLogConfig.get()
     before = config.logto_console, config.logto_file

@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from mcpjax.config.schema import Config
+from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import TrainingError
 from mcpjax.methods.choice import make_method
 from mcpjax.methods.method import Method
-from mcpjax.physics.choice import resolve_engine
 from mcpjax.runs.checkpoints import Checkpoint, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
 from mcpjax.runs.devices import choose_mesh
@@ -29,7 +29,7 @@ from mcpjax.runs.recorder import Hook, Recorder
 from mcpjax.runs.scorers import make_scorer
 from mcpjax.runs.starting_point import StartingPoint, starting_point
 from mcpjax.runs.tracker import Tracker
-from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.registry import Choice, choose_engine
 from mcpjax.tasks.task import Task
 
 MakeHooks = Callable[[Config, RunFolder, Display], Sequence[Hook]]
@@ -40,16 +40,26 @@ class _Run(NamedTuple):
     config: Config
     """As it is stored."""
     task: Task
+    engine: str
     origin: StartingPoint
 
 
 def carry_out(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
     use_compile_cache()
-    task_of, groups = functools.cache(make_task), dict[object, list[_Run]]()
+
+    @functools.cache
+    def choose(task: TaskConfig, asked: str) -> Choice:
+        choice = choose_engine(task, asked)
+        tell = display.warn if choice.remark else display.say
+        tell(f"Stepping on the {choice.engine} engine.{choice.remark}")
+        return choice
+
+    groups: dict[object, list[_Run]] = {}
     for plan in plans:
         config = plan.parts.as_copies(plan.config)
-        task = task_of(config.task, resolve_engine(config.physics))
-        run = _Run(plan, config, task, starting_point(config, task.spaces, plan.parts, display.say))
+        task, engine, _ = choose(config.task, config.physics)
+        origin = starting_point(config, task.spaces, plan.parts, display.say)
+        run = _Run(plan, config, task, engine, origin)
         groups.setdefault(_what_is_compiled(run), []).append(run)
     for group in sorted(groups.values(), key=len, reverse=True):
         with explaining_exhaustion(group[0].config, len(group)):
@@ -66,11 +76,13 @@ def _what_is_compiled(run: _Run) -> object:
 def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: float) -> None:
     """Nothing is written until all that can be refused has been."""
     config, agent = group[0].config, group[0].origin.agent
-    engine, mesh = resolve_engine(config.physics), choose_mesh(config, display.say)
+    engine, mesh = group[0].engine, choose_mesh(config, display.say)
     method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
     check_memory(config, agent, len(group) / devices)
     reference = dataclasses.replace(config, task=config.task.reference())
-    scorer = make_scorer(reference, agent, "native", config.eval_episodes)
+    # MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
+    judge = "vector" if engine == "vector" else "native"
+    scorer = make_scorer(reference, agent, judge, config.eval_episodes)
     starts = _starts(group, method)
     states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
     device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind

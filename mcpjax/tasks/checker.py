@@ -12,15 +12,15 @@ from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.physics.choice import lacking
 from mcpjax.spaces import Spaces
-from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.registry import choose_engine
 from mcpjax.tasks.task import Outcome, Task
 
 EPISODES, STEPS = 16, 200
 
 
-def check(config: TaskConfig, engine: str) -> str:
+def check(config: TaskConfig, asked: str) -> str:
     """An account of the task. Every fault that was found is in the UsageError."""
-    task = make_task(config, engine)
+    task, engine, remark = choose_engine(config, asked)
     steps = min(STEPS, task.episode_steps)
     keys = jax.random.split(jax.random.PRNGKey(0), (EPISODES, steps + 1))
     first, outcomes = jax.device_get(jax.jit(jax.vmap(lambda k: _play(task, k)))(keys))
@@ -29,7 +29,7 @@ def check(config: TaskConfig, engine: str) -> str:
     if faults := list(_faults(task.spaces, first, outcomes, played)):
         raise UsageError("\n  ".join([f"{config.name} fails on the {engine} engine:", *faults]))
     lines = [
-        f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.",
+        f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.{remark}",
         f"observation  {task.spaces.describe()}",
         f"action       {task.spaces.action_size}",
         f"episodes     {played.sum(axis=1).mean():.0f} steps on average, of at most {steps} here",

@@ -1,10 +1,12 @@
 """Tasks by name. Stored runs name their task, and never an import path."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpjax.config.catalogue import BorrowedConfig, OwnConfig
 from mcpjax.config.tasks import TaskConfig
+from mcpjax.errors import UnsupportedModel
+from mcpjax.physics.choice import caveat, resolve_engine
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
@@ -35,3 +37,22 @@ def make_task(config: TaskConfig, engine: str) -> Task:
     if isinstance(config, BorrowedConfig):
         return Borrowed(config, engine)
     return TASKS[config.name](config, engine)
+
+
+class Choice(NamedTuple):
+    task: Task
+    engine: str
+    remark: str
+    """What the user should know of this engine on this task, after a space. Mostly nothing."""
+
+
+def choose_engine(config: TaskConfig, asked: str) -> Choice:
+    """The task on the engine that was asked for. For `auto`, on the fastest that can run it."""
+    engine = resolve_engine(asked)
+    try:
+        task = make_task(config, engine)
+    except UnsupportedModel as error:
+        if asked != "auto":
+            raise UnsupportedModel(f"{error} Use --engine native.") from None
+        return Choice(make_task(config, "native"), "native", f" {error}")
+    return Choice(task, engine, caveat(engine, getattr(task, "model", None)))

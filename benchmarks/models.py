@@ -1,0 +1,68 @@
+"""The models that engines are measured and tested on, and how each one's episodes start."""
+
+import importlib.resources
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mcpjax.config.tasks import AntConfig, PointGoalConfig, PointPushConfig
+from mcpjax.physics.agreement import Driver
+from mcpjax.tasks.ant_body import ant_model
+from mcpjax.tasks.point_model import point_model
+
+HERE = Path(__file__).parent
+
+
+class Robot(NamedTuple):
+    model: mujoco.MjModel
+    substeps: int
+    episode_steps: int = 100
+    start: Driver | None = None
+
+
+def _gymnasium(name: str) -> str:
+    return str(importlib.resources.files("gymnasium") / f"envs/mujoco/assets/{name}.xml")
+
+
+def _load(path: object, substeps: int, episode_steps: int = 100) -> Callable[[], Robot]:
+    return lambda: Robot(mujoco.MjModel.from_xml_path(str(path)), substeps, episode_steps)
+
+
+def _ant_among_walls() -> Robot:
+    """In a pen 3 m wide, from places where its legs soon meet a wall."""
+    spec = mujoco.MjSpec.from_file(_gymnasium("ant"))
+    for x, y in ((2, 0), (-2, 0), (0, 2), (0, -2)):
+        size = (0.5, 2.5, 0.3) if x else (2.5, 0.5, 0.3)
+        wall = {"type": mujoco.mjtGeom.mjGEOM_BOX, "pos": (x, y, 0.3), "size": size}
+        spec.worldbody.add_geom(**wall, conaffinity=1)
+
+    def start(data: mujoco.MjData, random: np.random.Generator) -> None:
+        data.qpos[:2], data.qvel[:2] = random.uniform(-0.6, 0.6, 2), random.uniform(-3, 3, 2)
+
+    return Robot(spec.compile(), 5, 50, start)
+
+
+def _point_push() -> Robot:
+    def start(data: mujoco.MjData, random: np.random.Generator) -> None:
+        data.qpos[:], data.qvel[0] = (0, 0, 0, 0.45, 0, 0), 1
+        data.qpos[[2, 4, 5]] += random.uniform(-1, 1, 3) * (1, 0.2, 3)
+
+    substeps = PointPushConfig.substeps
+    return Robot(point_model(True, substeps), substeps, 25, start)
+
+
+ROBOTS: dict[str, Callable[[], Robot]] = {
+    "ant": lambda: Robot(ant_model(AntConfig()), AntConfig.substeps),
+    "ant-walls": _ant_among_walls,
+    "point": lambda: Robot(point_model(False, PointGoalConfig.substeps), PointGoalConfig.substeps),
+    "point-push": _point_push,
+    "tripod": _load(HERE.parent / "examples/tripod.xml", 4),
+    "quadruped": _load(HERE / "quadruped.xml", 5, 50),
+    "halfcheetah": _load(_gymnasium("half_cheetah"), 5),
+    "hopper": _load(_gymnasium("hopper"), 4),
+    "walker2d": _load(_gymnasium("walker2d"), 4),
+    "humanoid": _load(_gymnasium("humanoid"), 5, 50),
+}

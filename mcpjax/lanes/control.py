@@ -1,0 +1,56 @@
+"""Branches and loops, which all lanes take together.
+
+A lane therefore runs code that only its neighbours need. For its bits not to depend on them, such
+code must leave it as it was: by adding zeros, or through `where`. A value that is computed in a
+branch or a loop can leave it only through `memory`.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from mcpjax.lanes.program import current
+from mcpjax.lanes.values import Condition, Index, Mask, index_operand
+
+
+@contextlib.contextmanager
+def if_any(condition: Condition) -> Iterator[None]:
+    """The body is skipped when no lane needs it."""
+    program = current()
+    after = program.label()
+    _go_on_if(_any(condition), otherwise=after)
+    with program.scope():
+        yield
+    program.emit(f"br label %{after}", f"{after}:")
+
+
+def loop(count: Index | int) -> Iterator[Index]:
+    """`for index in loop(count)` traces its body once, and runs it `count` times."""
+    program = current()
+    counter, top, after = program.variable("i64"), program.label(), program.label()
+    program.emit(f"store i64 0, ptr {counter}", f"br label %{top}", f"{top}:")
+    program.loop_exits.append(after)
+    with program.scope():
+        index = Index(program.read(f"load i64, ptr {counter}"))
+        more = program.compute(f"icmp slt i64 {index.name}, {index_operand(count)}")
+        _go_on_if(more, otherwise=after)
+        yield index
+        program.emit(f"store i64 {(index + 1).name}, ptr {counter}", f"br label %{top}")
+    program.emit(f"{program.loop_exits.pop()}:")
+
+
+def break_unless_any(condition: Condition) -> None:
+    """Leave the innermost loop when no lane needs it any more."""
+    _go_on_if(_any(condition), otherwise=current().loop_exits[-1])
+
+
+def _any(condition: Condition) -> str:
+    if not isinstance(condition, Mask):
+        return "true" if condition else "false"
+    program = current()
+    bits = program.compute(f"bitcast {program.flags} {condition.name} to i{program.width}")
+    return program.compute(f"icmp ne i{program.width} {bits}, 0")
+
+
+def _go_on_if(flag: str, otherwise: str) -> None:
+    onward = current().label()
+    current().emit(f"br i1 {flag}, label %{onward}, label %{otherwise}", f"{onward}:")

@@ -1,0 +1,220 @@
+"""The native function that XLA calls: it shares a batch's rows among threads, a block at a time.
+
+There is no C compiler to lay out XLA's structs, so their offsets are written down here.
+"""
+
+API_VERSION = (0, 3)
+OFFSETS = {
+    "XLA_FFI_CallFrame": {
+        "extension_start": 8,
+        "api": 16,
+        "ctx": 24,
+        "args.args": 72,
+        "rets.rets": 112,
+        "future": 168,
+    },
+    "XLA_FFI_Metadata_Extension": {"metadata": 24},
+    "XLA_FFI_Metadata": {"api_version.major_version": 24, "api_version.minor_version": 28},
+    "XLA_FFI_Buffer": {"data": 24, "rank": 32, "dims": 40},
+    "XLA_FFI_Api": {
+        "XLA_FFI_ThreadPool_Schedule": 136,
+        "XLA_FFI_ThreadPool_NumThreads": 144,
+        "XLA_FFI_Future_Create": 152,
+        "XLA_FFI_Future_SetAvailable": 160,
+    },
+}
+"""In bytes, from jaxlib's xla/ffi/api/c_api.h. A test compares them with that header."""
+ALIGNMENT = 64
+
+
+def handler_source(width: int, inputs: int, outputs: int, scratch: int) -> str:
+    """`@handler` in LLVM IR, for a `@block` with so many vectors in, out and as scratch.
+
+    Each thread takes the next block until none is left. No thread waits for another, which could
+    deadlock XLA's pool: the one that completes the last block fulfils a future. A thread that
+    starts after that touches only the job, and the last one to leave the job frees it.
+    """
+    memory = 4 * width * (inputs + outputs + scratch) + ALIGNMENT
+    frame, buffer = "XLA_FFI_CallFrame", "XLA_FFI_Buffer"
+    return f"""
+%Job = type {{ ptr, ptr, ptr, ptr, i64, i64, i64, i64, i64 }}
+declare ptr @malloc(i64)
+declare void @free(ptr)
+
+define ptr @handler(ptr %frame) {{
+  {_get("extension", "ptr", "frame", frame, "extension_start")}
+  %executing = icmp eq ptr %extension, null
+  br i1 %executing, label %execute, label %describe
+describe:
+  {_get("metadata", "ptr", "extension", "XLA_FFI_Metadata_Extension", "metadata")}
+  {_set(f"i32 {API_VERSION[0]}", "metadata", "XLA_FFI_Metadata", "api_version.major_version")}
+  {_set(f"i32 {API_VERSION[1]}", "metadata", "XLA_FFI_Metadata", "api_version.minor_version")}
+  ret ptr null
+execute:
+  {_get("api", "ptr", "frame", frame, "api")}
+  {_get("ctx", "ptr", "frame", frame, "ctx")}
+  {_get("args", "ptr", "frame", frame, "args.args")}
+  {_get("rets", "ptr", "frame", frame, "rets.rets")}
+  %arg = load ptr, ptr %args
+  %ret = load ptr, ptr %rets
+  {_get("in", "ptr", "arg", buffer, "data")}
+  {_get("out", "ptr", "ret", buffer, "data")}
+  {_get("rank", "i64", "arg", buffer, "rank")}
+  {_get("dims", "ptr", "arg", buffer, "dims")}
+  %threads.at = alloca i64
+  {_arguments("ask", 4)}
+  {_arguments("create", 3)}
+  {_arguments("schedule", 5)}
+  br label %count
+count:
+  %axis = phi i64 [0, %execute], [%axis.next, %count]
+  %size = phi i64 [1, %execute], [%size.next, %count]
+  %dim.at = getelementptr i64, ptr %dims, i64 %axis
+  %dim = load i64, ptr %dim.at
+  %size.next = mul i64 %size, %dim
+  %axis.next = add i64 %axis, 1
+  %more.axes = icmp slt i64 %axis.next, %rank
+  br i1 %more.axes, label %count, label %counted
+counted:
+  %rows = udiv i64 %size.next, {inputs}
+  %rounded = add i64 %rows, {width - 1}
+  %blocks = udiv i64 %rounded, {width}
+  %empty = icmp eq i64 %rows, 0
+  br i1 %empty, label %done, label %start
+start:
+  store i64 1, ptr %threads.at
+  {_call("ask", "ThreadPool_NumThreads", "%ctx", "%threads.at")}
+  %pool = load i64, ptr %threads.at
+  %threads = call i64 @llvm.smin.i64(i64 %pool, i64 %blocks)
+  {_call("create", "Future_Create", "null")}
+  %future = load ptr, ptr %create.0
+  {_set("ptr %future", "frame", frame, "future")}
+  %job = call ptr @malloc(i64 {8 * len(_JOB)})
+  {_fill_job(unfinished="%blocks", users="%threads", next="0")}
+  br label %recruit
+recruit:
+  %recruited = phi i64 [1, %start], [%recruited.next, %another]
+  %short = icmp slt i64 %recruited, %threads
+  br i1 %short, label %another, label %join
+another:
+  {_call("schedule", "ThreadPool_Schedule", "%ctx", "@work", "%job")}
+  %recruited.next = add i64 %recruited, 1
+  br label %recruit
+join:
+  call void @work(ptr %job)
+  br label %done
+done:
+  ret ptr null
+}}
+
+define internal void @work(ptr %job) {{
+entry:
+  {_arguments("fulfil", 3)}
+  {_read_job()}
+  %memory = call ptr @malloc(i64 {memory})
+  %past = getelementptr i8, ptr %memory, i64 {ALIGNMENT - 1}
+  %lanes.in = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -{ALIGNMENT})
+  %lanes.out = getelementptr float, ptr %lanes.in, i64 {width * inputs}
+  %scratch = getelementptr float, ptr %lanes.out, i64 {width * outputs}
+  br label %take
+take:
+  %block = atomicrmw add ptr %next.at, i64 1 monotonic
+  %taken = icmp slt i64 %block, %blocks
+  br i1 %taken, label %run, label %leave
+run:
+  %first = mul i64 %block, {width}
+  call void @gather(ptr %in, ptr %lanes.in, i64 %first, i64 %rows)
+  call void @block(ptr %lanes.in, ptr %lanes.out, ptr %scratch)
+  call void @scatter(ptr %out, ptr %lanes.out, i64 %first, i64 %rows)
+  %unfinished = atomicrmw sub ptr %unfinished.at, i64 1 acq_rel
+  %last = icmp eq i64 %unfinished, 1
+  br i1 %last, label %leave, label %take
+leave:
+  %completed = phi i1 [false, %take], [true, %run]
+  call void @free(ptr %memory)
+  %users = atomicrmw sub ptr %users.at, i64 1 acq_rel
+  %alone = icmp eq i64 %users, 1
+  %garbage = select i1 %alone, ptr %job, ptr null
+  call void @free(ptr %garbage)
+  br i1 %completed, label %announce, label %done
+announce:
+  {_call("fulfil", "Future_SetAvailable", "%future")}
+  br label %done
+done:
+  ret void
+}}
+{_transposer("gather", width, inputs, source="%in.row", target="%in.lane")}
+{_transposer("scatter", width, outputs, source="%in.lane", target="%in.row")}"""
+
+
+_JOB = {"api": "ptr", "future": "ptr", "in": "ptr", "out": "ptr", "rows": "i64", "blocks": "i64"}
+_COUNTERS = ("next", "unfinished", "users")
+_JOB |= dict.fromkeys(_COUNTERS, "i64")
+
+
+def _job_fields() -> list[str]:
+    return [f"%{x}.at = getelementptr %Job, ptr %job, i64 0, i32 {i}" for i, x in enumerate(_JOB)]
+
+
+def _fill_job(**counters: str) -> str:
+    stores = [f"store {kind} {counters.get(x, f'%{x}')}, ptr %{x}.at" for x, kind in _JOB.items()]
+    return "\n".join(_job_fields() + stores)
+
+
+def _read_job() -> str:
+    loads = [f"%{x} = load {kind}, ptr %{x}.at" for x, kind in _JOB.items() if x not in _COUNTERS]
+    return "\n".join(_job_fields() + loads)
+
+
+def _get(name: str, kind: str, base: str, struct: str, field: str) -> str:
+    address = f"%{name}.field = getelementptr i8, ptr %{base}, i64 {OFFSETS[struct][field]}"
+    return f"{address}\n%{name} = load {kind}, ptr %{name}.field"
+
+
+def _set(value: str, base: str, struct: str, field: str) -> str:
+    address = f"%{base}.{field} = getelementptr i8, ptr %{base}, i64 {OFFSETS[struct][field]}"
+    return f"{address}\nstore {value}, ptr %{base}.{field}"
+
+
+def _arguments(name: str, words: int) -> str:
+    return f"%{name} = alloca [{words} x ptr]"
+
+
+def _call(name: str, function: str, *pointers: str) -> str:
+    """XLA's functions each take one struct: its size, a null extension, and then the arguments."""
+    lines = [f"store <2 x i64> <i64 {8 * (2 + len(pointers))}, i64 0>, ptr %{name}, align 8"]
+    for i, pointer in enumerate(pointers):
+        lines.append(f"%{name}.{i} = getelementptr ptr, ptr %{name}, i64 {2 + i}")
+        lines.append(f"store ptr {pointer}, ptr %{name}.{i}")
+    lines.append(_get(f"{name}.function", "ptr", "api", "XLA_FFI_Api", f"XLA_FFI_{function}"))
+    return "\n".join([*lines, f"call ptr %{name}.function(ptr %{name})"])
+
+
+def _transposer(name: str, width: int, columns: int, source: str, target: str) -> str:
+    """Between rows and lanes. Lanes past the end of the batch repeat its last row."""
+    return f"""
+define internal void @{name}(ptr %batch, ptr %lanes, i64 %first, i64 %rows) {{
+entry:
+  %final = sub i64 %rows, 1
+  br label %each.lane
+each.lane:
+  %lane = phi i64 [0, %entry], [%lane.next, %lane.done]
+  %wanted = add i64 %first, %lane
+  %row = call i64 @llvm.smin.i64(i64 %wanted, i64 %final)
+  br label %each.column
+each.column:
+  %column = phi i64 [0, %each.lane], [%column.next, %each.column]
+  %in.row = getelementptr [{columns} x float], ptr %batch, i64 %row, i64 %column
+  %in.lane = getelementptr [{width} x float], ptr %lanes, i64 %column, i64 %lane
+  %x = load float, ptr {source}
+  store float %x, ptr {target}
+  %column.next = add i64 %column, 1
+  %more.columns = icmp slt i64 %column.next, {columns}
+  br i1 %more.columns, label %each.column, label %lane.done
+lane.done:
+  %lane.next = add i64 %lane, 1
+  %more.lanes = icmp slt i64 %lane.next, {width}
+  br i1 %more.lanes, label %each.lane, label %done
+done:
+  ret void
+}}"""

@@ -1,0 +1,121 @@
+"""Contacts of planes, spheres and capsules: those that MuJoCo C finds, with the same tangents.
+
+Every result is finite, also for shapes that are far apart: a lane may have to multiply it by zero.
+"""
+
+from typing import Any, NamedTuple
+
+from mcpjax.lanes.control import if_any
+from mcpjax.lanes.functions import sign
+from mcpjax.lanes.memory import Variable
+from mcpjax.lanes.values import Condition, Scalars, clip, maximum, scalars, where
+from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm, normalize
+
+NEVER = 1e9
+"""The distance of a contact that does not exist."""
+_PARALLEL = 1e-8
+"""The squared sine of an angle that counts as none."""
+SMALL = 1e-12
+
+
+class Shape(NamedTuple):
+    pos: Scalars
+    mat: Scalars
+    size: Scalars
+
+    @property
+    def axis(self) -> Scalars:
+        return self.mat[:, 2]
+
+    @property
+    def half_axis(self) -> Scalars:
+        """From a capsule's centre to an end."""
+        return self.axis * self.size[1]
+
+
+class Segment(NamedTuple):
+    pos: Scalars
+    axis: Scalars
+    half: Any
+    """Of its length."""
+
+
+class Touch(NamedTuple):
+    dist: Any
+    pos: Scalars
+    normal: Scalars
+    """From the first shape to the second."""
+    along: Scalars | None = None
+    """A direction that the first tangent follows."""
+
+    def only_if(self, exists: Condition) -> "Touch":
+        return self._replace(dist=where(exists, self.dist, NEVER))
+
+    def tangent(self) -> Scalars:
+        if self.along is None:
+            along = where(abs(self.normal[1]) < 0.5, Y, Z)
+            return normalize(along - self.normal * (self.normal @ along))
+        # A capsule that stands upright gives no direction.
+        side, other = cross(self.along, self.normal), cross(X, self.normal)
+        other = where(other @ other < SMALL, cross(Y, self.normal), other)
+        return normalize(cross(self.normal, where(side @ side < SMALL, other, side)))
+
+
+def plane_sphere(plane: Shape, sphere: Shape) -> list[Touch]:
+    return [_plane_ball(plane, sphere.pos, sphere.size[0])]
+
+
+def plane_capsule(plane: Shape, capsule: Shape) -> list[Touch]:
+    ends = capsule.pos + capsule.half_axis, capsule.pos - capsule.half_axis
+    return [_plane_ball(plane, end, capsule.size[0])._replace(along=capsule.axis) for end in ends]
+
+
+def plane_box(plane: Shape, box: Shape) -> list[Touch]:
+    """The lower end of each of the box's four diagonals."""
+    corners = [box.mat @ (box.size * scalars(x, y, 1)) for x in (-1, 1) for y in (-1, 1)]
+    return [_plane_ball(plane, box.pos - x * sign(x @ plane.axis), 0.0) for x in corners]
+
+
+def sphere_sphere(a: Shape, b: Shape) -> list[Touch]:
+    return [_balls(a, a.pos, b, b.pos)]
+
+
+def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Touch]:
+    along = clip(capsule.axis @ (sphere.pos - capsule.pos), -capsule.size[1], capsule.size[1])
+    return [_balls(sphere, sphere.pos, capsule, capsule.pos + capsule.axis * along)]
+
+
+def capsule_capsule(a: Shape, b: Shape) -> list[Touch]:
+    """Where their axes are nearest. Parallel ones touch at both ends of their overlap."""
+    first, second = (Segment(x.pos, x.axis, x.size[1]) for x in (a, b))
+    across = cross(a.axis, b.axis)
+    near, far = (nearest_points(first, second, end) for end in (-1.0, 1.0))
+    parallel = across @ across <= _PARALLEL
+    return [_balls(a, near[0], b, near[1]), _balls(a, far[0], b, far[1]).only_if(parallel)]
+
+
+def nearest_points(a: Segment, b: Segment, end: float = -1.0) -> tuple[Scalars, Scalars]:
+    """One on each. If they are parallel, the two that are nearest that end of the first."""
+    offset, cosine, across = b.pos - a.pos, a.axis @ b.axis, cross(a.axis, b.axis)
+    guess = across @ cross(offset, b.axis) / maximum(across @ across, _PARALLEL)
+    guess = where(across @ across <= _PARALLEL, end * a.half, clip(guess, -a.half, a.half))
+    t = clip(guess * cosine - b.axis @ offset, -b.half, b.half)
+    s = clip(t * cosine + a.axis @ offset, -a.half, a.half)
+    return a.pos + a.axis * s, b.pos + b.axis * t
+
+
+def _plane_ball(plane: Shape, centre: Scalars, radius: Any) -> Touch:
+    dist = plane.axis @ (centre - plane.pos) - radius
+    return Touch(dist, centre - plane.axis * (radius + dist * 0.5), plane.axis)
+
+
+def _balls(a: Shape, centre_a: Scalars, b: Shape, centre_b: Scalars) -> Touch:
+    """Two spheres within these shapes."""
+    apart, reach = norm(centre_b - centre_a), a.size[0] + b.size[0]
+    normal = Variable((centre_b - centre_a) * (1 / apart))
+    with if_any(concentric := apart < 1e-6 * reach):
+        across = cross(a.axis, b.axis)
+        across = where(across @ across < _PARALLEL, X, normalize(across))
+        normal.set(where(concentric, across, normal.get()))
+    dist, direction = apart - reach, normal.get()
+    return Touch(dist, centre_a + direction * (a.size[0] + dist * 0.5), direction)

@@ -1,0 +1,71 @@
+"""The generated step, behind the engine protocol."""
+
+import functools
+import hashlib
+import pickle
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jaxtyping import Array, Float
+
+from mcpjax.errors import UnsupportedModel, UsageError
+from mcpjax.lanes.cpu import Kernel, Processor
+from mcpjax.physics import agreement
+from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
+from mcpjax.physics.vector import forward
+from mcpjax.physics.vector.support import OVERRIDABLE, unsupported
+
+_KERNELS: dict[object, Kernel] = {}
+"""Training, scoring and each stage of a recipe build their own task, mostly of one model."""
+_CHECKED: set[object] = set()
+
+
+class VectorEngine:
+    """One environment in each lane of the CPU's vector registers. The fastest on a CPU."""
+
+    def __init__(
+        self, model: mujoco.MjModel, substeps: int, processor: Processor | None = None
+    ) -> None:
+        if lacking := unsupported(model):
+            raise UnsupportedModel(f"The vector engine does not support {', '.join(lacking)}.")
+        self._model, self._substeps, self._processor = model, substeps, processor
+        self._digest = hashlib.sha256(pickle.dumps(model)).digest()
+
+    def step(
+        self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
+    ) -> tuple[Physics, Readings]:
+        overrides = overrides or {}
+        after, sensordata, cfrc_ext = self._kernel(physics, ctrl, overrides)(
+            physics, ctrl, overrides
+        )
+        cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
+        diverged = is_unstable(physics) | is_unstable(after)
+        return after, Readings(sensordata, cfrc_ext, diverged, overflowed=jnp.array(False))
+
+    def check(self) -> None:
+        """Refuse the model unless a few steps of it agree with MuJoCo C."""
+        if (self._digest, self._substeps) in _CHECKED:
+            return
+        cases = agreement.record(agreement.converged(self._model), self._substeps, count=32)
+        step = jax.jit(jax.vmap(lambda *given: self._kernel(*given, {})(*given, {})))
+        after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl))
+        if differing := agreement.differences(cases, after, sensordata):
+            raise UnsupportedModel(
+                f"The vector engine does not agree with MuJoCo C on this model's {differing}."
+            )
+        _CHECKED.add((self._digest, self._substeps))
+
+    def _kernel(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Kernel:
+        if fixed := sorted(overrides.keys() - OVERRIDABLE):
+            raise UsageError(
+                f"The vector engine cannot vary {', '.join(fixed)} between environments. "
+                "Use --engine native."
+            )
+        key = self._digest, self._substeps, self._processor, frozenset(overrides)
+        if key not in _KERNELS:
+            examples = jax.tree.map(lambda x: np.empty(np.shape(x)), (physics, ctrl, overrides))
+            step = functools.partial(forward.step, self._model, self._substeps)
+            _KERNELS[key] = Kernel(step, *examples, processor=self._processor)
+        return _KERNELS[key]

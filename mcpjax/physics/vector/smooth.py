@@ -1,0 +1,203 @@
+"""Where the bodies are, how they move, and the dynamics of the tree without its constraints."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcpjax.lanes.values import Scalars
+from mcpjax.physics.engine import Physics
+from mcpjax.physics.vector import algebra
+from mcpjax.physics.vector.algebra import IDENTITY, Frame, Matrix, spatial, wrench, zeros
+from mcpjax.physics.vector.model import BALL, FREE, HINGE, SLIDE, Model
+
+PerLink = dict[int, Scalars]
+
+
+class Mass(NamedTuple):
+    mass: Any
+    com: Scalars
+    inertia: Scalars
+    """3 x 3, about the centre of mass."""
+
+    def placed(self, frame: Frame) -> "Mass":
+        inertia = algebra.symmetric(frame.mat @ self.inertia @ frame.mat.T)
+        return Mass(self.mass, frame.pos + frame.mat @ self.com, inertia)
+
+    def spatial(self) -> Scalars:
+        """6 x 6, about the origin."""
+        moment, inertia = self.com * self.mass, zeros(6, 6)
+        inertia[:3, :3] = self.inertia - algebra.skew(moment) @ algebra.skew(self.com)
+        inertia[3:, :3], inertia[3:, 3:] = algebra.skew(moment).T, np.eye(3) * self.mass
+        return algebra.symmetric(inertia)
+
+
+class Data:
+    """What follows from one state. It stands for `mjData`, and has its names where it can."""
+
+    def __init__(self, m: Model, state: Physics, masses: Mapping[int, Mass]) -> None:
+        self.m = m
+        self.qpos: Scalars
+        self.qvel: Scalars
+        self.act: Scalars
+        self.qpos, self.qvel, self.act = (np.asarray(x) for x in state[:3])
+        self.state = state
+        self._origins, self._frames, self.cdof = _kinematics(m, state)
+        self.cinert = {link: masses[link].placed(self._frames[link]).spatial() for link in m.links}
+        self.cvel, self.cacc_bias = _velocities(m, self.cdof, self.qvel)
+
+    def origin(self, body: int) -> Scalars:
+        """The point in the world that the body's positions and spatial vectors are taken from."""
+        return self._origins[self.m.body_weldid[body]]
+
+    def frame(self, body: int, pos: Scalars, quat: Scalars) -> Frame:
+        """Of something that is fixed in the body."""
+        return self._frames[self.m.body_weldid[body]].then(self.m.in_weld(body, pos, quat))
+
+    def geom(self, geom: int) -> Frame:
+        return self.frame(self.m.geom_bodyid[geom], self.m.geom_pos[geom], self.m.geom_quat[geom])
+
+    def site(self, site: int) -> Frame:
+        return self.frame(self.m.site_bodyid[site], self.m.site_pos[site], self.m.site_quat[site])
+
+    def mass(self, body: int) -> Mass:
+        return _body_mass(self.m, body).placed(self._frames[self.m.body_weldid[body]])
+
+    def tendon(self, tendon: int) -> tuple[Any, dict[int, Any]]:
+        """Its length, and its row of the Jacobian."""
+        m, joints = self.m, self.m.tendon_jacobian(tendon)
+        length = sum(self.qpos[m.jnt_qposadr[joint]] * x for joint, x in joints.items())
+        return length, {m.jnt_dofadr[joint]: x for joint, x in joints.items()}
+
+    def speed(self, row: Mapping[int, Any]) -> Any:
+        """Along a row of a Jacobian."""
+        return sum((self.qvel[dof] * x for dof, x in row.items()), 0.0)
+
+
+def link_masses(m: Model) -> dict[int, Mass]:
+    """Each link's bodies as one, in its own frame."""
+    parts: dict[int, list[Mass]] = {link: [] for link in m.links}
+    for body in range(m.nbody):
+        if link := m.link(body):
+            parts[link].append(_body_mass(m, body))
+    return {link: combine(masses) for link, masses in parts.items()}
+
+
+def combine(parts: list[Mass]) -> Mass:
+    if len(parts) == 1:
+        return parts[0]
+    mass = sum(part.mass for part in parts)
+    com = sum(part.com * part.mass for part in parts) * (1 / (mass + algebra.TINY))
+    inertia = sum(part._replace(com=part.com - com).spatial()[:3, :3] for part in parts)
+    return Mass(mass, com, np.asarray(inertia))
+
+
+def crb(d: Data, inertias: PerLink) -> Matrix:
+    """The matrix in joint space of these spatial inertias and the armatures."""
+    m, matrix = d.m, {}
+    composite = dict(inertias)
+    for link in reversed(m.links):
+        for dof in m.body_dofs(link):
+            momentum = composite[link] @ d.cdof[dof]
+            matrix |= {(dof, up): d.cdof[up] @ momentum for up in m.chain(link) if up <= dof}
+            matrix[dof, dof] += m.dof_armature[dof]
+        if parent := m.parent_link(link):
+            composite[parent] = composite[parent] + composite[link]
+    return matrix
+
+
+def rne(d: Data) -> PerLink:
+    """The spatial force that each link needs against gravity, and to move with no `qacc`."""
+    return {
+        link: inertial_force(d.cinert[link], d.cvel[link], d.cacc_bias[link]) for link in d.m.links
+    }
+
+
+def inertial_force(inertia: Scalars, velocity: Scalars, acceleration: Scalars) -> Scalars:
+    return inertia @ acceleration + algebra.motion_cross_force(velocity, inertia @ velocity)
+
+
+def to_joints(d: Data, forces: PerLink) -> Scalars:
+    """The generalised force of spatial forces on the links."""
+    m, qfrc, total = d.m, zeros(d.m.nv), dict(forces)
+    for link in reversed(m.links):
+        for dof in m.body_dofs(link):
+            qfrc[dof] = d.cdof[dof] @ total[link]
+        if parent := m.parent_link(link):
+            total[parent] = total[parent] + total[link]
+    return qfrc
+
+
+def to_links(d: Data, rates: Scalars) -> PerLink:
+    """The spatial motion of each link, and of the world as 0, for these rates of the joints."""
+    motion = {0: zeros(6)}
+    for link in d.m.links:
+        own = (d.cdof[dof] * rates[dof] for dof in d.m.body_dofs(link))
+        motion[link] = sum(own, motion[d.m.parent_link(link)])
+    return motion
+
+
+def _body_mass(m: Model, body: int) -> Mass:
+    """In the frame of the body that it is welded to."""
+    principal = Mass(m.body_mass[body], zeros(3), np.diag(m.body_inertia[body]))
+    return principal.placed(m.in_weld(body, m.body_ipos[body], m.body_iquat[body]))
+
+
+def _kinematics(m: Model, state: Any) -> tuple[PerLink, dict[int, Frame], list[Scalars]]:
+    """The origin and the frame of each body that is its own weld, and each dof's motion."""
+    origins, frames, cdof = {0: zeros(3)}, {0: IDENTITY}, list[Scalars]()
+    for body in range(1, m.nbody):
+        if (mocap := m.body_mocapid[body]) >= 0:
+            origins[body] = state.mocap_pos[mocap]
+            frames[body] = Frame(zeros(3), _rotation(state.mocap_quat[mocap]))
+        if not m.body_dofnum[body]:
+            continue
+        parent = m.body_weldid[m.body_parentid[body]]
+        origin, (pos, mat) = origins[parent], frames[parent].then(m.mounts[body])
+        # The origin follows a tree's root for as long as nothing has turned about it.
+        follows = not m.link(parent)
+        if follows:
+            origin, pos = origin + pos, zeros(3)
+        for joint in m.joints(body):
+            kind, where = m.jnt_type[joint], m.joint_qpos(joint)
+            q, axis, anchor = state.qpos[where], m.jnt_axis[joint], pos + mat @ m.jnt_pos[joint]
+            if kind == FREE:
+                origin, mat = q[:3], _rotation(q[3:])
+                cdof += [spatial(zeros(3), x) for x in IDENTITY.mat]
+                cdof += [spatial(x, zeros(3)) for x in mat.T]
+            elif kind == SLIDE:
+                cdof.append(spatial(zeros(3), mat @ axis))
+                shift = cdof[-1][3:] * (q[0] - m.qpos0[where][0])
+                origin, pos = (origin + shift, pos) if follows else (origin, pos + shift)
+            else:
+                if kind == HINGE:
+                    axes = [mat @ axis]
+                    mat = mat @ algebra.axis_angle_to_mat(axis, q[0] - m.qpos0[where][0])
+                else:
+                    mat = mat @ _rotation(q)
+                    axes = list(mat.T)
+                cdof += [np.roll(wrench(x, anchor), 3) for x in axes]
+                pos, follows = anchor - mat @ m.jnt_pos[joint], False
+        origins[body], frames[body] = origin, Frame(pos, mat)
+    return origins, frames, cdof
+
+
+def _velocities(m: Model, cdof: list[Scalars], qvel: Scalars) -> tuple[PerLink, PerLink]:
+    """Each link's velocity, and its acceleration without `qacc` in a frame that falls freely."""
+    cvel, cacc = {0: zeros(6)}, {0: spatial(zeros(3), -m.gravity)}
+    for link in m.links:
+        velocity, acceleration = cvel[m.parent_link(link)], cacc[m.parent_link(link)]
+        for joint in m.joints(link):
+            dofs = m.joint_dofs(joint)
+            # The three axes of a rotation turn together.
+            size = 3 if m.jnt_type[joint] in (FREE, BALL) else 1
+            for first in dofs[::size]:
+                own = sum((cdof[i] * qvel[i] for i in range(first, first + size)), zeros(6))
+                acceleration = acceleration + algebra.motion_cross(velocity, own)
+                velocity = velocity + own
+        cvel[link], cacc[link] = velocity, acceleration
+    return cvel, cacc
+
+
+def _rotation(quat: Scalars) -> Scalars:
+    return algebra.quat_to_mat(algebra.normalize(quat))

@@ -1,0 +1,197 @@
+"""What the vector engine supports. Whatever is not listed here is refused by name.
+
+Every field of the model is looked at. One that is not listed must be empty, 0 or -1, so a feature
+that a later MuJoCo adds cannot be ignored in silence either.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from mcpjax.physics.vector import ray
+from mcpjax.physics.vector.collision_driver import COLLIDERS, geom_pairs, types
+from mcpjax.physics.vector.model import BALL, Model
+from mcpjax.physics.vector.sensor import READERS
+
+MAX_DOFS = 64
+"""The code grows with up to the cube of this, and so does the time to compile it."""
+MAX_PAIRS = 4096
+"""Each pair of geoms is tested at every substep."""
+OVERRIDABLE = frozenset(
+    """body_mass body_inertia body_ipos body_subtreemass body_invweight0 dof_armature dof_damping
+    dof_frictionloss dof_invweight0 dof_M0 jnt_stiffness geom_friction pair_friction
+    tendon_invweight0 actuator_gainprm actuator_biasprm actuator_gear""".split()  # noqa: SIM905
+)
+"""The fields that may differ between environments."""
+
+_FIELDS = {
+    "": "qpos0 qpos_spring mapM2M mapM2D mapD2M",
+    "body": """parentid rootid weldid mocapid jntnum jntadr dofnum dofadr treeid geomnum geomadr
+        simple sameframe pos quat ipos iquat mass subtreemass inertia invweight0 gravcomp margin
+        user contype conaffinity bvhadr bvhnum""",
+    "jnt": """type qposadr dofadr bodyid group limited actfrclimited solref solimp pos axis
+        stiffness range actfrcrange margin user""",
+    "dof": """bodyid jntid parentid treeid Madr simplenum solref solimp frictionloss armature
+        damping invweight0 M0 length""",
+    "geom": """type contype conaffinity condim bodyid dataid matid group priority sameframe
+        castshadow solref solimp size aabb rbound pos quat friction margin gap user rgba""",
+    "site": "type bodyid dataid matid group sameframe size pos quat user rgba",
+    "pair": "dim geom1 geom2 signature solref solimp margin gap friction",
+    "exclude": "signature",
+    "tendon": """type adr num matid group treenum treeid limited width solref_lim solimp_lim
+        solref_fri solimp_fri range margin stiffness damping frictionloss lengthspring length0
+        invweight0 user rgba""",
+    "wrap": "type objid prm",
+    "actuator": """trntype dyntype gaintype biastype ctrladr ctrlnum ctrlspec outadr outnum
+        actadr actnum trnid dynprm gainprm biasprm actlimited actrange actearly group user
+        forcelimited forcerange ctrllimited ctrlrange gear acc0 length0 lengthrange""",
+    # MuJoCo only stores a sensor's noise, and adds none.
+    "sensor": "type datatype needstage objtype objid reftype refid intprm dim adr cutoff noise user",
+    "opt": """timestep impratio gravity magnetic integrator cone fricmix solmix disableflags
+        enableflags solver iterations tolerance ls_iterations ls_tolerance jacobian
+        noslip_tolerance ccd_tolerance ccd_iterations sleep_tolerance sdf_initpoints sdf_iterations
+        o_margin o_solref o_solimp o_friction""",
+}
+"""Fields that the step reads, that follow from those, or that act only through a refused one."""
+_INERT = """B D M ten tree bvh oct cam light mesh skin hfield tex mat key name names numeric text
+    tuple"""
+"""Whole families of fields that are bookkeeping or looks. Meshes act only through their pairs."""
+_VALUES = {
+    "opt_integrator": ("the integrator", mujoco.mjtIntegrator, "euler implicitfast rk4"),
+    "opt_cone": ("the friction cone", mujoco.mjtCone, "pyramidal"),
+    "opt_fricmix": ("the fricmix", mujoco.mjtFricMix, "max min geometric"),
+    "opt_solmix": ("the solmix", mujoco.mjtSolMix, "average"),
+    "jnt_type": ("the joint type", mujoco.mjtJoint, "free ball slide hinge"),
+    "tendon_type": ("the tendon type", mujoco.mjtTendon, "fixed"),
+    "actuator_trntype": ("the transmission", mujoco.mjtTrn, "joint tendon site"),
+    "actuator_dyntype": ("the dyntype", mujoco.mjtDyn, "none integrator filter filterexact"),
+    "actuator_gaintype": ("the gaintype", mujoco.mjtGain, "fixed affine"),
+    "actuator_biastype": ("the biastype", mujoco.mjtBias, "none affine"),
+    "sensor_type": ("the sensor", mujoco.mjtSensor, " ".join(READERS)),
+}
+_FLAGS = {
+    "disable": (
+        mujoco.mjtDisableBit,
+        """constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart
+        filterparent refsafe midphase eulerdamp nativeccd island multiccd""",
+    ),
+    "enable": (mujoco.mjtEnableBit, "energy fwdinv invdiscrete"),
+}
+_FRAMES = "unknown body xbody geom site"
+_WORDS = {
+    "eq": "equality constraints",
+    "flex": "flexes",
+    "flexedge": "flexes",
+    "flexelem": "flexes",
+    "flexvert": "flexes",
+    "efmC": "flexes",
+    "plugin": "plugins",
+    "opt_density": "fluid forces",
+    "opt_viscosity": "fluid forces",
+    "opt_wind": "fluid forces",
+    "opt_noslip_iterations": "the noslip solver",
+}
+"""Only for messages, where a field's own name would say little."""
+
+
+def unsupported(model: mujoco.MjModel) -> list[str]:
+    """All that the model uses and the engine lacks, in words."""
+    found = [*_fields(model), *_values(model), *_actuators(model), *_sensors(model)]
+    if not 0 < model.nv <= MAX_DOFS:
+        found.append(f"models with {model.nv} degrees of freedom (it takes 1 to {MAX_DOFS})")
+    return list(dict.fromkeys([*found, *_collisions(Model(model, {}))]))
+
+
+def passed_over(model: mujoco.MjModel) -> list[str]:
+    """Options that would stop MuJoCo's solver early. The vector engine's always converges."""
+    own, usual = model.opt, mujoco.MjOption()
+    early = {
+        f"solver={_name(mujoco.mjtSolver, own.solver)}": own.solver != usual.solver,
+        f"iterations={own.iterations}": own.iterations < usual.iterations,
+        f"ls_iterations={own.ls_iterations}": own.ls_iterations < usual.ls_iterations,
+        f"tolerance={own.tolerance:g}": own.tolerance > usual.tolerance,
+        f"ls_tolerance={own.ls_tolerance:g}": own.ls_tolerance > usual.ls_tolerance,
+    }
+    return [option for option, applies in early.items() if applies]
+
+
+def _fields(model: mujoco.MjModel) -> Iterator[str]:
+    listed = {
+        f"{family}_{name}".lstrip("_")
+        for family, names in _FIELDS.items()
+        for name in names.split()
+    }
+    arrays = {name: x for name in dir(model) if isinstance(x := getattr(model, name), np.ndarray)}
+    options = {f"opt_{name}": getattr(model.opt, name) for name in dir(model.opt)}
+    for name, value in (arrays | options).items():
+        family = name.partition("_")[0]
+        private = name.removeprefix("opt_").startswith("_")
+        if name in listed or family in _INERT.split() or private or callable(value):
+            continue
+        values = np.asarray(value)
+        blank = (values == 0).all() or (values.dtype.kind == "i" and (values == -1).all())
+        if not blank:
+            yield _WORDS.get(name) or _WORDS.get(family) or name.replace("opt_", "the option ")
+
+
+def _values(model: mujoco.MjModel) -> Iterator[str]:
+    for field, (what, enum, supported) in _VALUES.items():
+        owner = model.opt if field.startswith("opt_") else model
+        used = {_name(enum, x) for x in np.ravel(getattr(owner, field.removeprefix("opt_")))}
+        yield from (f"{what} {name}" for name in sorted(used - set(supported.split())))
+    for verb, (enum, supported) in _FLAGS.items():
+        flags = getattr(model.opt, f"{verb}flags")
+        used = {_name(enum, 1 << bit) for bit in range(31) if flags >> bit & 1}
+        yield from (f'the flag {name}="{verb}"' for name in sorted(used - set(supported.split())))
+
+
+def _actuators(model: mujoco.MjModel) -> Iterator[str]:
+    stateful = model.actuator_dyntype != mujoco.mjtDyn.mjDYN_NONE
+    single = (model.actuator_ctrlnum == 1) & (model.actuator_outnum == 1)
+    if not (single & (model.actuator_actnum == stateful)).all():
+        yield "actuators with several inputs, outputs or activations"
+    for kind, (target, other), bias in zip(
+        model.actuator_trntype, model.actuator_trnid, model.actuator_biasprm, strict=True
+    ):
+        if kind == mujoco.mjtTrn.mjTRN_SITE and other >= 0:
+            yield "actuators with a refsite"
+        if kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[target] == BALL and bias[1]:
+            yield "position servos on ball joints"
+
+
+def _sensors(model: mujoco.MjModel) -> Iterator[str]:
+    for index in range(model.nsensor):
+        kind, target = _name(mujoco.mjtSensor, model.sensor_type[index]), model.sensor_objid[index]
+        both = model.sensor_objtype[index], model.sensor_reftype[index]
+        objects = {_name(mujoco.mjtObj, x) for x in both}
+        if kind.startswith("frame"):
+            yield from (f"frame sensors on a {x}" for x in sorted(objects - set(_FRAMES.split())))
+        elif kind == "touch" and model.site_type[target] not in ray.SHAPES:
+            yield f"touch sensors on a {_name(mujoco.mjtGeom, model.site_type[target])}"
+        elif kind == "contact":
+            data, reduce, *_ = model.sensor_intprm[index]
+            only_found = data == 1 << int(mujoco.mjtConDataField.mjCONDATA_FOUND)
+            # The reductions are none, mindist and maxforce, and then netforce.
+            if not (
+                only_found and reduce in (0, 1, 2) and objects <= set(_FRAMES.split()) - {"site"}
+            ):
+                yield 'contact sensors other than data="found" between geoms, bodies or subtrees'
+
+
+def _collisions(m: Model) -> Iterator[str]:
+    pairs = geom_pairs(m)
+    if len(pairs) > MAX_PAIRS:
+        yield f"models with {len(pairs):,} pairs of geoms that can collide (it takes {MAX_PAIRS:,})"
+    for pair in pairs:
+        if types(m, pair) not in COLLIDERS:
+            first, second = (_name(mujoco.mjtGeom, kind) for kind in types(m, pair))
+            yield f"{first}-{second} collisions"
+        if pair.condim not in (1, 3):
+            yield f"contacts with condim {pair.condim}"
+
+
+def _name(enum: Any, value: int) -> str:
+    names = (name for name, member in enum.__members__.items() if int(member) == value)
+    return next(names, f"_{value}").partition("_")[2].lower()

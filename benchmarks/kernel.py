@@ -33,7 +33,7 @@ def make_agent(primitives: int, noise: float = 0.0) -> tuple[Agent, Weights]:
 
 def fused(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:
     distribution = agent.network.bind(weights)(obs)
-    return distribution.mean(), distribution.stddev()
+    return distribution.mean, jnp.exp(distribution.log_std)
 
 
 def looped(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:

@@ -79,7 +79,9 @@ class PPOConfig:
     clip: Positive = 0.2
     """How far the probability ratio may move from 1 and still be rewarded."""
     entropy_bonus: NonNegative = 0.0
-    """Weight of the policy's entropy in the objective."""
+    """Weight of the policy's entropy in the objective, at the start."""
+    final_entropy_fraction: Fraction = 1.0
+    """Lower that weight linearly over the run, to this share of it."""
     value_weight: NonNegative = 0.5
     """Weight of the value loss."""
     max_grad_norm: Positive = 1.0

@@ -17,7 +17,7 @@ import numpy as np
 from mcpjax.cache import cache_folder
 from mcpjax.lanes.handler import handler_source
 from mcpjax.lanes.memory import flatten, load_inputs, store_outputs, unflatten
-from mcpjax.lanes.program import tracing
+from mcpjax.lanes.program import Program, tracing
 
 _LOADED: dict[str, Any] = {}
 """XLA keeps the address of each handler for good, so its code is never freed."""
@@ -53,25 +53,13 @@ class Kernel:
         self, function: Callable[..., Any], *examples: Any, processor: Processor | None = None
     ) -> None:
         processor = processor or host()
-        width = processor.vectors[1]
         inputs = sum(math.prod(x.shape) for x in jax.tree.leaves(examples))
-        with tracing(width) as program:
+        with tracing(processor.vectors[1]) as program:
             results = function(*unflatten(examples, load_inputs(inputs)))
             store_outputs(flat := flatten(results))
         self._shapes, self._structure = jax.tree.flatten(results)
         self._shapes, self._outputs = [np.shape(x) for x in self._shapes], len(flat)
-        self.source = (
-            f"{program.constants}\n"
-            "define internal void @block(ptr noalias %in, ptr noalias %out, ptr noalias %scratch)"
-            f' noinline "min-legal-vector-width"="{32 * width}" "probe-stack"="inline-asm" {{\n'
-            f"{program.body}\nret void\n}}\n"
-            + handler_source(width, inputs, len(flat), program.scratch_size)
-        )
-        # Named by all that it is made from, so that both our cache and JAX's stay right.
-        made_from = repr((self.source, processor, llvmlite.__version__))
-        self._name = f"lanes_{hashlib.sha256(made_from.encode()).hexdigest()[:32]}"
-        if self._name not in _LOADED:
-            _register(self._name, self.source, processor)
+        self._name = register(program, inputs, len(flat), processor)
 
     def __call__(self, *arguments: Any) -> Any:
         row = jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(arguments)], dtype=jnp.float32)
@@ -79,6 +67,25 @@ class Kernel:
         flat = jax.ffi.ffi_call(self._name, result, vmap_method="broadcast_all")(row)
         parts = jax.lax.split(flat, [math.prod(shape) for shape in self._shapes])
         return self._structure.unflatten(map(jnp.reshape, parts, self._shapes))
+
+
+def register(
+    program: Program, inputs: int, outputs: int, processor: Processor, threaded: bool = True
+) -> str:
+    """The name by which `jax.ffi.ffi_call` finds it. It maps rows of 32-bit words to rows."""
+    source = (
+        f"{program.constants}\n"
+        "define internal void @block(ptr noalias %in, ptr noalias %out, ptr noalias %scratch)"
+        f' noinline "min-legal-vector-width"="{32 * program.width}" {{\n'
+        f"{program.body}\nret void\n}}\n"
+        + handler_source(program.width, inputs, outputs, program.scratch_size, threaded)
+    )
+    # Named by all that it is made from, so that both our cache and JAX's stay right.
+    made_from = repr((source, processor, llvmlite.__version__))
+    name = f"lanes_{hashlib.sha256(made_from.encode()).hexdigest()[:32]}"
+    if name not in _LOADED:
+        _load(name, source, processor)
+    return name
 
 
 def object_code(source: str, machine: llvm.TargetMachine) -> bytes:
@@ -94,7 +101,7 @@ def object_code(source: str, machine: llvm.TargetMachine) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def _register(name: str, source: str, processor: Processor) -> None:
+def _load(name: str, source: str, processor: Processor) -> None:
     host()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(processor.name, processor.features, opt=1, jit=True)

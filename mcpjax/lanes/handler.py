@@ -27,7 +27,7 @@ OFFSETS = {
 ALIGNMENT = 64
 
 
-def handler_source(width: int, inputs: int, outputs: int, scratch: int) -> str:
+def handler_source(width: int, inputs: int, outputs: int, scratch: int, threaded: bool) -> str:
     """`@handler` in LLVM IR, for a `@block` with so many vectors in, out and as scratch.
 
     Each thread takes the next block until none is left. No thread waits for another, which could
@@ -85,7 +85,7 @@ start:
   store i64 1, ptr %threads.at
   {_call("ask", "ThreadPool_NumThreads", "%ctx", "%threads.at")}
   %pool = load i64, ptr %threads.at
-  %threads = call i64 @llvm.smin.i64(i64 %pool, i64 %blocks)
+  %threads = call i64 @llvm.smin.i64(i64 %pool, i64 {"%blocks" if threaded else 1})
   {_call("create", "Future_Create", "null")}
   %future = load ptr, ptr %create.0
   {_set("ptr %future", "frame", frame, "future")}

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import TypeVar
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from mcpjax.config.schema import Config
+from mcpjax.policies.distributions import Uniform
 from mcpjax.ppo.rollout import Transitions, rollout
 from mcpjax.tasks.episodes import Episode, advance_all, begin_all
 from mcpjax.tasks.task import Task
@@ -27,7 +27,7 @@ def warm_up(
     """Show `observe` each rollout."""
     sizes, spaces = config.learner, task.spaces
     bounds = (jnp.array([x] * sizes.envs) for x in (spaces.action_low, spaces.action_high))
-    uniform = distrax.Independent(distrax.Uniform(*bounds), 1)
+    uniform = Uniform(*bounds)
     dynamics = functools.partial(advance_all, task)
 
     def gather(

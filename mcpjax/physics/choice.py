@@ -46,12 +46,15 @@ def resolve_engine(name: str) -> str:
     return "warp" if on_nvidia and has_warp else "mjx"
 
 
-def compiler_options(engine: str) -> dict[str, str | bool]:
+def compiler_options(engine: str) -> dict[str, str | int]:
     """For a program that steps this engine."""
-    # On a CPU, XLA hands sums to the YNNPACK library, whose threads cost more than the thousands
-    # of small sums in MJX's line search do.
-    slowed = engine == "mjx" and not has_accelerator()
-    return {"xla_cpu_experimental_ynn_fusion_type": ""} if slowed else {}
+    if has_accelerator():
+        return {}
+    # LLVM's higher levels take a third longer over these small kernels, and gain nothing.
+    options: dict[str, str | int] = {"xla_backend_optimization_level": 1}
+    # XLA hands sums to the YNNPACK library, whose threads cost more than the thousands of small
+    # sums in MJX's line search do.
+    return {"xla_cpu_experimental_ynn_fusion_type": ""} if engine == "mjx" else options
 
 
 def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: int) -> Engine:

@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-import distrax
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.mcp import MCPPolicy
 from mcpjax.policies.mlp import MLPPolicy, SquashedPolicy
 from mcpjax.policies.moments import Moments
@@ -113,7 +113,7 @@ class Agent:
 
     def distribution(
         self, params: Weights, obs: Float[Array, "rows inputs"], context: Context
-    ) -> distrax.Distribution:
+    ) -> Distribution:
         """What PPO samples from."""
         return self.network.bind(params)(obs)
 

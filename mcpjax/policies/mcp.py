@@ -2,7 +2,6 @@
 
 import math
 
-import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.gaussian import Components, gaussian, learned_log_std
 from mcpjax.policies.layers import ACTIVATIONS, QUIET, Dense, Encoder
 from mcpjax.spaces import Spaces
@@ -85,7 +85,7 @@ class MCPPolicy(nnx.Module):
         self.log_std = nnx.data(single_log_std(config, spaces))
         self.spaces = spaces
 
-    def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+    def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         mean, log_std = compose(self.gate(obs).T, *self.components(obs))
         return gaussian(mean, log_std if self.log_std is None else self.log_std[...])
 

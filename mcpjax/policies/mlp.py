@@ -2,12 +2,12 @@
 
 import math
 
-import distrax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.gaussian import LOG_STD_BOUNDS, Components, gaussian, learned_log_std
 from mcpjax.policies.layers import QUIET, Dense, Encoder, Perceptron
 from mcpjax.spaces import Spaces
@@ -25,7 +25,7 @@ class MLPPolicy(nnx.Module):
         self.mean = Dense(MEAN_LAYER, config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
         self.log_std = learned_log_std("mlp/log_std", spaces.action_size, config.initial_std)
 
-    def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+    def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         return gaussian(self.mean(self.encoder(obs)), self.log_std[...])
 
     def components(self, obs: Float[Array, "rows obs"]) -> Components:
@@ -48,7 +48,7 @@ class SquashedPolicy(nnx.Module):
             "mlp/log_std", width, actions, rngs, QUIET, math.log(config.initial_std)
         )
 
-    def __call__(self, obs: Float[Array, "rows obs"]) -> distrax.Distribution:
+    def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         hidden = self.encoder(obs)
         return gaussian(self.mean(hidden), self.log_std(hidden))
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import distrax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.policies.agent import OBSERVATIONS, Agent, Context, stored_moments
+from mcpjax.policies.distributions import Categorical, Distribution
 from mcpjax.policies.layers import QUIET, Perceptron
 from mcpjax.policies.network import Weights
 from mcpjax.policies.source import Source
@@ -53,7 +53,7 @@ class HierarchyAgent(Agent):
         raw, earlier = self._stack(earlier, raw_obs, first)
         obs = self.standardize(stored_moments(OBSERVATIONS, params), raw)
         logits = self.network.bind(params)(obs)
-        fresh = logits.argmax(axis=1) if key is None else _categorical(logits).sample(seed=key)
+        fresh = logits.argmax(axis=1) if key is None else Categorical(logits).sample(seed=key)
         decides = first[:, None] | (left < 1)
         held = jnp.where(decides, fresh[:, None].astype(jnp.float32), held)
         left = jnp.where(decides, jnp.float32(self.skill_steps), left) - 1
@@ -63,8 +63,8 @@ class HierarchyAgent(Agent):
 
     def distribution(
         self, params: Weights, obs: Float[Array, "rows inputs"], context: Context
-    ) -> distrax.Distribution:
-        return _categorical(self.network.bind(params)(obs))
+    ) -> Distribution:
+        return Categorical(self.network.bind(params)(obs))
 
     def perform(
         self, params: Weights, raw: Float[Array, "rows inputs"], skill: Int[Array, " rows"]
@@ -77,7 +77,3 @@ class HierarchyAgent(Agent):
     def _build(self, rngs: nnx.Rngs) -> nnx.Module:
         sizes = (self.inputs.obs_size, self.policy.hidden, self.source.agent.skills)
         return Perceptron("selector", *sizes, self.policy.activation, rngs, QUIET)
-
-
-def _categorical(logits: Float[Array, "rows skills"]) -> distrax.Distribution:
-    return distrax.Categorical(logits)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import distrax
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.policies.agent import Agent
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.gaussian import Components, gaussian, learned_log_std
 from mcpjax.policies.mcp import Gate, compose, single_log_std
 from mcpjax.policies.network import Weights
@@ -71,7 +71,7 @@ class TransferAgent(Agent):
 
     def distribution(
         self, params: Weights, obs: Float[Array, "rows inputs"], context: Components
-    ) -> distrax.Distribution:
+    ) -> Distribution:
         network = self.network.bind(params)
         logits = network.gate(obs)
         if self._explores_weights:

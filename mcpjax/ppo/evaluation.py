@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.policies.agent import Agent, Carry
 from mcpjax.policies.network import Weights
-from mcpjax.tasks.episodes import Episode, advance, begin_all
+from mcpjax.tasks.episodes import Episode, advance_each, begin_all
 from mcpjax.tasks.task import State, Task
 
 Probe = Callable[[State, Float[Array, " obs"]], Any]
@@ -55,7 +55,7 @@ def evaluate(
         trace = jax.tree.map(lambda all, now: all.at[loop.time].set(now), loop.trace, readings)
         first = episodes.length == 0
         action, carry, _ = agent.act(params, loop.carry, episodes.obs, first, None, skill)
-        episodes, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys[1:])
+        episodes, taken = advance_each(task, episodes, action, keys[1:])
         outcome, scores = taken.outcome, loop.scores
         totals = {name: total + outcome.metrics[name] for name, total in scores.totals.items()}
         diverged = jnp.asarray(outcome.diverged)

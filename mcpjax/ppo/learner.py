@@ -3,14 +3,15 @@
 import functools
 from typing import Any, NamedTuple
 
-import distrax
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.config.schema import PPOConfig
 from mcpjax.policies.agent import OBSERVATIONS, Agent, named_moments, stored_moments
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.mlp import ValueFunction
 from mcpjax.policies.moments import Moments, accumulate, no_moments
 from mcpjax.policies.network import Network, Weights
@@ -18,7 +19,7 @@ from mcpjax.ppo.loss import Samples, ppo_loss
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.ppo.returns import generalized_advantages, running_returns
 from mcpjax.ppo.rollout import Transitions, as_rows
-from mcpjax.ppo.schedule import next_learning_rate
+from mcpjax.ppo.schedule import anneal, next_learning_rate
 
 RETURNS = "returns"
 """The name that the discounted returns' moments are stored under."""
@@ -35,6 +36,8 @@ class Learner(NamedTuple):
     running_return: Float[Array, " envs"]
     frozen: Weights
     """Carried along, so that they are arguments of the compiled update and not constants in it."""
+    entropy_bonus: Float[Array, ""] | None = None
+    """Only where it is annealed, so that other runs' checkpoints need not have it."""
 
 
 class PPO:
@@ -52,6 +55,7 @@ class PPO:
         weights = self.agent.network.init(policy_key) | self.critic.init(value_key)
         fresh = named_moments(OBSERVATIONS, no_moments((self.agent.inputs.obs_size,)))
         arrays = weights | fresh | named_moments(RETURNS, no_moments()) | given
+        anneals = self.config.final_entropy_fraction < 1
         return Learner(
             weights={name: arrays[name] for name in weights},
             adam=self._adam.init(weights),
@@ -60,6 +64,7 @@ class PPO:
             return_moments=stored_moments(RETURNS, arrays),
             running_return=jnp.zeros(self.config.envs),
             frozen={name: given[name] for name in self.agent.frozen_shapes},
+            entropy_bonus=jnp.float32(self.config.entropy_bonus) if anneals else None,
         )
 
     def params(self, learner: Learner) -> Weights:
@@ -68,9 +73,7 @@ class PPO:
         moments |= named_moments(RETURNS, learner.return_moments)
         return learner.weights | moments | learner.frozen
 
-    def behaviour(
-        self, learner: Learner, raw_obs: Float[Array, "rows obs"]
-    ) -> distrax.Distribution:
+    def behaviour(self, learner: Learner, raw_obs: Float[Array, "rows obs"]) -> Distribution:
         obs = self.agent.standardize(learner.obs_moments, raw_obs)
         context = self.agent.context(learner.frozen, raw_obs)
         return self.agent.distribution(learner.weights, obs, context)
@@ -99,6 +102,10 @@ class PPO:
         following = next_learning_rate(self.config, rate, figures["kl"], updates_left)
         # Only now, so that the loss saw the observations as the rollout did.
         learner = self.count_observations(learner, as_rows(transitions.obs))
+        if (bonus := learner.entropy_bonus) is not None:
+            final = self.config.final_entropy_fraction * self.config.entropy_bonus
+            learner = learner._replace(entropy_bonus=anneal(bonus, final, updates_left))
+            figures["entropy_bonus"] = bonus
         return learner._replace(learning_rate=following), {**figures, "learning_rate": rate}
 
     def samples(self, learner: Learner, transitions: Transitions) -> Samples:
@@ -122,11 +129,15 @@ class PPO:
         advantage = generalized_advantages(reward, discount, done, value, next_value, gae_lambda)
         return advantage, value + advantage
 
-    def gradients(self, weights: Weights, samples: Samples) -> tuple[Weights, dict[str, Array]]:
+    def gradients(
+        self, weights: Weights, samples: Samples, entropy_bonus: Array | None
+    ) -> tuple[Weights, dict[str, Array]]:
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
             distribution = self.agent.distribution(weights, samples.obs, samples.context)
             value = self.critic.bind(weights)(samples.obs)
-            return ppo_loss(distribution, value, samples, self.config, self.axis_name)
+            return ppo_loss(
+                distribution, value, samples, self.config, self.axis_name, entropy_bonus
+            )
 
         return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
 
@@ -145,22 +156,38 @@ class PPO:
     def _descend(
         self, learner: Learner, samples: Samples, key: PRNGKeyArray
     ) -> tuple[Learner, dict[str, Array]]:
-        config, size = self.config, len(samples.obs)
+        """Adam works on all weights as one vector: each array would cost several kernels."""
+        config, (weights, unravel) = self.config, ravel_pytree(learner.weights)
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
-        def step(learner: Learner, rows: Array | None) -> tuple[Learner, dict[str, Array]]:
+        def step(carry: tuple[Array, Any], rows: Array | None) -> tuple[Any, dict[str, Array]]:
+            weights, adam = carry
             minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
-            gradients, figures = self.gradients(learner.weights, minibatch)
-            clipped, _ = clip.update(gradients, optax.EmptyState())
-            direction, adam = self._adam.update(clipped, learner.adam)
-            weights = optax.tree.add_scale(learner.weights, -learner.learning_rate, direction)
-            return learner._replace(weights=weights, adam=adam), figures
+            gradients, figures = self.gradients(unravel(weights), minibatch, learner.entropy_bonus)
+            clipped, _ = clip.update(_as_vector(gradients), optax.EmptyState())
+            direction, adam = self._adam.update(clipped, adam)
+            return (weights - learner.learning_rate * direction, adam), figures
 
-        orders = jax.vmap(lambda key: jax.random.permutation(key, size))(
-            jax.random.split(key, config.epochs)
-        )
         steps = config.epochs * config.minibatches
         # One minibatch needs no shuffle, which for a small network costs more than the gradient.
+        orders = shuffles(key, config.epochs, len(samples.obs))
         minibatches = orders.reshape(steps, -1) if config.minibatches > 1 else None
-        learner, figures = jax.lax.scan(step, learner, minibatches, length=steps)
-        return learner, jax.tree.map(jnp.mean, figures)
+        adam = learner.adam._replace(mu=_as_vector(learner.adam.mu), nu=_as_vector(learner.adam.nu))
+        (weights, adam), figures = jax.lax.scan(step, (weights, adam), minibatches, length=steps)
+        adam = adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu))
+        return learner._replace(weights=unravel(weights), adam=adam), jax.tree.map(
+            jnp.mean, figures
+        )
+
+
+def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size"]:
+    """Permutations. With each index in the low bits of a random word, one plain sort makes them."""
+    bits = (size - 1).bit_length()
+    if bits > 20:
+        return jax.vmap(lambda key: jax.random.permutation(key, size))(jax.random.split(key, count))
+    words = jax.random.bits(key, (count, size)) << bits | jnp.arange(size, dtype=jnp.uint32)[None]
+    return (jnp.sort(words, stable=False) & ((1 << bits) - 1)).astype(jnp.int32)
+
+
+def _as_vector(arrays: Any) -> Array:
+    return ravel_pytree(arrays)[0]

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import distrax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PPOConfig
 from mcpjax.policies.agent import Context
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.moments import EPSILON, mean_and_var
 
 
@@ -29,13 +29,14 @@ def clipped_surrogate(
 
 
 def ppo_loss(
-    distribution: distrax.Distribution,
+    distribution: Distribution,
     value: Float[Array, " rows"],
     samples: Samples,
     config: PPOConfig,
     axis_name: str | None = None,
+    entropy_bonus: Float[Array, ""] | None = None,
 ) -> tuple[Float[Array, ""], dict[str, Array]]:
-    """The loss of one minibatch, and its parts."""
+    """The loss of one minibatch, and its parts. `entropy_bonus` stands in for the config's."""
     mean, var = mean_and_var(samples.advantage, axis_name)
     advantage = (samples.advantage - mean) / (jnp.sqrt(var) + EPSILON)
     # A ratio that overflowed to infinity would turn the clipped term's zero gradient into NaN.
@@ -44,7 +45,8 @@ def ppo_loss(
     policy_loss = -clipped_surrogate(ratio, advantage, config.clip)
     value_loss = jnp.mean((value - samples.target) ** 2)
     entropy = distribution.entropy().mean()
-    loss = policy_loss + config.value_weight * value_loss - config.entropy_bonus * entropy
+    bonus = config.entropy_bonus if entropy_bonus is None else entropy_bonus
+    loss = policy_loss + config.value_weight * value_loss - bonus * entropy
     return loss, {
         "policy_loss": policy_loss,
         "value_loss": value_loss,

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from mcpjax.policies.distributions import Distribution
 from mcpjax.ppo.metrics import TOTAL_COST, Metrics, mean_where
 from mcpjax.tasks.episodes import Episode, Step
 
-Behaviour = Callable[[Float[Array, "envs obs"]], distrax.Distribution]
+Behaviour = Callable[[Float[Array, "envs obs"]], Distribution]
 """From raw observations to the distribution of actions."""
 Dynamics = Callable[[Episode, Float[Array, "envs action"], PRNGKeyArray], tuple[Episode, Step]]
 """Advances every environment by one of the learner's actions."""

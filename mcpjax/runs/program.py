@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool
 
+from mcpjax.lanes import threefry
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.methods.sharded import partition
 from mcpjax.physics.choice import compiler_options
@@ -41,7 +42,7 @@ class Program:
             options["out_shardings"] = shardings, on_mesh(PartitionSpec())
         with jax.default_matmul_precision(precision):
             update = jax.jit(self._update, donate_argnums=0, **options)
-            lowered = update.lower(self._states, np.float32(0))
+            lowered = threefry.lower(update.trace(self._states, np.float32(0)))
         self._compiled = lowered.compile(compiler_options(engine))
 
     def update(self, updates_left: int) -> list[Report]:

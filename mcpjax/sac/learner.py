@@ -4,7 +4,6 @@ import functools
 import math
 from typing import NamedTuple
 
-import distrax
 import jax
 import jax.numpy as jnp
 import optax
@@ -14,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.config.skills import SACConfig
 from mcpjax.policies.agent import OBSERVATIONS, Agent, named_moments, stored_moments
+from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.layers import Perceptron
 from mcpjax.policies.moments import Moments, accumulate, no_moments
 from mcpjax.policies.network import Network, Weights
@@ -41,10 +41,11 @@ class TwinQ(nnx.Module):
 
 
 def squashed_log_prob(
-    distribution: distrax.Distribution, sample: Float[Array, "rows action"]
+    distribution: Distribution, sample: Float[Array, "rows action"]
 ) -> Float[Array, " rows"]:
     """log p(tanh u) = log p(u) - sum log(1 - tanh(u)^2)"""
-    return distribution.log_prob(sample) - distrax.Tanh().forward_log_det_jacobian(sample).sum(-1)
+    log_slope = 2 * (jnp.log(2) - sample - jax.nn.softplus(-2 * sample))
+    return distribution.log_prob(sample) - log_slope.sum(-1)
 
 
 class SAC:
@@ -70,9 +71,7 @@ class SAC:
     def params(self, learner: SoftLearner) -> Weights:
         return learner.weights | named_moments(OBSERVATIONS, learner.obs_moments)
 
-    def behaviour(
-        self, learner: SoftLearner, raw: Float[Array, "rows obs"]
-    ) -> distrax.Distribution:
+    def behaviour(self, learner: SoftLearner, raw: Float[Array, "rows obs"]) -> Distribution:
         obs = self.agent.standardize(learner.obs_moments, raw)
         return self.agent.distribution(learner.weights, obs, None)
 

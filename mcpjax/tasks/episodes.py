@@ -79,8 +79,23 @@ def begin_staggered(task: Task, count: int, key: PRNGKeyArray) -> Episode:
 def advance_all(
     task: Task, episodes: Episode, action: Float[Array, "envs action"], key: PRNGKeyArray
 ) -> tuple[Episode, Step]:
-    keys = jax.random.split(key, len(action))
-    return jax.vmap(functools.partial(advance, task))(episodes, action, keys)
+    return advance_each(task, episodes, action, jax.random.split(key, len(action)))
+
+
+def advance_each(
+    task: Task, episodes: Episode, action: Float[Array, "envs action"], keys: PRNGKeyArray
+) -> tuple[Episode, Step]:
+    """`advance` for each environment. No start is drawn in a step that ends no episode."""
+
+    def take(episode: Episode, action: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
+        return take_step(task, episode, action, jax.random.split(key)[0])
+
+    def restart(done: Array, ongoing: Episode, key: PRNGKeyArray) -> Episode:
+        return begin_if(task, done, ongoing, jax.random.split(key)[1])
+
+    ongoing, step = jax.vmap(take)(episodes, action, keys)
+    branches = jax.vmap(restart), lambda done, ongoing, keys: ongoing
+    return jax.lax.cond(step.done.any(), *branches, step.done, ongoing, keys), step
 
 
 def _contain_divergence(outcome: Outcome, last_obs: Float[Array, " obs"]) -> Outcome:

@@ -57,9 +57,9 @@ def test_the_compiled_program_does_not_grow_with_the_primitives():
 def test_the_untrained_std_is_the_one_asked_for(primitives):
     agent, weights = make_agent(primitives)
     halves = weights | {"gate/output/kernel": 0 * weights["gate/output/kernel"]}
-    assert agent.network.bind(halves)(OBS).stddev().mean() == pytest.approx(0.5, rel=0.01)
+    assert jnp.exp(agent.network.bind(halves)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.01)
     # The untrained gate's weights only scatter around 1/2.
-    assert agent.network.bind(weights)(OBS).stddev().mean() == pytest.approx(0.5, rel=0.3)
+    assert jnp.exp(agent.network.bind(weights)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.3)
 
 
 def test_only_the_gate_sees_the_goal():

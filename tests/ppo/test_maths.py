@@ -1,9 +1,9 @@
-import distrax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from mcpjax.config.schema import PPOConfig
+from mcpjax.policies.distributions import Normal
 from mcpjax.ppo.loss import Samples, clipped_surrogate, ppo_loss
 from mcpjax.ppo.returns import generalized_advantages, running_returns
 from mcpjax.ppo.schedule import next_learning_rate
@@ -47,7 +47,7 @@ def test_clipping_only_ever_lowers_the_objective(ratio, advantage, objective):
 
 def test_the_loss_by_hand():
     # The advantages standardise to +1 and -1, and the ratios are 2 and 1.
-    unit = distrax.Independent(distrax.Normal(jnp.zeros((2, 1)), jnp.ones((2, 1))), 1)
+    unit = Normal(jnp.zeros((2, 1)), jnp.zeros((2, 1)))
     old_log_prob = -0.9189385 - jnp.log(jnp.array([2.0, 1.0]))
     advantage, target = jnp.array([30.0, 10.0]), jnp.array([1.0, 3.0])
     samples = Samples(jnp.zeros((2, 1)), jnp.zeros((2, 1)), old_log_prob, advantage, target)

@@ -1,4 +1,3 @@
-import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +6,7 @@ import pytest
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.config.skills import SACConfig
 from mcpjax.policies.agent import Agent
+from mcpjax.policies.distributions import Normal
 from mcpjax.sac.learner import SAC, squashed_log_prob
 from mcpjax.sac.replay import Experience, Replay
 from mcpjax.spaces import Group, Spaces
@@ -16,7 +16,7 @@ SPACES = Spaces((Group("one", 1),), (0.0,), (4.0,))
 
 
 def test_the_squashed_density_by_hand():
-    normal = distrax.Independent(distrax.Normal(jnp.zeros((2, 1)), 1.0), 1)
+    normal = Normal(jnp.zeros((2, 1)), jnp.zeros((2, 1)))
     at_one = -0.5 - 0.5 * np.log(2 * np.pi) - np.log(1 - np.tanh(1) ** 2)
     log_prob = squashed_log_prob(normal, jnp.array([[1.0], [50.0]]))
     assert log_prob[0] == pytest.approx(at_one, abs=1e-6) and np.isfinite(log_prob[1])

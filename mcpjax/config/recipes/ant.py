@@ -5,8 +5,6 @@ from mcpjax.config.settings import Settings
 
 _ANT: Settings = {
     "task.name": "ant",
-    "task.integrator": "euler",
-    "task.substeps": 7,
     "task.end_when_flipped": True,
     "policy.head_size": 32,
     "policy.initial_std": 0.4,
@@ -24,6 +22,8 @@ _ANT_CPU: Settings = {
 }
 _ANT_ACCELERATOR: Settings = {
     "steps": 12_000_000,
+    "task.integrator": "euler",
+    "task.substeps": 7,
     # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
     "task.solver_iterations": 6,
     "task.line_search_iterations": 8,

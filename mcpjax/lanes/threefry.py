@@ -1,0 +1,67 @@
+"""JAX's random bits on a CPU, from one native function. The bits are the same.
+
+XLA makes each draw a loop of its own, of about ten kernels. An update has dozens of draws, so
+those loops take a fifth of the time to compile it, and longer to run than a small network.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core.primitives import threefry2x32_p
+from jax.interpreters import mlir
+from jaxtyping import Array
+
+from mcpjax.lanes import cpu
+from mcpjax.lanes.memory import load_inputs, store_outputs
+from mcpjax.lanes.program import tracing
+from mcpjax.lanes.values import Value
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+
+
+def lower(traced: jax.stages.Traced) -> jax.stages.Lowered:
+    """`traced.lower()`, with this generator. Nothing else that the process compiles is changed."""
+    if jax.default_backend() != "cpu":
+        return traced.lower()
+    rules = ((threefry2x32_p, mlir.lower_fun(_threefry)),)
+    return traced.lower(_private_parameters=mlir.LoweringParameters(override_lowering_rules=rules))
+
+
+def _threefry(*key_and_counter: Array) -> tuple[Array, Array]:
+    words = jnp.stack(jnp.broadcast_arrays(*key_and_counter), axis=-1)
+    result = jax.ShapeDtypeStruct((*words.shape[:-1], 2), jnp.uint32)
+    bits: Any = jax.ffi.ffi_call(_target(), result)(words)
+    return bits[..., 0], bits[..., 1]
+
+
+@functools.cache
+def _target() -> str:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011)."""
+    processor = cpu.host()
+    with tracing(processor.vectors[1]) as program:
+        words = f"<{program.width} x i32>"
+
+        def op(name: str, a: str, b: str | int) -> str:
+            return program.compute(
+                f"{name} {words} {a}, {b if isinstance(b, str) else f'splat (i32 {b})'}"
+            )
+
+        k0, k1, a, b = (
+            program.compute(f"bitcast {program.floats} {x.name} to {words}") for x in load_inputs(4)
+        )
+        keys = k0, k1, op("xor", op("xor", k0, k1), _PARITY)
+        a, b = op("add", a, k0), op("add", b, k1)
+        for group in range(1, 6):
+            for bits in _ROTATIONS[(group - 1) % 2]:
+                a = op("add", a, b)
+                b = op("xor", a, op("or", op("shl", b, bits), op("lshr", b, 32 - bits)))
+            a = op("add", a, keys[group % 3])
+            b = op("add", op("add", b, keys[(group + 1) % 3]), group)
+        store_outputs(
+            [Value(program.compute(f"bitcast {words} {x} to {program.floats}")) for x in (a, b)]
+        )
+    # Waking another thread would take longer than the work.
+    return cpu.register(program, 4, 2, processor, threaded=False)

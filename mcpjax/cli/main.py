@@ -1,5 +1,7 @@
 """Choosing the command, and turning errors into one message and an exit status."""
 
+import atexit
+import gc
 import importlib.metadata
 import sys
 from collections.abc import Sequence
@@ -22,6 +24,12 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv`, this is the whole process."""
+    if argv is None:
+        # Importing and tracing make millions of objects that stay. Searching them for garbage,
+        # along the way and again at exit, took a fifth of a start.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (UsageError, TrainingError) as error:

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +15,11 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from mcpjax.cache import cache_folder
+from mcpjax.lanes.control import loop
 from mcpjax.lanes.handler import handler_source
-from mcpjax.lanes.memory import flatten, load_inputs, store_outputs, unflatten
+from mcpjax.lanes.memory import Pointer, flatten, unflatten
 from mcpjax.lanes.program import Program, tracing
+from mcpjax.lanes.values import BLOCK, SIZE, Value
 
 _LOADED: dict[str, Any] = {}
 """XLA keeps the address of each handler for good, so its code is never freed."""
@@ -52,33 +54,64 @@ class Kernel:
     def __init__(
         self, function: Callable[..., Any], *examples: Any, processor: Processor | None = None
     ) -> None:
-        processor = processor or host()
+        def on_row(row: Sequence[Value]) -> list[Any]:
+            results = function(*unflatten(examples, row))
+            leaves, self._structure = jax.tree.flatten(results)
+            self._shapes = [np.shape(x) for x in leaves]
+            return flatten(results)
+
         inputs = sum(math.prod(x.shape) for x in jax.tree.leaves(examples))
-        with tracing(processor.vectors[1]) as program:
-            results = function(*unflatten(examples, load_inputs(inputs)))
-            store_outputs(flat := flatten(results))
-        self._shapes, self._structure = jax.tree.flatten(results)
-        self._shapes, self._outputs = [np.shape(x) for x in self._shapes], len(flat)
-        self._name = register(program, inputs, len(flat), processor)
+        self._name = register_rows(on_row, inputs, processor)
 
     def __call__(self, *arguments: Any) -> Any:
         row = jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(arguments)], dtype=jnp.float32)
-        result = jax.ShapeDtypeStruct((self._outputs,), jnp.float32)
+        sizes = [math.prod(shape) for shape in self._shapes]
+        result = jax.ShapeDtypeStruct((sum(sizes),), jnp.float32)
         flat = jax.ffi.ffi_call(self._name, result, vmap_method="broadcast_all")(row)
-        parts = jax.lax.split(flat, [math.prod(shape) for shape in self._shapes])
+        parts = jax.lax.split(flat, sizes)
         return self._structure.unflatten(map(jnp.reshape, parts, self._shapes))
 
 
-def register(
-    program: Program, inputs: int, outputs: int, processor: Processor, threaded: bool = True
+def register_rows(
+    function: Callable[[Sequence[Value]], Sequence[Any]],
+    inputs: int,
+    processor: Processor | None = None,
+    threaded: bool = True,
 ) -> str:
-    """The name by which `jax.ffi.ffi_call` finds it. It maps rows of 32-bit words to rows."""
+    """A target that maps each row of `inputs` words to a row of results, a row in each lane."""
+    width = (processor or host()).vectors[1]
+
+    def each_word(array: Pointer, lanes: Pointer, columns: int) -> Iterator[tuple[Any, Any]]:
+        # Lanes past the end of the batch repeat its last row.
+        for lane in loop(width):
+            row = (BLOCK * width + lane).at_most(SIZE // inputs + -1)
+            for column in loop(columns):
+                yield array + (row * columns + column), lanes + (column * width + lane)
+
+    with tracing(width) as program:
+        buffers, lanes = Pointer.buffers(), Pointer.scratch(inputs * width)
+        for in_row, in_lane in each_word(next(buffers), lanes, inputs):
+            in_lane.copy_word(in_row)
+        results = function([(lanes + i * width).vector() for i in range(inputs)])
+        lanes = Pointer.scratch(len(results) * width)
+        for i, result in enumerate(results):
+            (lanes + i * width).store(result)
+        for in_row, in_lane in each_word(next(buffers), lanes, len(results)):
+            in_row.copy_word(in_lane)
+    return register(program, width * inputs, processor, threaded)
+
+
+def register(
+    program: Program, block_size: int, processor: Processor | None = None, threaded: bool = True
+) -> str:
+    """The name for `jax.ffi.ffi_call` of a task on each `block_size` words of the first array."""
+    processor = processor or host()
     source = (
         f"{program.constants}\n"
-        "define internal void @block(ptr noalias %in, ptr noalias %out, ptr noalias %scratch)"
+        "define internal void @task(ptr %buffers, i64 %block, i64 %size, ptr noalias %scratch)"
         f' noinline "min-legal-vector-width"="{32 * program.width}" {{\n'
         f"{program.body}\nret void\n}}\n"
-        + handler_source(program.width, inputs, outputs, program.scratch_size, threaded)
+        + handler_source(block_size, 4 * program.width * program.scratch_size, threaded)
     )
     # Named by all that it is made from, so that both our cache and JAX's stay right.
     made_from = repr((source, processor, llvmlite.__version__))

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mcpjax.lanes.values import Scalar, sqrt, where
+import numpy as np
+
+from mcpjax.lanes.values import Scalar, clip, sqrt, where
 
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
 _COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(7)]
 _ARCTANGENT = [(-1) ** k / (2 * k + 1) for k in range(9)]
+_TANH_DEPTH = 12
 _ROUNDER = 1.5 * 2**23
 """A float32 of this size has no fraction, so adding it and taking it away rounds to a whole."""
 _PI_HEAD = 3.140625
@@ -38,6 +41,19 @@ def acute_angle(sine: Scalar, cosine: Scalar) -> Any:
     half = sine / (1 + cosine)
     quarter = half / (1 + sqrt(1 + half * half))
     return 4 * quarter * polynomial(quarter * quarter, _ARCTANGENT)
+
+
+def tanh(x: Scalar) -> Any:
+    """Lambert's continued fraction, as a ratio of polynomials. Beyond 9, tanh rounds to 1."""
+    above, below = (
+        np.polynomial.Polynomial([1.0]),
+        np.polynomial.Polynomial([2.0 * _TANH_DEPTH + 1]),
+    )
+    for k in reversed(range(_TANH_DEPTH)):
+        above, below = below, (2 * k + 1) * below + above * np.polynomial.Polynomial([0, 1])
+    x = clip(x, -9.0, 9.0)
+    ratio = [polynomial(x * x, (p.coef / below.coef[0]).tolist()) for p in (above, below)]
+    return x * ratio[0] / ratio[1]
 
 
 def power(x: Scalar, exponent: float) -> Any:

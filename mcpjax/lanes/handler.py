@@ -1,4 +1,4 @@
-"""The native function that XLA calls: it shares a batch's rows among threads, a block at a time.
+"""The native function that XLA calls: it shares the blocks of a batch among threads.
 
 There is no C compiler to lay out XLA's structs, so their offsets are written down here.
 """
@@ -9,7 +9,9 @@ OFFSETS = {
         "extension_start": 8,
         "api": 16,
         "ctx": 24,
+        "args.size": 56,
         "args.args": 72,
+        "rets.size": 96,
         "rets.rets": 112,
         "future": 168,
     },
@@ -27,17 +29,19 @@ OFFSETS = {
 ALIGNMENT = 64
 
 
-def handler_source(width: int, inputs: int, outputs: int, scratch: int, threaded: bool) -> str:
-    """`@handler` in LLVM IR, for a `@block` with so many vectors in, out and as scratch.
+def handler_source(block_size: int, scratch_bytes: int, threaded: bool) -> str:
+    """`@handler` in LLVM IR. It runs a `@task` for each `block_size` words of the first argument.
+
+    A task gets the addresses of the arguments and then of the results, its block's number, the
+    size of the first argument, and scratch memory.
 
     Each thread takes the next block until none is left. No thread waits for another, which could
     deadlock XLA's pool: the one that completes the last block fulfils a future. A thread that
     starts after that touches only the job, and the last one to leave the job frees it.
     """
-    memory = 4 * width * (inputs + outputs + scratch) + ALIGNMENT
     frame, buffer = "XLA_FFI_CallFrame", "XLA_FFI_Buffer"
     return f"""
-%Job = type {{ ptr, ptr, ptr, ptr, i64, i64, i64, i64, i64 }}
+%Job = type {{ {", ".join(_JOB.values())} }}
 declare ptr @malloc(i64)
 declare void @free(ptr)
 
@@ -56,9 +60,8 @@ execute:
   {_get("args", "ptr", "frame", frame, "args.args")}
   {_get("rets", "ptr", "frame", frame, "rets.rets")}
   %arg = load ptr, ptr %args
-  %ret = load ptr, ptr %rets
-  {_get("in", "ptr", "arg", buffer, "data")}
-  {_get("out", "ptr", "ret", buffer, "data")}
+  {_get("inputs", "i64", "frame", frame, "args.size")}
+  {_get("outputs", "i64", "frame", frame, "rets.size")}
   {_get("rank", "i64", "arg", buffer, "rank")}
   {_get("dims", "ptr", "arg", buffer, "dims")}
   %threads.at = alloca i64
@@ -68,18 +71,17 @@ execute:
   br label %count
 count:
   %axis = phi i64 [0, %execute], [%axis.next, %count]
-  %size = phi i64 [1, %execute], [%size.next, %count]
+  %so.far = phi i64 [1, %execute], [%size, %count]
   %dim.at = getelementptr i64, ptr %dims, i64 %axis
   %dim = load i64, ptr %dim.at
-  %size.next = mul i64 %size, %dim
+  %size = mul i64 %so.far, %dim
   %axis.next = add i64 %axis, 1
   %more.axes = icmp slt i64 %axis.next, %rank
   br i1 %more.axes, label %count, label %counted
 counted:
-  %rows = udiv i64 %size.next, {inputs}
-  %rounded = add i64 %rows, {width - 1}
-  %blocks = udiv i64 %rounded, {width}
-  %empty = icmp eq i64 %rows, 0
+  %rounded = add i64 %size, {block_size - 1}
+  %blocks = udiv i64 %rounded, {block_size}
+  %empty = icmp eq i64 %size, 0
   br i1 %empty, label %done, label %start
 start:
   store i64 1, ptr %threads.at
@@ -89,11 +91,28 @@ start:
   {_call("create", "Future_Create", "null")}
   %future = load ptr, ptr %create.0
   {_set("ptr %future", "frame", frame, "future")}
-  %job = call ptr @malloc(i64 {8 * len(_JOB)})
+  %arrays = add i64 %inputs, %outputs
+  %words = add i64 %arrays, {len(_JOB)}
+  %bytes = mul i64 %words, 8
+  %job = call ptr @malloc(i64 %bytes)
   {_fill_job(unfinished="%blocks", users="%threads", next="0")}
-  br label %recruit
+  br label %list
+list:
+  %i = phi i64 [0, %start], [%i.next, %list]
+  %j = sub i64 %i, %inputs
+  %as.input = getelementptr ptr, ptr %args, i64 %i
+  %as.output = getelementptr ptr, ptr %rets, i64 %j
+  %is.input = icmp slt i64 %j, 0
+  %array.at = select i1 %is.input, ptr %as.input, ptr %as.output
+  %array = load ptr, ptr %array.at
+  {_get("data", "ptr", "array", buffer, "data")}
+  %entry = getelementptr ptr, ptr %buffers, i64 %i
+  store ptr %data, ptr %entry
+  %i.next = add i64 %i, 1
+  %more.arrays = icmp slt i64 %i.next, %arrays
+  br i1 %more.arrays, label %list, label %recruit
 recruit:
-  %recruited = phi i64 [1, %start], [%recruited.next, %another]
+  %recruited = phi i64 [1, %list], [%recruited.next, %another]
   %short = icmp slt i64 %recruited, %threads
   br i1 %short, label %another, label %join
 another:
@@ -111,21 +130,16 @@ define internal void @work(ptr %job) {{
 entry:
   {_arguments("fulfil", 3)}
   {_read_job()}
-  %memory = call ptr @malloc(i64 {memory})
+  %memory = call ptr @malloc(i64 {scratch_bytes + ALIGNMENT})
   %past = getelementptr i8, ptr %memory, i64 {ALIGNMENT - 1}
-  %lanes.in = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -{ALIGNMENT})
-  %lanes.out = getelementptr float, ptr %lanes.in, i64 {width * inputs}
-  %scratch = getelementptr float, ptr %lanes.out, i64 {width * outputs}
+  %scratch = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -{ALIGNMENT})
   br label %take
 take:
   %block = atomicrmw add ptr %next.at, i64 1 monotonic
   %taken = icmp slt i64 %block, %blocks
   br i1 %taken, label %run, label %leave
 run:
-  %first = mul i64 %block, {width}
-  call void @gather(ptr %in, ptr %lanes.in, i64 %first, i64 %rows)
-  call void @block(ptr %lanes.in, ptr %lanes.out, ptr %scratch)
-  call void @scatter(ptr %out, ptr %lanes.out, i64 %first, i64 %rows)
+  call void @task(ptr %buffers, i64 %block, i64 %size, ptr %scratch)
   %unfinished = atomicrmw sub ptr %unfinished.at, i64 1 acq_rel
   %last = icmp eq i64 %unfinished, 1
   br i1 %last, label %leave, label %take
@@ -142,18 +156,18 @@ announce:
   br label %done
 done:
   ret void
-}}
-{_transposer("gather", width, inputs, source="%in.row", target="%in.lane")}
-{_transposer("scatter", width, outputs, source="%in.lane", target="%in.row")}"""
+}}"""
 
 
-_JOB = {"api": "ptr", "future": "ptr", "in": "ptr", "out": "ptr", "rows": "i64", "blocks": "i64"}
+_JOB = {"api": "ptr", "future": "ptr", "size": "i64", "blocks": "i64"}
 _COUNTERS = ("next", "unfinished", "users")
 _JOB |= dict.fromkeys(_COUNTERS, "i64")
 
 
 def _job_fields() -> list[str]:
-    return [f"%{x}.at = getelementptr %Job, ptr %job, i64 0, i32 {i}" for i, x in enumerate(_JOB)]
+    """The addresses of the arrays follow them."""
+    fields = [f"%{x}.at = getelementptr %Job, ptr %job, i64 0, i32 {i}" for i, x in enumerate(_JOB)]
+    return [*fields, "%buffers = getelementptr %Job, ptr %job, i64 1"]
 
 
 def _fill_job(**counters: str) -> str:
@@ -188,33 +202,3 @@ def _call(name: str, function: str, *pointers: str) -> str:
         lines.append(f"store ptr {pointer}, ptr %{name}.{i}")
     lines.append(_get(f"{name}.function", "ptr", "api", "XLA_FFI_Api", f"XLA_FFI_{function}"))
     return "\n".join([*lines, f"call ptr %{name}.function(ptr %{name})"])
-
-
-def _transposer(name: str, width: int, columns: int, source: str, target: str) -> str:
-    """Between rows and lanes. Lanes past the end of the batch repeat its last row."""
-    return f"""
-define internal void @{name}(ptr %batch, ptr %lanes, i64 %first, i64 %rows) {{
-entry:
-  %final = sub i64 %rows, 1
-  br label %each.lane
-each.lane:
-  %lane = phi i64 [0, %entry], [%lane.next, %lane.done]
-  %wanted = add i64 %first, %lane
-  %row = call i64 @llvm.smin.i64(i64 %wanted, i64 %final)
-  br label %each.column
-each.column:
-  %column = phi i64 [0, %each.lane], [%column.next, %each.column]
-  %in.row = getelementptr [{columns} x float], ptr %batch, i64 %row, i64 %column
-  %in.lane = getelementptr [{width} x float], ptr %lanes, i64 %column, i64 %lane
-  %x = load float, ptr {source}
-  store float %x, ptr {target}
-  %column.next = add i64 %column, 1
-  %more.columns = icmp slt i64 %column.next, {columns}
-  br i1 %more.columns, label %each.column, label %lane.done
-lane.done:
-  %lane.next = add i64 %lane, 1
-  %more.lanes = icmp slt i64 %lane.next, {width}
-  br i1 %more.lanes, label %each.lane, label %done
-done:
-  ret void
-}}"""

@@ -3,9 +3,10 @@
 A loop over a table is traced once however long the table is, which keeps the code small.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -122,13 +123,37 @@ class IndexList:
         return Index(current().read(f"load i64, ptr {self._length}"))
 
 
-def load_inputs(count: int) -> list[Value]:
-    return [_load(_at("%in", i)) for i in range(count)]
+class Pointer(NamedTuple):
+    """The address of a 32-bit word. Adding to it moves it by so many words."""
 
+    address: str
 
-def store_outputs(results: Sequence[Scalar]) -> None:
-    for i, x in enumerate(results):
-        _store(_at("%out", i), x)
+    @staticmethod
+    def buffers() -> Iterator["Pointer"]:
+        """The task's arguments, and then its results."""
+        for i in itertools.count():
+            yield Pointer(current().read(f"load ptr, ptr {_element('ptr', '%buffers', i)}"))
+
+    @staticmethod
+    def scratch(words: int) -> "Pointer":
+        return Pointer(_at("%scratch", current().reserve(-(-words // current().width))))
+
+    def __add__(self, words: Any) -> Any:
+        return Pointer(_element("float", self.address, words))
+
+    def vector(self) -> Value:
+        """The words from here on, one in each lane."""
+        return Value(current().read(f"load {current().floats}, ptr {self.address}, align 4"))
+
+    def broadcast(self) -> Value:
+        return broadcast(current().read(f"load float, ptr {self.address}"))
+
+    def store(self, x: Scalar) -> None:
+        current().emit(f"store {current().floats} {operand(x)}, ptr {self.address}, align 4")
+
+    def copy_word(self, source: "Pointer") -> None:
+        word = current().read(f"load i32, ptr {source.address}")
+        current().emit(f"store i32 {word}, ptr {self.address}")
 
 
 def flatten(tree: Any) -> list[Any]:

@@ -10,7 +10,7 @@ _CURRENT: contextvars.ContextVar["Program"] = contextvars.ContextVar("program")
 
 
 class Program:
-    """The body of a function of three pointers: `%in`, `%out` and `%scratch`."""
+    """The body of a task: a function of `%buffers`, `%block`, `%size` and `%scratch`."""
 
     def __init__(self, width: int) -> None:
         self.width = width

@@ -5,6 +5,7 @@ those loops take a fifth of the time to compile it, and longer to run than a sma
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,8 +15,7 @@ from jax.interpreters import mlir
 from jaxtyping import Array
 
 from mcpjax.lanes import cpu
-from mcpjax.lanes.memory import load_inputs, store_outputs
-from mcpjax.lanes.program import tracing
+from mcpjax.lanes.program import current
 from mcpjax.lanes.values import Value
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -39,29 +39,26 @@ def _threefry(*key_and_counter: Array) -> tuple[Array, Array]:
 
 @functools.cache
 def _target() -> str:
-    """Threefry-2x32 with 20 rounds (Salmon et al. 2011)."""
-    processor = cpu.host()
-    with tracing(processor.vectors[1]) as program:
-        words = f"<{program.width} x i32>"
-
-        def op(name: str, a: str, b: str | int) -> str:
-            return program.compute(
-                f"{name} {words} {a}, {b if isinstance(b, str) else f'splat (i32 {b})'}"
-            )
-
-        k0, k1, a, b = (
-            program.compute(f"bitcast {program.floats} {x.name} to {words}") for x in load_inputs(4)
-        )
-        keys = k0, k1, op("xor", op("xor", k0, k1), _PARITY)
-        a, b = op("add", a, k0), op("add", b, k1)
-        for group in range(1, 6):
-            for bits in _ROTATIONS[(group - 1) % 2]:
-                a = op("add", a, b)
-                b = op("xor", a, op("or", op("shl", b, bits), op("lshr", b, 32 - bits)))
-            a = op("add", a, keys[group % 3])
-            b = op("add", op("add", b, keys[(group + 1) % 3]), group)
-        store_outputs(
-            [Value(program.compute(f"bitcast {words} {x} to {program.floats}")) for x in (a, b)]
-        )
     # Waking another thread would take longer than the work.
-    return cpu.register(program, 4, 2, processor, threaded=False)
+    return cpu.register_rows(_rounds, inputs=4, threaded=False)
+
+
+def _rounds(row: Sequence[Value]) -> list[Value]:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011)."""
+    program = current()
+    words = f"<{program.width} x i32>"
+
+    def op(name: str, a: str, b: str | int) -> str:
+        b = b if isinstance(b, str) else f"splat (i32 {b})"
+        return program.compute(f"{name} {words} {a}, {b}")
+
+    k0, k1, a, b = (program.compute(f"bitcast {program.floats} {x.name} to {words}") for x in row)
+    keys = k0, k1, op("xor", op("xor", k0, k1), _PARITY)
+    a, b = op("add", a, k0), op("add", b, k1)
+    for group in range(1, 6):
+        for bits in _ROTATIONS[(group - 1) % 2]:
+            a = op("add", a, b)
+            b = op("xor", a, op("or", op("shl", b, bits), op("lshr", b, 32 - bits)))
+        a = op("add", a, keys[group % 3])
+        b = op("add", op("add", b, keys[(group + 1) % 3]), group)
+    return [Value(program.compute(f"bitcast {words} {x} to {program.floats}")) for x in (a, b)]

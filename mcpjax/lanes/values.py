@@ -109,10 +109,21 @@ class Index:
     def __mul__(self, other: int) -> "Index":
         return Index(current().compute(f"mul i64 {self.name}, {other}"))
 
+    def __floordiv__(self, other: int) -> "Index":
+        return Index(current().compute(f"udiv i64 {self.name}, {other}"))
+
+    def at_most(self, limit: "Index") -> "Index":
+        operands = f"i64 {self.name}, i64 {limit.name}"
+        return Index(current().compute(f"call i64 @llvm.smin.i64({operands})"))
+
     def as_value(self) -> Value:
         return broadcast(current().compute(f"sitofp i64 {self.name} to float"))
 
     __radd__, __rmul__ = __add__, __mul__
+
+
+BLOCK, SIZE = Index("%block"), Index("%size")
+"""The number of the task's block, and the words in its first argument."""
 
 
 def is_constant(x: object, number: float) -> bool:

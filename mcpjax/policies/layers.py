@@ -1,7 +1,9 @@
 """The layers that every network is made of."""
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +19,7 @@ ACTIVATIONS: dict[str, Activation] = {
 }
 QUIET = 0.01
 """The gain of an output layer that should start near its bias, whatever the input."""
+_FUSING = contextvars.ContextVar("fusing", default=False)
 
 
 class Dense(nnx.Module):
@@ -40,6 +43,7 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros((*stack, outputs)) + bias, stored_as=f"{name}/bias")
 
     def __call__(self, x: Float[Array, "... rows inputs"]) -> Float[Array, "... rows outputs"]:
+        x = x[None] if x.ndim < self.kernel.ndim else x
         return x @ self.kernel[...] + self.bias[...][..., None, :]
 
 
@@ -56,9 +60,14 @@ class Encoder(nnx.Module):
         self.activation = activation
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows width"]:
-        for layer in self.layers:
-            x = ACTIVATIONS[self.activation](layer(x))
-        return x
+        return _through([(layer, self.activation) for layer in self.layers], x)
+
+    def then(
+        self, x: Float[Array, "rows inputs"], *more: Dense
+    ) -> Float[Array, "... rows outputs"]:
+        """On through more layers, of which the last is linear."""
+        *hidden, output = *self.layers, *more
+        return _through([*((layer, self.activation) for layer in hidden), (output, "")], x)
 
 
 class Perceptron(nnx.Module):
@@ -78,4 +87,44 @@ class Perceptron(nnx.Module):
         self.output = Dense(f"{name}/output", [inputs, *widths][-1], outputs, rngs, gain)
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
-        return self.output(self.encoder(x))
+        return self.encoder.then(x, self.output)
+
+
+@contextlib.contextmanager
+def fused_layers(wanted: bool = True) -> Iterator[None]:
+    """What is traced in here runs consecutive layers as one native call, if it is for a CPU.
+
+    Training does. All else gets plain JAX, which can be exported and differentiated at will.
+    """
+    token = _FUSING.set(wanted and jax.default_backend() == "cpu")
+    try:
+        yield
+    finally:
+        _FUSING.reset(token)
+
+
+def _through(layers: Sequence[tuple[Dense, str]], x: Array) -> Array:
+    """Each layer is followed by the activation of that name, if it has one."""
+    if layers and _FUSING.get() and x.ndim == 2 and (fused := _fused(layers, x)) is not None:
+        return fused
+    for layer, activation in layers:
+        x = ACTIVATIONS[activation](layer(x)) if activation else layer(x)
+    return x
+
+
+def _fused(layers: Sequence[tuple[Dense, str]], x: Array) -> Array | None:
+    from mcpjax.lanes import dense
+
+    weights, stack = [], ()
+    for layer, _ in layers:
+        kernel, bias = layer.kernel[...], layer.bias[...]
+        if not stack:
+            # A stack whose members share their input is one wide layer.
+            stack, inputs = kernel.shape[:-2], kernel.shape[-2]
+            kernel, bias = jnp.moveaxis(kernel, -2, 0).reshape(1, inputs, -1), bias.reshape(1, -1)
+        weights.append((kernel, bias))
+    activations = [activation for _, activation in layers]
+    if not dense.fits(len(x), weights, activations):
+        return None
+    outputs = dense.layers(x.astype(jnp.float32), weights, activations)
+    return jnp.moveaxis(outputs.reshape(len(x), *stack, -1), 0, -2)

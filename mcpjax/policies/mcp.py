@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.policies.distributions import Distribution
 from mcpjax.policies.gaussian import Components, gaussian, learned_log_std
-from mcpjax.policies.layers import ACTIVATIONS, QUIET, Dense, Encoder
+from mcpjax.policies.layers import QUIET, Dense, Encoder
 from mcpjax.spaces import Spaces
 
 GATE_GAIN = 3.0
@@ -52,11 +52,10 @@ class Primitives(nnx.Module):
         self.encoder = Encoder("primitives/encoder", state, config.hidden, config.activation, rngs)
         self.hidden = Dense("primitives/hidden", config.hidden[-1], width, rngs, stack=stack)
         self.output = Dense("primitives/output", width, 2 * actions, rngs, gain, bias, stack)
-        self.activation = config.activation
 
     def __call__(self, state: Float[Array, "rows state"]) -> Components:
-        hidden = ACTIVATIONS[self.activation](self.hidden(self.encoder(state)[None]))
-        return Components(*jnp.split(self.output(hidden), 2, axis=-1))
+        outputs = self.encoder.then(state, self.hidden, self.output)
+        return Components(*jnp.split(outputs, 2, axis=-1))
 
 
 class Gate(nnx.Module):
@@ -74,7 +73,7 @@ class Gate(nnx.Module):
     def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows primitive"]:
         state, goal = _split(self.spaces, obs)
         joined = [self.state(state), self.goal(goal)] if goal.shape[1] else [self.state(state)]
-        return self.output(self.hidden(jnp.concatenate(joined, axis=-1)))
+        return self.hidden.then(jnp.concatenate(joined, axis=-1), self.output)
 
 
 class MCPPolicy(nnx.Module):

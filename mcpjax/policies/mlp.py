@@ -26,11 +26,11 @@ class MLPPolicy(nnx.Module):
         self.log_std = learned_log_std("mlp/log_std", spaces.action_size, config.initial_std)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
-        return gaussian(self.mean(self.encoder(obs)), self.log_std[...])
+        return gaussian(self.encoder.then(obs, self.mean), self.log_std[...])
 
     def components(self, obs: Float[Array, "rows obs"]) -> Components:
         """This policy as one primitive."""
-        mean = self.mean(self.encoder(obs))[None]
+        mean = self.encoder.then(obs, self.mean)[None]
         log_var = 2 * jnp.clip(self.log_std[...], *LOG_STD_BOUNDS)
         return Components(mean, jnp.broadcast_to(log_var, mean.shape))
 

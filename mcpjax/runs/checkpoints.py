@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from mcpjax.errors import UsageError
 from mcpjax.methods.method import TrainingState
@@ -21,6 +20,13 @@ class Checkpoint(NamedTuple):
     state: TrainingState
     step: int
     wall_time: float
+
+
+def import_orbax() -> Any:
+    """That takes half a second, so it is done when first needed or when there is time to spare."""
+    import orbax.checkpoint
+
+    return orbax.checkpoint
 
 
 def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
@@ -71,7 +77,7 @@ def _named(checkpoint: Checkpoint) -> dict[str, Any]:
 @contextlib.contextmanager
 def _checkpointer() -> Iterator[Any]:
     """Orbax logs its own tracebacks and advice, where the user should get one message."""
-    logger = logging.getLogger("absl")
+    ocp, logger = import_orbax(), logging.getLogger("absl")
     was_disabled, logger.disabled = logger.disabled, True
     # Or it would wait for the other processes, which write nothing.
     alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}

@@ -1,5 +1,7 @@
 """Keeping compiled programs from one process to the next."""
 
+import os
+
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
@@ -12,5 +14,7 @@ def use_compile_cache() -> None:
         return
     if directory := cache_folder():
         compilation_cache.set_cache_dir(str(directory))
+        if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
         # JAX decides on its first compilation whether there is a cache.
         compilation_cache.reset_cache()

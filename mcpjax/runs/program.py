@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from mcpjax.lanes import threefry
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.methods.sharded import partition
 from mcpjax.physics.choice import compiler_options
+from mcpjax.policies.layers import fused_layers
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.runs import hosts
 
@@ -34,22 +36,28 @@ class Program:
         self._fetched: TrainingState | None = states
         options: dict[str, Any] = {}
         if mesh is None:
-            self._states = jax.tree.map(jnp.array, states)
+            self._states = jax.device_put(jax.tree.map(np.array, states), may_alias=False)
         else:
             on_mesh = functools.partial(NamedSharding, mesh)
             shardings = jax.tree.map(on_mesh, partition(states, None))
             self._states = jax.tree.map(_place, states, shardings)
             options["out_shardings"] = shardings, on_mesh(PartitionSpec())
-        with jax.default_matmul_precision(precision):
+        with jax.default_matmul_precision(precision), fused_layers():
             update = jax.jit(self._update, donate_argnums=0, **options)
             lowered = threefry.lower(update.trace(self._states, np.float32(0)))
-        self._compiled = lowered.compile(compiler_options(engine))
+        # XLA lets go of the GIL, so the loggers and checkpoints are imported meanwhile.
+        compiler = ThreadPoolExecutor(1)
+        self._compiled = compiler.submit(lowered.compile, compiler_options(engine))
+        compiler.shutdown(wait=False)
+
+    def wait_until_compiled(self) -> None:
+        self._compiled.result()
 
     def update(self, updates_left: int) -> list[Report]:
         self._fetched = None
         _order(hosts.Order.UPDATE, updates_left)
         with hosts.noticing_loss():
-            self._states, reports = self._compiled(self._states, np.float32(updates_left))
+            self._states, reports = self._compiled.result()(self._states, np.float32(updates_left))
             reports = jax.device_get(reports)
         return [_row(reports, run) for run in range(self._runs)]
 

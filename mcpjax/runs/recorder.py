@@ -11,7 +11,6 @@ from mcpjax.runs.checkpoints import Checkpoint, save_checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import MetricsFile, Row
 from mcpjax.runs.stored_policy import StoredPolicy, best_score, save_policy
-from mcpjax.runs.tensorboard import TensorBoard
 from mcpjax.runs.weights_and_biases import WeightsAndBiases
 
 
@@ -33,7 +32,12 @@ class Recorder:
         self.best_score, log = best_score(folder), config.log
         self._wandb = WeightsAndBiases(folder, config) if log.wandb_project else None
         self._metrics = MetricsFile(folder.metrics_file, step)
-        self._tensorboard = TensorBoard(folder.tensorboard, step) if log.tensorboard else None
+        self._tensorboard = None
+        if log.tensorboard:
+            # Its library takes time to import.
+            from mcpjax.runs.tensorboard import TensorBoard
+
+            self._tensorboard = TensorBoard(folder.tensorboard, step)
 
     def is_due(self, every: int, step: int) -> bool:
         """Whether the update that ended at `step` passed a multiple of `every`, or was the last."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
+from mcpjax.physics.choice import compiler_options
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.ppo.evaluation import Scores, evaluate
@@ -32,7 +33,8 @@ class Scorer:
         self.task = make_task(config, engine)
         check_fit(agent.spaces, self.task.spaces)
         play = functools.partial(evaluate, self.task, agent, episodes)
-        self._evaluate = jax.jit(functools.partial(play, skill=skills, probe=self.probe))
+        play = functools.partial(play, skill=skills, probe=self.probe)
+        self._evaluate = jax.jit(play, compiler_options=compiler_options(engine))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         return summary(self.play(params, seed)[0])

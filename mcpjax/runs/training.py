@@ -13,9 +13,10 @@ import numpy as np
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import TrainingError
+from mcpjax.lanes import threefry
 from mcpjax.methods.choice import make_method
 from mcpjax.methods.method import Method
-from mcpjax.runs.checkpoints import Checkpoint, load_checkpoint
+from mcpjax.runs.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
 from mcpjax.runs.devices import choose_mesh
 from mcpjax.runs.folder import RunFolder
@@ -97,6 +98,8 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
                 recorder = Recorder(run.plan.folder, run.config, method, start.step, own)
                 stack.callback(recorder.close)
                 trackers.append(Tracker(recorder, scorer, display, start, launched))
+            import_orbax()
+            program.wait_until_compiled()
             train_to_budget(config, program, trackers, display)
     except OSError as error:
         path = group[0].plan.folder.path
@@ -108,16 +111,17 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
 
 
 def _starts(group: list[_Run], method: Method) -> list[Checkpoint]:
+    """A group's runs are all new, or all at one step."""
+    arguments = [
+        (jax.random.PRNGKey(np.uint32(run.config.seed)), run.origin.given) for run in group
+    ]
+    traced = jax.jit(method.init).trace(*arguments[0])
+    if group[0].plan.step:
+        return [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
     # It runs once for each, and optimising it would take seconds.
-    init = jax.jit(method.init, compiler_options={"xla_backend_optimization_level": 0})
-
-    def start(run: _Run) -> Checkpoint:
-        arguments = jax.random.PRNGKey(np.uint32(run.config.seed)), run.origin.given
-        if run.plan.step:
-            return load_checkpoint(run.plan.folder, init.eval_shape(*arguments))
-        return Checkpoint(jax.device_get(init(*arguments)), run.config.warm_up_steps, wall_time=0.0)
-
-    return list(map(start, group))
+    init = threefry.lower(traced).compile({"xla_backend_optimization_level": 0})
+    steps = group[0].config.warm_up_steps
+    return [Checkpoint(jax.device_get(init(*given)), steps, wall_time=0.0) for given in arguments]
 
 
 def _describe(run: _Run, engine: str, device: str) -> None:

@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
-from scipy.special import digamma, gammaln
 
 from mcpjax.tasks.task import Plane
 
@@ -29,6 +27,10 @@ def knn_entropy(points: Points) -> float:
 
     The Kozachenko-Leonenko estimate, with r_k the distance to a point's k-th nearest neighbour.
     """
+    # SciPy takes time to import, and only skills need it.
+    from scipy.spatial import KDTree
+    from scipy.special import digamma, gammaln
+
     count, dimensions = points.shape
     k = min(NEIGHBOURS, count - 1)
     # The nearest point is the point itself.

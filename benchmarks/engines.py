@@ -1,4 +1,4 @@
-"""How closely the MJX engines follow MuJoCo C: after one step, and over whole episodes."""
+"""How closely each engine follows MuJoCo C on the Ant: after one step, and over whole episodes."""
 
 import argparse
 import dataclasses
@@ -19,7 +19,7 @@ from mcpjax.runs.stored_policy import load_policy
 from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
 RUN = "pretrained:ant-mcp"
-ENGINES = ("native", "mjx", "warp")
+ENGINES = ("native", "vector", "mjx", "warp")
 STATES = 2000
 TOLERANCE = 1e-4
 CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE

@@ -11,7 +11,7 @@ import mcpjax
 from benchmarks import machine, process
 from benchmarks.gymnasium_ant import HEADINGS, heading_returns
 
-EPISODES_PER_HEADING = 16
+EPISODES_PER_HEADING = 32
 
 
 def report(run: mcpjax.Run, finished: process.Finished) -> None:

@@ -15,12 +15,14 @@ import jax
 
 import mcpjax
 from benchmarks import machine, process
+from mcpjax.lanes import threefry
 from mcpjax.methods.flat import Flat
-from mcpjax.physics.choice import resolve_engine
+from mcpjax.physics.choice import compiler_options
+from mcpjax.policies.layers import fused_layers
 from mcpjax.runs.checkpoints import load_checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.tasks.episodes import advance_all
-from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.registry import choose_engine
 
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)
@@ -37,7 +39,8 @@ def split(train: Train) -> None:
     """The parts of an update are timed in turn, on a state from which the Ant walks."""
     out, _ = train("ant-mcp", "--steps", "1M")
     config = mcpjax.Run(out).config
-    method = Flat(config, make_task(config.task, resolve_engine(config.engine)))
+    task, engine, _ = choose_engine(config.task, config.engine)
+    method = Flat(config, task)
     state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY)).state
     state = jax.device_put(state)
     _, taken = jax.jit(method.collect)(state, KEY)
@@ -57,7 +60,13 @@ def split(train: Train) -> None:
         "learning": (method.ppo.learn, state.learner, taken, 9.0, KEY),
         "the whole update": (method.update, state, 9.0),
     }
-    calls = [functools.partial(jax.jit(part), *arguments) for part, *arguments in parts.values()]
+
+    def as_in_training(part, *arguments):
+        with fused_layers():
+            lowered = threefry.lower(jax.jit(part).trace(*arguments))
+        return functools.partial(lowered.compile(compiler_options(engine)), *arguments)
+
+    calls = [as_in_training(*part) for part in parts.values()]
     rounds = [[_seconds(call) for call in calls] for _ in range(ROUNDS)]
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for name, seconds in zip(parts, times, strict=True):
@@ -68,8 +77,20 @@ def split(train: Train) -> None:
     )
 
 
+def engines(train: Train) -> None:
+    """Whole training with the same settings. The runs take turns, and start from a walking Ant."""
+    rates: dict[str, list[float]] = {"vector": [], "native": []}
+    for _ in range(3):
+        for engine, updates in (("vector", 100), ("native", 12)):
+            flags = "--engine", engine, "--steps", updates * 8192, "--init", "pretrained:ant-mcp"
+            rates[engine].append(rate(train("ant-mcp", *flags)[0], since=2))
+    for engine, each in rates.items():
+        print(f"| {engine} | {statistics.median(each):,.0f} | {[round(x) for x in each]} |")
+    print(f"Ratio: {statistics.median(rates['vector']) / statistics.median(rates['native']):.1f}")
+
+
 def growth(train: Train) -> None:
-    for envs, steps in ((128, "500k"), (1280, "500k"), (128, "5M")):
+    for envs, steps in ((256, "1M"), (2560, "1M")):
         out, finished = train("ant-mcp", "--ppo.envs", envs, "--steps", steps)
         print(f"| {envs} | {steps} | {rate(out):,.0f} | {finished.peak_gb:.2f} GB |", flush=True)
 
@@ -84,7 +105,7 @@ def seeds(train: Train) -> None:
 
 def start(train: Train) -> None:
     for cache in ("empty", "warm"):
-        seconds = train("ant-mcp", "--steps", 4096)[1].seconds
+        seconds = train("ant-mcp", "--steps", 8192)[1].seconds
         print(f"Launch, one update and exit, with the cache {cache}: {seconds:.1f} s")
 
 
@@ -95,7 +116,7 @@ def _seconds(call: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (split, growth, seeds, start)}
+    measures = {measure.__name__: measure for measure in (split, engines, growth, seeds, start)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
     arguments, flags = parser.parse_known_args()

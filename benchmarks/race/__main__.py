@@ -21,10 +21,12 @@ from benchmarks.race import summary
 from mcpjax.config.request import Request
 
 OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}
-SOLVER = {"task.solver_iterations": 6, "task.line_search_iterations": 8}
-"""MJX steps a batch for as long as its slowest member takes, so both trainers cap its solver."""
+SOLVER = {"task.integrator": "euler", "task.substeps": 7}
+SOLVER |= {"task.solver_iterations": 6, "task.line_search_iterations": 8}
+"""On MJX both trainers get the cheaper model of the accelerator preset."""
 SWEEP = (1024, 2048, 4096, 8192, 16384)
 TIMED_UPDATES = 12
+LONG_CAP = 1800.0
 
 
 @functools.cache
@@ -67,7 +69,9 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
         race = {"table": "race", "seed": seed, "cap": cap, "scored": True}
         for name, command in OURS.items():
             yield race | {"name": name, "trainer": "mcpjax", "command": command}
-        yield race | {"name": "rl_games with EnvPool", "trainer": "rl_games"}
+        if seed == seeds[0]:
+            # The strongest peer runs once to the end, so that our lead is a ratio and not a cap.
+            yield race | {"name": "rl_games with EnvPool", "trainer": "rl_games", "cap": LONG_CAP}
         yield race | {"name": "Stable-Baselines3", "trainer": "sb3"}
         yield race | {"name": "brax on MJX", "trainer": "brax", "config": config(SOLVER)}
     # In turns, so that a machine whose speed drifts is the same for both.
@@ -98,7 +102,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/race"))
     parser.add_argument("--environments", type=Path, default=Path("runs/peers"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--cap", type=float, default=180, help="seconds of training for a peer")
+    parser.add_argument("--cap", type=float, default=180, help="seconds for the other trainers")
     parser.add_argument("--only", nargs="+", help="tables or trainers, such as race or sb3")
     arguments = parser.parse_args()
     path, runs = arguments.out / "results.json", []

@@ -54,6 +54,8 @@ class Kernel:
     def __init__(
         self, function: Callable[..., Any], *examples: Any, processor: Processor | None = None
     ) -> None:
+        self._structure: Any = None
+
         def on_row(row: Sequence[Value]) -> list[Any]:
             results = function(*unflatten(examples, row))
             leaves, self._structure = jax.tree.flatten(results)

@@ -79,7 +79,8 @@ def layers(
     """`x` through each kernel, bias and activation in turn. It can be differentiated once."""
     groups, _, outputs = weights[-1][0].shape
     padded = [*weights[:-1], tuple(map(_whole_vectors, weights[-1]))]
-    shapes = tuple(_Layer(*w.shape, name) for (w, _), name in zip(padded, activations, strict=True))
+    sizes = [(*kernel.shape, name) for (kernel, _), name in zip(padded, activations, strict=True)]
+    shapes = tuple(map(_Layer._make, sizes))
     return _apply(shapes, x, padded).reshape(len(x), groups, -1)[..., :outputs]
 
 
@@ -221,10 +222,10 @@ def _product(
                 right = np.array([b.at(k, column).vector() for column in across])
                 before = zip(down, sums.get(), strict=True)
                 sums.set([old + right * a.at(row, k).broadcast() for row, old in before])
-            # Through memory, so that what is done with a result is traced once and not twelve times.
+            # Through memory, so that what is done with the results is traced once for all rows.
             results = Pointer.scratch(height * count * lanes)
-            for i, total in enumerate(sums.get().flat):
-                (results + i * lanes).store(total)
+            for place, total in enumerate(sums.get().flat):
+                (results + place * lanes).store(total)
             for i in loop(height):
                 for j, column in enumerate(across):
                     yield top + i, column, (results + (i * count + j) * lanes).vector()

@@ -26,6 +26,13 @@ OFFSETS = {
     },
 }
 """In bytes, from jaxlib's xla/ffi/api/c_api.h. A test compares them with that header."""
+ARGUMENTS = {
+    "XLA_FFI_ThreadPool_Schedule_Args": {"ctx": 16, "task": 24, "data": 32},
+    "XLA_FFI_ThreadPool_NumThreads_Args": {"ctx": 16, "num_threads": 24},
+    "XLA_FFI_Future_Create_Args": {"future": 16},
+    "XLA_FFI_Future_SetAvailable_Args": {"future": 16},
+}
+"""The same for the structs that XLA's functions take. Each begins with its size and a null."""
 ALIGNMENT = 64
 
 
@@ -89,7 +96,7 @@ start:
   %pool = load i64, ptr %threads.at
   %threads = call i64 @llvm.smin.i64(i64 %pool, i64 {"%blocks" if threaded else 1})
   {_call("create", "Future_Create", "null")}
-  %future = load ptr, ptr %create.0
+  %future = load ptr, ptr %create.future
   {_set("ptr %future", "frame", frame, "future")}
   %arrays = add i64 %inputs, %outputs
   %words = add i64 %arrays, {len(_JOB)}
@@ -195,10 +202,10 @@ def _arguments(name: str, words: int) -> str:
 
 
 def _call(name: str, function: str, *pointers: str) -> str:
-    """XLA's functions each take one struct: its size, a null extension, and then the arguments."""
     lines = [f"store <2 x i64> <i64 {8 * (2 + len(pointers))}, i64 0>, ptr %{name}, align 8"]
-    for i, pointer in enumerate(pointers):
-        lines.append(f"%{name}.{i} = getelementptr ptr, ptr %{name}, i64 {2 + i}")
-        lines.append(f"store ptr {pointer}, ptr %{name}.{i}")
+    fields = ARGUMENTS[f"XLA_FFI_{function}_Args"]
+    for (field, offset), pointer in zip(fields.items(), pointers, strict=True):
+        lines.append(f"%{name}.{field} = getelementptr i8, ptr %{name}, i64 {offset}")
+        lines.append(f"store ptr {pointer}, ptr %{name}.{field}")
     lines.append(_get(f"{name}.function", "ptr", "api", "XLA_FFI_Api", f"XLA_FFI_{function}"))
     return "\n".join([*lines, f"call ptr %{name}.function(ptr %{name})"])

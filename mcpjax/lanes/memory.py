@@ -172,7 +172,7 @@ def unflatten(like: Any, entries: Sequence[Any]) -> Any:
     remaining = iter(entries)
 
     def fill(leaf: Any) -> Any:
-        if not hasattr(leaf, "shape") or isinstance(leaf, np.generic):
+        if not getattr(leaf, "shape", ()):
             return next(remaining)
         return np.array([next(remaining) for _ in range(leaf.size)], object).reshape(leaf.shape)
 

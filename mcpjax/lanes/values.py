@@ -8,14 +8,13 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcpjax.lanes.program import current, float_literal
 
 Scalar: TypeAlias = "Value | float"
 Condition: TypeAlias = "Mask | bool"
-Scalars: TypeAlias = NDArray[Any]
-"""An array of any shape, whose entries are each a `Scalar`."""
+Scalars: TypeAlias = Any
+"""A NumPy array of any shape, with a `Scalar` in each entry. NumPy's types cannot say that."""
 
 
 class Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcpjax.errors import UsageError
 
@@ -46,12 +46,12 @@ def resolve_engine(name: str) -> str:
     return "warp" if on_nvidia and has_warp else "mjx"
 
 
-def compiler_options(engine: str) -> dict[str, str | int]:
+def compiler_options(engine: str) -> dict[str, Any]:
     """For a program that steps this engine."""
     if has_accelerator():
         return {}
     # LLVM's higher levels take a third longer over these small kernels, and gain nothing.
-    options: dict[str, str | int] = {"xla_backend_optimization_level": 1}
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
     # XLA hands sums to the YNNPACK library, whose threads cost more than the thousands of small
     # sums in MJX's line search do.
     return {"xla_cpu_experimental_ynn_fusion_type": ""} if engine == "mjx" else options
@@ -88,8 +88,10 @@ def caveat(engine: str, model: mujoco.MjModel | None) -> str:
 
 
 def lacking(model: mujoco.MjModel) -> list[str]:
-    """Why each MJX engine that is installed cannot run the model, if it cannot."""
-    reasons = []
+    """Why each engine that is installed cannot run the model, if it cannot."""
+    from mcpjax.physics.vector.support import refusal
+
+    reasons = [words] if (words := refusal(model)) else []
     for name in ("mjx", "warp") if importlib.util.find_spec("warp") else ("mjx",):
         try:
             make_engine(name, model, substeps=1, max_contacts=1)

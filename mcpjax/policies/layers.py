@@ -115,7 +115,7 @@ def _through(layers: Sequence[tuple[Dense, str]], x: Array) -> Array:
 def _fused(layers: Sequence[tuple[Dense, str]], x: Array) -> Array | None:
     from mcpjax.lanes import dense
 
-    weights, stack = [], ()
+    weights, stack = [], tuple[int, ...]()
     for layer, _ in layers:
         kernel, bias = layer.kernel[...], layer.bias[...]
         if not stack:

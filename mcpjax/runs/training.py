@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -119,7 +119,8 @@ def _starts(group: list[_Run], method: Method) -> list[Checkpoint]:
     if group[0].plan.step:
         return [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
     # It runs once for each, and optimising it would take seconds.
-    init = threefry.lower(traced).compile({"xla_backend_optimization_level": 0})
+    unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    init = threefry.lower(traced).compile(unoptimised)
     steps = group[0].config.warm_up_steps
     return [Checkpoint(jax.device_get(init(*given)), steps, wall_time=0.0) for given in arguments]
 

@@ -39,7 +39,7 @@ def check(config: TaskConfig, asked: str) -> str:
     if not np.ptp(outcomes.reward[played]):
         lines.append("Random actions never changed the reward, so it may be hard to learn from.")
     if not config.engine and hasattr(task, "model"):
-        lines += lacking(task.model)
+        lines += [reason for reason in lacking(task.model) if reason not in remark]
     return "\n".join(lines)
 
 

@@ -113,7 +113,7 @@ def test_running_out_of_device_memory_names_the_settings(monkeypatch):
         probes.train("run")
 
 
-@pytest.mark.parametrize("engine", ["native", "mjx", "warp"])
+@pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
 def test_the_ant_trains_on_every_engine(engine):
     ppo = {"envs": 4, "rollout_steps": 16, "minibatches": 2}
     run = mcpjax.train(

@@ -77,7 +77,7 @@ def made(name, engine="native", **settings):
     return make_task(task_config(name, engine, settings).task, engine)
 
 
-@pytest.mark.parametrize("engine", ["native", "mjx"])
+@pytest.mark.parametrize("engine", ["native", "vector", "mjx"])
 def test_a_step_is_mujocos(engine):
     task = made(cart(), engine, pay=3, substeps=4)
     state, obs = task.reset(KEY)

@@ -20,7 +20,7 @@ class Actuator(NamedTuple):
     force: Any
     moment: dict[int, Any]
     damping: Any
-    """How much its force falls with its velocity."""
+    """How much its force falls with its velocity. Not at all, at a limit."""
 
 
 class Actuation(NamedTuple):
@@ -51,8 +51,15 @@ def fwd_actuation(d: Data, ctrl: Scalars) -> Actuation:
         actuators.append(actuator := _actuator(d, index, drive))
         for dof, x in actuator.moment.items():
             qfrc[dof] += actuator.force * x
-    for joint, dof in enumerate(m.jnt_dofadr):
-        qfrc[dof] = _limit(qfrc[dof], m.jnt_actfrclimited[joint], m.jnt_actfrcrange[joint])
+    for joint in np.flatnonzero(m.source.jnt_actfrclimited):
+        dof, (low, high) = m.jnt_dofadr[joint], m.jnt_actfrcrange[joint]
+        within, qfrc[dof] = (qfrc[dof] > low) & (qfrc[dof] < high), clip(qfrc[dof], low, high)
+        for index, x in enumerate(actuators):
+            if (
+                m.actuator_trntype[index] == _TRN.mjTRN_JOINT
+                and m.actuator_trnid[index, 0] == joint
+            ):
+                actuators[index] = x._replace(damping=where(within, x.damping, 0.0))
     return Actuation(actuators, qfrc, act_dot)
 
 

@@ -59,7 +59,8 @@ def box_box(a: Shape, b: Shape) -> list[Touch]:
     at_edges = _edge_touch(a, b, edges)
     first = Touch(*(where(crossing, *both) for both in zip(at_edges[:3], first[:3], strict=True)))
     touches = [first, *(touch.only_if(negate(crossing)) for touch in others)]
-    return [touch._replace(dist=maximum(touch.dist, apart)) for touch in touches]
+    least = where(apart > 0, apart, -NEVER)
+    return [touch._replace(dist=maximum(touch.dist, least)) for touch in touches]
 
 
 def beyond(point: Scalars, size: Scalars) -> Scalars:
@@ -111,7 +112,8 @@ def _segment_nearest(centre: Scalars, half: Scalars, size: Scalars) -> Any:
     """
 
     def slope(t: Any) -> Any:
-        return beyond(centre + half * t, size) @ half
+        # The small term decides for the first end when the segment is parallel to a face.
+        return beyond(centre + half * t, size) @ half + 1e-6 * (half @ half)
 
     low, high, low_slope, high_slope = -1.0, 1.0, slope(-1.0), slope(1.0)
     for c, h, s in zip(centre, half, size, strict=True):
@@ -128,24 +130,28 @@ def _segment_nearest(centre: Scalars, half: Scalars, size: Scalars) -> Any:
 def _segment_second(point: Scalars, half: Scalars, t: Any, size: Scalars) -> tuple[Any, Any]:
     """Where a segment that is nearest the box at `point`, its `t`, makes a second contact.
 
-    That is as far along it as it stays over the box. From a face it goes towards its other end.
+    That is as far along it as it stays over the box. From a face it goes the longer way.
     From an edge or a corner it goes the way in which it mostly runs inward, and there is no
     second contact if it points straight at the box.
     """
-    outside = [abs(x) > s for x, s in zip(point, size, strict=True)]
+    outside = [abs(x) > s * (1 + 1e-5) for x, s in zip(point, size, strict=True)]
     inward = [out & (h * x < 0) for out, h, x in zip(outside, half, point, strict=True)]
     faces, entered = (sum(where(x, 1.0, 0.0) for x in flags) for flags in (outside, inward))
     lean = sum(
         where(out, where(enters, h * h, -h * h), 0.0)
         for out, enters, h in zip(outside, inward, half, strict=True)
     )
-    way = where(faces < 1.5, where(t < 1, 1.0, -1.0), sign(lean))
-    reach, on_box = 1 - way * t, point - beyond(point, size)
-    for out, x, h, s in zip(outside, on_box, half * way, size, strict=True):
-        room = (s - x * sign(h)) / maximum(abs(h), SMALL)
-        counts = negate(out) | ((h * x < 0) & (faces > 1.5))
-        reach = where(counts, minimum(reach, room), reach)
-    return t + way * reach, (faces < 1.5) | ((entered > 0.5) & (entered < faces - 0.5))
+
+    def reach(way: float) -> Any:
+        most, on_box = 1 - way * t, point - beyond(point, size)
+        for out, x, h, s in zip(outside, on_box, half * way, size, strict=True):
+            room = (s - x * sign(h)) / maximum(abs(h), SMALL)
+            most = where(negate(out) | ((h * x < 0) & (faces > 1.5)), minimum(most, room), most)
+        return most
+
+    ahead, behind = reach(1.0), reach(-1.0)
+    second = where(where(faces < 1.5, ahead - behind, lean) < 0, t - behind, t + ahead)
+    return second, (faces < 1.5) | ((entered > 0.5) & (entered < faces - 0.5))
 
 
 def _overlap(a: Shape, b: Shape, direction: Scalars) -> Any:

@@ -50,13 +50,13 @@ class Softness(NamedTuple):
         return cls(*map(float, (*spring, low, high, 1 / width, midpoint, exponent, *factors)))
 
     def impedance(self, pos: Any, powers: Sequence[float] = ()) -> Any:
-        """`powers` are those that `power` may be, if it is not known while tracing."""
+        """`powers` are those that `power` may be, rising, if it is not known while tracing."""
         x = minimum(abs(pos) * self.inverse_width, 1.0)
         lower = x < self.midpoint
-        base, curve = where(lower, x, 1 - x), None
-        for exponent in powers or [self.power]:
-            value = power(base, exponent)
-            curve = value if curve is None else where(self.power >= exponent, value, curve)
+        base, (least, *others) = where(lower, x, 1 - x), powers or [self.power]
+        curve = power(base, least)
+        for exponent in others:
+            curve = where(self.power >= exponent, power(base, exponent), curve)
         y = where(lower, curve * self.below, 1 - curve * self.above)
         return self.low + y * (self.high - self.low)
 
@@ -169,7 +169,7 @@ def _friction_rows(d: Data) -> Iterator[Row]:
 
 def _limit_rows(d: Data) -> Iterator[Row]:
     m = d.m
-    for i in np.flatnonzero(m.source.jnt_limited & (m.source.jnt_type != FREE)):
+    for i in np.flatnonzero(m.source.jnt_limited & (m.source.jnt_type != FREE)).tolist():
         qpos, dofs, margin = d.qpos[m.joint_qpos(i)], m.joint_dofs(i), m.jnt_margin[i]
         if m.jnt_type[i] == BALL:
             axis, angle = algebra.quat_to_axis_angle(algebra.normalize(qpos))
@@ -178,7 +178,7 @@ def _limit_rows(d: Data) -> Iterator[Row]:
             stops = _stops(qpos[0], {dofs[0]: 1.0}, m.jnt_range[i], margin)
         softness = Softness.of(m, m.jnt_solref[i], m.jnt_solimp[i])
         yield from (_limit(d, *stop, softness, m.dof_invweight0[dofs[0]]) for stop in stops)
-    for i in np.flatnonzero(m.source.tendon_limited):
+    for i in np.flatnonzero(m.source.tendon_limited).tolist():
         stops = _stops(*d.tendon(i), m.tendon_range[i], m.tendon_margin[i])
         softness = Softness.of(m, m.tendon_solref_lim[i], m.tendon_solimp_lim[i])
         yield from (_limit(d, *stop, softness, m.tendon_invweight0[i]) for stop in stops)

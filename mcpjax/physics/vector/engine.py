@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import pickle
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from mcpjax.lanes.cpu import Kernel, Processor
 from mcpjax.physics import agreement
 from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 from mcpjax.physics.vector import forward
-from mcpjax.physics.vector.support import OVERRIDABLE, unsupported
+from mcpjax.physics.vector.support import OVERRIDABLE, refusal
 
 _KERNELS: dict[object, Kernel] = {}
 """Training, scoring and each stage of a recipe build their own task, mostly of one model."""
@@ -28,18 +29,15 @@ class VectorEngine:
     def __init__(
         self, model: mujoco.MjModel, substeps: int, processor: Processor | None = None
     ) -> None:
-        if lacking := unsupported(model):
-            raise UnsupportedModel(f"The vector engine does not support {', '.join(lacking)}.")
+        if words := refusal(model):
+            raise UnsupportedModel(words)
         self._model, self._substeps, self._processor = model, substeps, processor
         self._digest = hashlib.sha256(pickle.dumps(model)).digest()
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, Readings]:
-        overrides = overrides or {}
-        after, sensordata, cfrc_ext = self._kernel(physics, ctrl, overrides)(
-            physics, ctrl, overrides
-        )
+        after, sensordata, cfrc_ext = self._run(physics, ctrl, overrides or {})
         cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
         diverged = is_unstable(physics) | is_unstable(after)
         return after, Readings(sensordata, cfrc_ext, diverged, overflowed=jnp.array(False))
@@ -49,15 +47,15 @@ class VectorEngine:
         if (self._digest, self._substeps) in _CHECKED:
             return
         cases = agreement.record(agreement.converged(self._model), self._substeps, count=32)
-        step = jax.jit(jax.vmap(lambda *given: self._kernel(*given, {})(*given, {})))
-        after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl))
+        step = jax.jit(jax.vmap(self._run))
+        after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl, {}))
         if differing := agreement.differences(cases, after, sensordata):
             raise UnsupportedModel(
                 f"The vector engine does not agree with MuJoCo C on this model's {differing}."
             )
         _CHECKED.add((self._digest, self._substeps))
 
-    def _kernel(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Kernel:
+    def _run(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Any:
         if fixed := sorted(overrides.keys() - OVERRIDABLE):
             raise UsageError(
                 f"The vector engine cannot vary {', '.join(fixed)} between environments. "
@@ -68,4 +66,4 @@ class VectorEngine:
             examples = jax.tree.map(lambda x: np.empty(np.shape(x)), (physics, ctrl, overrides))
             step = functools.partial(forward.step, self._model, self._substeps)
             _KERNELS[key] = Kernel(step, *examples, processor=self._processor)
-        return _KERNELS[key]
+        return _KERNELS[key](physics, ctrl, overrides)

@@ -79,8 +79,7 @@ class Sensors:
                 getattr(m, f"{prefix}_{x}")[index] for x in ("bodyid", "pos", "quat")
             )
         (pos, mat), link = d.frame(body, pos, quat), m.link(body)
-        # MuJoCo reads no acceleration on a body that cannot move, not even gravity's.
-        velocity, acceleration = d.cvel[link], self._cacc[link] * bool(link)
+        velocity, acceleration = d.cvel[link], self._cacc[link]
         angvel, linvel = velocity[:3], at_point(velocity, pos)
         linacc = at_point(acceleration, pos) + cross(angvel, linvel)
         quat = quat_mul(self._xquat(body), quat)
@@ -107,7 +106,7 @@ class Sensors:
         )
 
     def transmitted(self, site: int) -> Scalars:
-        """The torque and the force that the site's body gets from its parent, in the site's frame."""
+        """The torque and force on the site's body from its parent, in the site's frame."""
         m, d, total = self.m, self.d, zeros(6)
         root, (pos, mat) = m.site_bodyid[site], d.site(site)
         for body in m.subtree(root):

@@ -94,7 +94,7 @@ def combine(parts: list[Mass]) -> Mass:
 
 def crb(d: Data, inertias: PerLink) -> Matrix:
     """The matrix in joint space of these spatial inertias and the armatures."""
-    m, matrix = d.m, {}
+    m, matrix = d.m, Matrix()
     composite = dict(inertias)
     for link in reversed(m.links):
         for dof in m.body_dofs(link):

@@ -48,7 +48,8 @@ _FIELDS = {
         actadr actnum trnid dynprm gainprm biasprm actlimited actrange actearly group user
         forcelimited forcerange ctrllimited ctrlrange gear acc0 length0 lengthrange""",
     # MuJoCo only stores a sensor's noise, and adds none.
-    "sensor": "type datatype needstage objtype objid reftype refid intprm dim adr cutoff noise user",
+    "sensor": """type datatype needstage objtype objid reftype refid intprm dim adr cutoff noise
+        user""",
     "opt": """timestep impratio gravity magnetic integrator cone fricmix solmix disableflags
         enableflags solver iterations tolerance ls_iterations ls_tolerance jacobian
         noslip_tolerance ccd_tolerance ccd_iterations sleep_tolerance sdf_initpoints sdf_iterations
@@ -94,6 +95,12 @@ _WORDS = {
     "opt_noslip_iterations": "the noslip solver",
 }
 """Only for messages, where a field's own name would say little."""
+
+
+def refusal(model: mujoco.MjModel) -> str:
+    """Empty if the model is supported."""
+    lacking = ", ".join(unsupported(model))
+    return lacking and f"The vector engine does not support {lacking}."
 
 
 def unsupported(model: mujoco.MjModel) -> list[str]:

@@ -1,0 +1,57 @@
+import shutil
+import subprocess
+
+import jax
+import numpy as np
+import pytest
+
+from mcpjax.cache import cache_folder
+from mcpjax.lanes import cpu, handler, threefry
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="only a C compiler can read the header")
+def test_the_offsets_are_those_of_jaxlibs_header(tmp_path):
+    major, minor = handler.API_VERSION
+    claims = [f"XLA_FFI_API_MAJOR == {major} && XLA_FFI_API_MINOR >= {minor}"]
+    for struct, fields in (handler.OFFSETS | handler.ARGUMENTS).items():
+        claims += [f"offsetof({struct}, {field}) == {offset}" for field, offset in fields.items()]
+    lines = ["#include <stddef.h>", '#include "xla/ffi/api/c_api.h"']
+    lines += [f'static_assert({claim}, "");' for claim in claims]
+    (source := tmp_path / "offsets.cc").write_text("\n".join(lines))
+    command = ["cc", "-fsyntax-only", "-std=c++17", "-I", jax.ffi.include_dir(), source]
+    compiled = subprocess.run(command, capture_output=True, text=True)
+    assert compiled.returncode == 0, compiled.stderr
+
+
+@pytest.mark.parametrize(
+    ("features", "vectors"),
+    [
+        ("+sse2,+avx2,+avx512f", ("AVX-512", 16)),
+        ("+sse2,+avx2,-avx512f", ("AVX2", 8)),
+        ("+sse2,+avx,-avx2", ("SSE", 4)),
+        ("+neon,+fp-armv8", ("NEON", 4)),
+    ],
+)
+def test_the_lanes_follow_the_processor(features, vectors):
+    assert cpu.Processor("any", features).vectors == vectors
+
+
+def test_code_is_cached_and_a_damaged_file_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert cpu._cached("name", lambda: b"first") == b"first"
+    assert cpu._cached("name", lambda: b"second") == b"first"
+    path = cache_folder() / "name.o"
+    path.write_bytes(path.read_bytes()[:-1])
+    assert cpu._cached("name", lambda: b"third") == b"third"
+
+
+def test_random_bits_are_jaxs_own():
+    def draws(key):
+        keys = jax.random.split(jax.random.fold_in(key, 7), 13)
+        return keys, jax.vmap(lambda key: jax.random.bits(key, (5, 3)))(keys), jax.random.bits(key)
+
+    key = jax.random.PRNGKey(2**31 - 5)
+    lowered = threefry.lower(jax.jit(draws).trace(key))
+    assert "custom_call @lanes_" in lowered.as_text()
+    assert "custom_call" not in jax.jit(draws).lower(key).as_text()
+    jax.tree.map(np.testing.assert_array_equal, lowered.compile()(key), draws(key))

@@ -1,0 +1,113 @@
+import mujoco
+import pytest
+
+import mcpjax
+from mcpjax.cli.main import main
+from mcpjax.physics.vector import support
+from mcpjax.runs.folder import RunFolder
+
+
+def model_xml(rest="", option="", joint="", geom="", body=""):
+    return f"""
+    <mujoco>
+      <option {option}/>
+      <worldbody>
+        <geom type="plane" size="0 0 1"/><site name="top" pos="0 0 2"/><camera name="eye"/>
+        <body name="bob" pos="0 0 1">
+          <joint name="swing" axis="0 1 0" {joint}/><geom size=".1 .1 .1" pos=".3 0 0" {geom}/>
+          <site name="tip" pos=".3 0 0"/>{body}
+        </body>
+      </worldbody>
+      <actuator><motor joint="swing" ctrlrange="-1 1"/></actuator>
+      {rest}
+    </mujoco>"""
+
+
+def lacking(**parts):
+    return support.unsupported(mujoco.MjModel.from_xml_string(model_xml(**parts)))
+
+
+def actuator(element):
+    return {"rest": f"<actuator>{element}</actuator>"}
+
+
+def sensor(element):
+    return {"rest": f"<sensor>{element}</sensor>"}
+
+
+CHAIN = '<body><joint/><geom size=".01" contype="0" conaffinity="0"/></body>'
+BALL = '<body><joint name="ball" type="ball"/><geom size=".01"/></body>'
+
+
+@pytest.mark.parametrize(
+    ("parts", "words"),
+    [
+        ({"option": 'cone="elliptic"'}, "the friction cone elliptic"),
+        ({"option": 'integrator="implicit"'}, "the integrator implicit"),
+        ({"option": 'density="1.2"'}, "fluid forces"),
+        ({"option": 'noslip_iterations="3"'}, "the noslip solver"),
+        ({"option": 'solmix="series"'}, "the solmix series"),
+        ({"option": 'actuatorgroupdisable="0"'}, "the option disableactuator"),
+        ({"rest": '<option><flag sleep="enable"/></option>'}, 'the flag sleep="enable"'),
+        ({"rest": '<option><flag override="enable"/></option>'}, 'the flag override="enable"'),
+        ({"rest": '<option><flag actuation="disable"/></option>'}, 'the flag actuation="disable"'),
+        ({"geom": 'type="cylinder"'}, "plane-cylinder collisions"),
+        ({"geom": 'condim="6"'}, "contacts with condim 6"),
+        ({"geom": 'adhesion="1"'}, "geom_adhesion"),
+        ({"geom": 'surfacevel="1 0 0 0 0 0"'}, "geom_surfacevel"),
+        ({"joint": 'stiffness="1 2"'}, "jnt_stiffnesspoly"),
+        ({"joint": 'actuatorgravcomp="true"'}, "jnt_actgravcomp"),
+        ({"rest": '<equality><joint joint1="swing"/></equality>'}, "equality constraints"),
+        (
+            {"rest": '<tendon><spatial><site site="top"/><site site="tip"/></spatial></tendon>'},
+            "the tendon type spatial",
+        ),
+        (actuator('<motor joint="swing" delay=".01" nsample="4"/>'), "actuator_delay"),
+        (actuator('<motor joint="swing" armature=".1"/>'), "actuator_armature"),
+        (actuator('<muscle joint="swing" lengthrange="0 1"/>'), "the gaintype muscle"),
+        (actuator('<motor site="tip" refsite="top"/>'), "actuators with a refsite"),
+        (actuator('<position joint="ball"/>') | {"body": BALL}, "position servos on ball joints"),
+        (sensor("<clock/>"), "the sensor clock"),
+        (sensor('<gyro site="tip" interval=".1" nsample="2"/>'), "sensor_interval"),
+        (sensor('<framepos objtype="camera" objname="eye"/>'), "frame sensors on a camera"),
+        (sensor('<contact body1="bob" data="force"/>'), "contact sensors other than"),
+        ({"body": CHAIN * 64}, "models with 65 degrees of freedom (it takes 1 to 64)"),
+    ],
+)
+def test_what_is_not_supported_is_named(parts, words):
+    assert words in ", ".join(lacking(**parts))
+
+
+def test_shapes_that_cannot_collide_are_only_looks():
+    assert not lacking(geom='type="cylinder" contype="0" conaffinity="0"')
+
+
+def test_a_field_that_is_not_listed_is_refused_unless_it_is_blank(monkeypatch):
+    listed = support._FIELDS["dof"].replace("armature", "")
+    monkeypatch.setitem(support._FIELDS, "dof", listed)
+    assert not lacking()
+    assert lacking(joint='armature=".1"') == ["dof_armature"]
+
+
+def task(name, **parts):
+    methods = {"observe": lambda _, s: {"q": s.qpos}, "reward": lambda _, a, b, s: s.qpos[0]}
+    type(name, (mcpjax.Task,), {"mjcf": model_xml(**parts)} | methods, name=name)
+    small = "--steps 64 --ppo.envs 4 --ppo.rollout-steps 16 --eval.every 0 --log.progress false"
+    return ["train", "mlp", "--task.name", name, "--out", "run", *small.split()]
+
+
+def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_path):
+    command = task("elliptic-pendulum", option='cone="elliptic"', geom='condim="4"')
+    words = "The vector engine does not support the friction cone elliptic, contacts with condim 4."
+    assert main([*command, "--engine", "vector"]) == 2
+    assert capsys.readouterr().err == f"mcpjax: {words} Use --engine native.\n"
+    assert not (tmp_path / "run").exists()
+    assert main(command) == 0
+    assert capsys.readouterr().err == f"Stepping on the native engine. {words}\n"
+    assert RunFolder(tmp_path / "run").manifest()["engine"] == "native"
+
+
+def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_passes_over(capsys, tmp_path):
+    assert main(task("capped-pendulum", option='solver="PGS" iterations="2"')) == 0
+    assert "passes over solver=pgs, iterations=2." in capsys.readouterr().err
+    assert RunFolder(tmp_path / "run").manifest()["engine"] == "vector"

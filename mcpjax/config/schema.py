@@ -82,6 +82,8 @@ class PPOConfig:
     """Weight of the policy's entropy in the objective, at the start."""
     final_entropy_fraction: Fraction = 1.0
     """Lower that weight linearly over the run, to this share of it."""
+    target_std: NonNegative = 0.0
+    """Raise that weight while a Gaussian policy's std is below this, and lower it above. 0: off."""
     value_weight: NonNegative = 0.5
     """Weight of the value loss."""
     max_grad_norm: Positive = 1.0

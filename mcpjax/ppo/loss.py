@@ -1,13 +1,15 @@
 """What PPO minimises."""
 
+import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PPOConfig
 from mcpjax.policies.agent import Context
-from mcpjax.policies.distributions import Distribution
+from mcpjax.policies.distributions import Distribution, Normal
 from mcpjax.policies.moments import EPSILON, mean_and_var
 
 
@@ -28,6 +30,15 @@ def clipped_surrogate(
     return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage).mean()
 
 
+def steering(target_std: float, log_std: Float[Array, ""]) -> Float[Array, ""]:
+    """(target / std)^4, within a factor of 20: what the entropy bonus is multiplied by.
+
+    A fixed bonus has no stable level. Less noise makes the advantages clearer, which lowers the
+    noise further, until the robot stands still; more noise drowns them, and grows in its turn.
+    """
+    return jnp.clip(jnp.exp(4 * (math.log(target_std) - log_std)), 1 / 20, 20)
+
+
 def ppo_loss(
     distribution: Distribution,
     value: Float[Array, " rows"],
@@ -46,6 +57,9 @@ def ppo_loss(
     value_loss = jnp.mean((value - samples.target) ** 2)
     entropy = distribution.entropy().mean()
     bonus = config.entropy_bonus if entropy_bonus is None else entropy_bonus
+    if config.target_std and isinstance(distribution, Normal):
+        log_std = jax.lax.pmean(distribution.log_std.mean(), axis_name or ())
+        bonus *= steering(config.target_std, jax.lax.stop_gradient(log_std))
     loss = policy_loss + config.value_weight * value_loss - bonus * entropy
     return loss, {
         "policy_loss": policy_loss,

@@ -2,11 +2,15 @@ import shutil
 import subprocess
 
 import jax
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from benchmarks.models import ROBOTS
 from mcpjax.cache import cache_folder
 from mcpjax.lanes import cpu, handler, threefry
+from mcpjax.physics.engine import initial_physics
+from mcpjax.physics.vector.engine import VectorEngine
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="only a C compiler can read the header")
@@ -34,6 +38,24 @@ def test_the_offsets_are_those_of_jaxlibs_header(tmp_path):
 )
 def test_the_lanes_follow_the_processor(features, vectors):
     assert cpu.Processor("any", features).vectors == vectors
+
+
+@pytest.mark.parametrize(
+    ("triple", "processor", "register"),
+    [
+        ("x86_64-linux-gnu", cpu.Processor("znver4", "+avx512f"), "zmm"),
+        ("aarch64-linux-gnu", cpu.Processor("generic", "+neon"), ".4s"),
+    ],
+)
+def test_the_step_compiles_for_other_processors(triple, processor, register, monkeypatch):
+    sources = []
+    monkeypatch.setattr(cpu, "_load", lambda name, source, processor: sources.append(source))
+    model = ROBOTS["hopper"]().model
+    jax.eval_shape(VectorEngine(model, 3, processor).step, initial_physics(model), np.zeros(3))
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(*processor, opt=1)
+    assert register in machine.emit_assembly(llvm.parse_assembly(sources[0]))
 
 
 def test_code_is_cached_and_a_damaged_file_is_not_used(tmp_path, monkeypatch):

@@ -1,9 +1,11 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from mcpjax.config.schema import PPOConfig
 from mcpjax.policies.distributions import Normal
+from mcpjax.ppo.learner import shuffles
 from mcpjax.ppo.loss import Samples, clipped_surrogate, ppo_loss
 from mcpjax.ppo.returns import generalized_advantages, running_returns
 from mcpjax.ppo.schedule import next_learning_rate
@@ -55,6 +57,26 @@ def test_the_loss_by_hand():
     assert loss == pytest.approx(-(1.2 - 1) / 2 + 0.5 * 5 - 0.1 * 1.4189385)
     assert parts["clip_fraction"] == 0.5
     assert parts["kl"] == pytest.approx((1 - np.log(2)) / 2, abs=1e-6)
+
+
+@pytest.mark.parametrize(("std", "factor"), [(0.2, 1), (0.1, 16), (0.4, 1 / 16), (1e-3, 20)])
+def test_a_target_std_steers_the_entropy_bonus(std, factor):
+    zeros = jnp.zeros((2, 3))
+    samples = Samples(zeros, zeros, zeros[:, 0], zeros[:, 0], zeros[:, 0])
+    config = PPOConfig(entropy_bonus=0.5, target_std=0.2)
+
+    def loss(log_std):
+        normal = Normal(zeros, zeros + log_std)
+        return ppo_loss(normal, zeros[:, 0], samples, config, entropy_bonus=jnp.float32(0.1))[0]
+
+    assert jax.grad(loss)(np.log(std)) == pytest.approx(-0.1 * 3 * factor, rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 6, 4096])
+def test_shuffles_are_permutations_with_no_favourite_place(size):
+    orders = np.array(shuffles(jax.random.PRNGKey(0), 600, size))
+    assert (np.sort(orders) == np.arange(size)[None]).all()
+    assert orders[:, 0].mean() == pytest.approx((size - 1) / 2, abs=size / 20)
 
 
 def test_annealing_is_a_straight_line():

@@ -57,6 +57,18 @@ def test_ctrl_c_saves_and_a_new_process_finishes_with_the_same_bits(finished):
     assert times == sorted(times)
 
 
+def test_the_ant_on_the_vector_engine_resumes_with_its_annealed_entropy_bonus():
+    """64 environments fill the tiles of the fused layers."""
+    settings = {"task.name": "ant", "ppo.envs": 64, "ppo.rollout_steps": 1, "ppo.minibatches": 1}
+    settings |= {"ppo.entropy_bonus": 0.1, "ppo.final_entropy_fraction": 0.5, "eval.every": 640}
+    whole = probes.train("whole", **settings)
+    interrupt("run", after=4, **settings)
+    assert_same_run(probes.train("run", **settings), whole)
+    assert RunFolder(whole.path).manifest()["engine"] == "vector"
+    bonuses = [row["entropy_bonus"] for row in whole.metrics]
+    assert bonuses == pytest.approx(np.arange(100, 50, -5) / 1000)
+
+
 def test_after_a_crash_no_row_is_repeated_or_lost(finished):
     interrupt("run", after=7, how=crash)
     assert RunFolder.open("run").checkpoint_steps() == [UPDATE]

@@ -27,6 +27,8 @@ from mcpjax.tasks.registry import choose_engine
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)
 ROUNDS = 30
+UPDATE = 16_384
+"""The steps in one of `ant-mcp`'s."""
 
 
 def rate(out: Path, since: int = 0) -> float:
@@ -71,7 +73,7 @@ def split(train: Train) -> None:
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for name, seconds in zip(parts, times, strict=True):
         print(f"| {name} | {1000 * seconds:.0f} ms | {seconds / times[-1]:.0%} |")
-    alone, training = config.steps_per_update / times[0], rate(out, since=-60)
+    alone, training = config.steps_per_update / times[0], rate(out, since=-30)
     print(
         f"Physics alone: {alone:,.0f} steps/s. Training: {training:,.0f}, {training / alone:.0%}."
     )
@@ -81,8 +83,8 @@ def engines(train: Train) -> None:
     """Whole training with the same settings. The runs take turns, and start from a walking Ant."""
     rates: dict[str, list[float]] = {"vector": [], "native": []}
     for _ in range(3):
-        for engine, updates in (("vector", 100), ("native", 12)):
-            flags = "--engine", engine, "--steps", updates * 8192, "--init", "pretrained:ant-mcp"
+        for engine, updates in (("vector", 40), ("native", 7)):
+            flags = "--engine", engine, "--steps", updates * UPDATE, "--init", "pretrained:ant-mcp"
             rates[engine].append(rate(train("ant-mcp", *flags)[0], since=2))
     for engine, each in rates.items():
         print(f"| {engine} | {statistics.median(each):,.0f} | {[round(x) for x in each]} |")
@@ -90,7 +92,7 @@ def engines(train: Train) -> None:
 
 
 def growth(train: Train) -> None:
-    for envs, steps in ((256, "1M"), (2560, "1M")):
+    for envs, steps in ((512, "1.5M"), (5120, "1.5M")):
         out, finished = train("ant-mcp", "--ppo.envs", envs, "--steps", steps)
         print(f"| {envs} | {steps} | {rate(out):,.0f} | {finished.peak_gb:.2f} GB |", flush=True)
 
@@ -105,7 +107,7 @@ def seeds(train: Train) -> None:
 
 def start(train: Train) -> None:
     for cache in ("empty", "warm"):
-        seconds = train("ant-mcp", "--steps", 8192)[1].seconds
+        seconds = train("ant-mcp", "--steps", UPDATE)[1].seconds
         print(f"Launch, one update and exit, with the cache {cache}: {seconds:.1f} s")
 
 

@@ -22,13 +22,17 @@ TARGET = 3000
 SAVED_EVERY = 10_000
 TRIED = (10, 20, 30, 40, 60, 80, *range(100, 1000, 50), *range(1000, 10_000, 200))
 """Thousands of steps, at which a policy is scored until one reaches the target."""
+SHORT = {"task.heading_range": (270, 360), "ppo.envs": 128, "ppo.minibatches": 4}
+SHORT |= {"ppo.learning_rate": 2.5e-3, "ppo.final_rate_fraction": 0.1, "ppo.gae_lambda": 0.8}
+SHORT |= {"ppo.target_std": 0, "ppo.final_entropy_fraction": 1}
+"""The Ant's recipes are tuned for a long run. These settings learn more from few steps."""
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     # Of the settings that were tried, these reach the target in the fewest steps.
     "scratch": (
         "ant-mlp",
-        {"task.heading_range": (270, 360), "ppo.epochs": 4, "ppo.entropy_bonus": 0.01},
+        SHORT | {"ppo.epochs": 4, "ppo.entropy_bonus": 0.01},
     ),
-    "fine-tune": ("ant-mcp", {"task.heading_range": (270, 360), "init": SOURCE}),
+    "fine-tune": ("ant-mcp", SHORT | {"init": SOURCE}),
     "fine-tune-adaptive": ("ant-transfer", {"init": SOURCE}),
     "transfer": ("ant-transfer", {"primitives": SOURCE}),
 }

@@ -115,9 +115,8 @@ def register(
         f"{program.body}\nret void\n}}\n"
         + handler_source(block_size, 4 * program.width * program.scratch_size, threaded)
     )
-    # Named by all that it is made from, so that both our cache and JAX's stay right.
-    made_from = repr((source, processor, llvmlite.__version__))
-    name = f"lanes_{hashlib.sha256(made_from.encode()).hexdigest()[:32]}"
+    # Named by its source, so that JAX's cache stays right and like hosts compile one program.
+    name = f"lanes_{_digest(source)}"
     if name not in _LOADED:
         _load(name, source, processor)
     return name
@@ -140,12 +139,17 @@ def _load(name: str, source: str, processor: Processor) -> None:
     host()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(processor.name, processor.features, opt=1, jit=True)
-    code = _cached(name, lambda: object_code(source, machine))
+    made_with = _digest(repr((processor, llvmlite.__version__)))
+    code = _cached(f"{name}-{made_with}", lambda: object_code(source, machine))
     loader = _LOADED[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     loader.add_object_file(llvm.ObjectFileRef.from_data(code))
     loader.finalize_object()
     handler = ctypes.CFUNCTYPE(None)(loader.get_function_address("handler"))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _cached(name: str, make: Callable[[], bytes]) -> bytes:

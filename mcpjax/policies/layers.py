@@ -91,12 +91,12 @@ class Perceptron(nnx.Module):
 
 
 @contextlib.contextmanager
-def fused_layers(wanted: bool = True) -> Iterator[None]:
+def fused_layers() -> Iterator[None]:
     """What is traced in here runs consecutive layers as one native call, if it is for a CPU.
 
     Training does. All else gets plain JAX, which can be exported and differentiated at will.
     """
-    token = _FUSING.set(wanted and jax.default_backend() == "cpu")
+    token = _FUSING.set(jax.default_backend() == "cpu")
     try:
         yield
     finally:

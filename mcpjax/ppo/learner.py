@@ -175,9 +175,8 @@ class PPO:
         adam = learner.adam._replace(mu=_as_vector(learner.adam.mu), nu=_as_vector(learner.adam.nu))
         (weights, adam), figures = jax.lax.scan(step, (weights, adam), minibatches, length=steps)
         adam = adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu))
-        return learner._replace(weights=unravel(weights), adam=adam), jax.tree.map(
-            jnp.mean, figures
-        )
+        learner = learner._replace(weights=unravel(weights), adam=adam)
+        return learner, jax.tree.map(jnp.mean, figures)
 
 
 def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size"]:

@@ -10,6 +10,7 @@ import numpy as np
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply, settings_of
 from mcpjax.errors import TrainingError
+from mcpjax.lanes.cpu import host
 from mcpjax.methods.choice import make_method
 from mcpjax.methods.method import TrainingState
 from mcpjax.policies.agent import Agent
@@ -28,6 +29,7 @@ def brief_followers(config: Config, engine: str, agent: Agent, states: TrainingS
     if hosts.joined():
         content = io.BytesIO()
         about = {"settings": settings_of(config), "engine": engine, "agent": agent.spec}
+        about["vectors"] = _vectors()
         np.savez(content, json.dumps(about), *jax.tree.leaves(states))
         hosts.tell(Order.START, len(content.getvalue()))
         hosts.broadcast(content.getvalue())
@@ -54,10 +56,21 @@ def _program(briefing: bytes) -> Program:
     with np.load(io.BytesIO(briefing), allow_pickle=False) as archive:
         text, *leaves = archive.values()
     about: dict[str, Any] = json.loads(str(text))
+    if about["vectors"] != _vectors():
+        raise TrainingError(
+            f"Process 0 has {about['vectors']} and this one {_vectors()}. "
+            "Hosts that train on their CPUs need the same vector instructions."
+        )
     config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
     mesh = choose_mesh(config, say=lambda message: None)
     method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
     frozen = {name: np.zeros(shape) for name, shape in agent.frozen_shapes.items()}
-    structure = jax.tree.structure(jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen))
-    states = jax.tree.unflatten(structure, leaves)
-    return Program(method, states, mesh, about["engine"], config.precision)
+    like = jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen)
+    program = Program(method, like, len(leaves[0]), mesh, about["engine"], config.precision)
+    program.start(jax.tree.unflatten(jax.tree.structure(like), leaves))
+    return program
+
+
+def _vectors() -> str:
+    """What a program's generated code is for. Programs that differ would wait for ever."""
+    return host().vectors[0] if jax.default_backend() == "cpu" else ""

@@ -2,8 +2,9 @@
 
 import functools
 import operator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,8 @@ from mcpjax.policies.layers import fused_layers
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.runs import hosts
 
+Result = TypeVar("Result")
+
 
 class Report(NamedTuple):
     metrics: Metrics
@@ -29,35 +32,42 @@ class Report(NamedTuple):
 
 class Program:
     def __init__(
-        self, method: Method, states: TrainingState, mesh: Mesh | None, engine: str, precision: str
+        self,
+        method: Method,
+        like: TrainingState,
+        runs: int,
+        mesh: Mesh | None,
+        engine: str,
+        precision: str,
     ) -> None:
-        """`states` is on the host, and each of its arrays has a row for each run."""
-        self._method, self._runs = method, len(jax.tree.leaves(states)[0])
-        self._fetched: TrainingState | None = states
+        """Begin to compile, for so many states with the shapes and types of `like`."""
+        self._method, self._runs, self._shardings = method, runs, None
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((runs, *x.shape), x.dtype), like)
         options: dict[str, Any] = {}
-        if mesh is None:
-            self._states = jax.device_put(jax.tree.map(np.array, states), may_alias=False)
-        else:
+        if mesh is not None:
             on_mesh = functools.partial(NamedSharding, mesh)
-            shardings = jax.tree.map(on_mesh, partition(states, None))
-            self._states = jax.tree.map(_place, states, shardings)
-            options["out_shardings"] = shardings, on_mesh(PartitionSpec())
+            self._shardings = jax.tree.map(on_mesh, partition(shapes, None))
+            shapes = jax.tree.map(lambda x, s: x.update(sharding=s), shapes, self._shardings)
+            options["out_shardings"] = self._shardings, on_mesh(PartitionSpec())
         with jax.default_matmul_precision(precision), fused_layers():
             update = jax.jit(self._update, donate_argnums=0, **options)
-            lowered = threefry.lower(update.trace(self._states, np.float32(0)))
-        # XLA lets go of the GIL, so the loggers and checkpoints are imported meanwhile.
-        compiler = ThreadPoolExecutor(1)
-        self._compiled = compiler.submit(lowered.compile, compiler_options(engine))
-        compiler.shutdown(wait=False)
+            lowered = threefry.lower(update.trace(shapes, np.float32(0)))
+        self._compiling = in_background(lowered.compile, compiler_options(engine))
 
-    def wait_until_compiled(self) -> None:
-        self._compiled.result()
+    def start(self, states: TrainingState) -> None:
+        """`states` is on the host, and each of its arrays has a row for each run."""
+        self._compiled = self._compiling.result()
+        self._fetched: TrainingState | None = states
+        if self._shardings is None:
+            self._states = jax.device_put(jax.tree.map(np.array, states), may_alias=False)
+        else:
+            self._states = jax.tree.map(_place, states, self._shardings)
 
     def update(self, updates_left: int) -> list[Report]:
         self._fetched = None
         _order(hosts.Order.UPDATE, updates_left)
         with hosts.noticing_loss():
-            self._states, reports = self._compiled.result()(self._states, np.float32(updates_left))
+            self._states, reports = self._compiled(self._states, np.float32(updates_left))
             reports = jax.device_get(reports)
         return [_row(reports, run) for run in range(self._runs)]
 
@@ -80,6 +90,14 @@ class Program:
             return jax.vmap(update)(states)
         # Under vmap, both branches of every condition are computed.
         return jax.tree.map(lambda x: x[None], update(_row(states, 0)))
+
+
+def in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """For XLA's compiler, which lets go of the GIL: Python can trace or import meanwhile."""
+    worker = ThreadPoolExecutor(1)
+    future = worker.submit(work, *arguments)
+    worker.shutdown(wait=False)
+    return future
 
 
 def _order(order: hosts.Order, number: int = 0) -> None:

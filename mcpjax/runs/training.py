@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import TrainingError
 from mcpjax.lanes import threefry
 from mcpjax.methods.choice import make_method
-from mcpjax.methods.method import Method
+from mcpjax.methods.method import Method, TrainingState
 from mcpjax.runs.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
 from mcpjax.runs.devices import choose_mesh
@@ -24,7 +25,7 @@ from mcpjax.runs.follower import brief_followers
 from mcpjax.runs.loop import train_to_budget
 from mcpjax.runs.memory import check_memory, explaining_exhaustion
 from mcpjax.runs.plan import Plan
-from mcpjax.runs.program import Program
+from mcpjax.runs.program import Program, in_background
 from mcpjax.runs.progress import Display
 from mcpjax.runs.recorder import Hook, Recorder
 from mcpjax.runs.scorers import make_scorer
@@ -84,14 +85,16 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
     # MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
     judge = "vector" if engine == "vector" else "native"
     scorer = make_scorer(reference, agent, judge, config.eval_episodes)
-    starts = _starts(group, method)
+    like, starting = _starts(group, method)
+    program = Program(method, like, len(group), mesh, engine, config.precision)
+    starts = starting()
     states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
     device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
     try:
         for run in group:
             _describe(run, engine, device)
         brief_followers(config, engine, agent, states)
-        program, trackers = Program(method, states, mesh, engine, config.precision), []
+        trackers = []
         with contextlib.ExitStack() as stack:
             for run, start in zip(group, starts, strict=True):
                 own = hooks(run.config, run.plan.folder, display)
@@ -99,7 +102,7 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
                 stack.callback(recorder.close)
                 trackers.append(Tracker(recorder, scorer, display, start, launched))
             import_orbax()
-            program.wait_until_compiled()
+            program.start(states)
             train_to_budget(config, program, trackers, display)
     except OSError as error:
         path = group[0].plan.folder.path
@@ -110,19 +113,24 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
         ) from error
 
 
-def _starts(group: list[_Run], method: Method) -> list[Checkpoint]:
-    """A group's runs are all new, or all at one step."""
-    arguments = [
-        (jax.random.PRNGKey(np.uint32(run.config.seed)), run.origin.given) for run in group
-    ]
-    traced = jax.jit(method.init).trace(*arguments[0])
+def _starts(
+    group: list[_Run], method: Method
+) -> tuple[TrainingState, Callable[[], list[Checkpoint]]]:
+    """The shapes of a state, and a function that waits for each run's. All are new, or none."""
+    keys = [jax.random.PRNGKey(np.uint32(run.config.seed)) for run in group]
+    traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
     if group[0].plan.step:
-        return [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
+        loaded = [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
+        return traced.out_info, lambda: loaded
     # It runs once for each, and optimising it would take seconds.
     unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    init = threefry.lower(traced).compile(unoptimised)
-    steps = group[0].config.warm_up_steps
-    return [Checkpoint(jax.device_get(init(*given)), steps, wall_time=0.0) for given in arguments]
+    init = in_background(threefry.lower(traced).compile, unoptimised)
+
+    def start(run: _Run, key: PRNGKeyArray) -> Checkpoint:
+        state = jax.device_get(init.result()(key, run.origin.given))
+        return Checkpoint(state, run.config.warm_up_steps, wall_time=0.0)
+
+    return traced.out_info, lambda: list(map(start, group, keys))
 
 
 def _describe(run: _Run, engine: str, device: str) -> None:

@@ -1,3 +1,5 @@
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -66,7 +68,7 @@ def test_an_mcp_is_the_same_fused_and_under_vmap():
         def loss(weights):
             return agent.distribution(weights, obs, None).log_prob(obs[:, :3]).mean()
 
-        with fused_layers(fused):
+        with fused_layers() if fused else contextlib.nullcontext():
             traced = jax.jit(jax.vmap(jax.grad(loss))).trace(weights)
         assert ("ffi_call" in str(traced.jaxpr)) == fused
         return traced.lower().compile()(weights)

@@ -15,10 +15,18 @@ _ANT: Settings = {
     "ppo.entropy_bonus": 0.02,
 }
 _ANT_CPU: Settings = {
-    "steps": 5_000_000,
-    "ppo.envs": 128,
+    "steps": 14_000_000,
+    "ppo.envs": 512,
     "ppo.rollout_steps": 32,
-    "eval.every": 1_000_000,
+    "ppo.minibatches": 8,
+    "ppo.learning_rate": 2e-3,
+    "ppo.final_rate_fraction": 0.03,
+    "ppo.gae_lambda": 0.75,
+    # Steady noise finds a fast gait. Less of it at the end stops the falls.
+    "ppo.target_std": 0.23,
+    "ppo.final_entropy_fraction": 0.0,
+    "eval.every": 2_000_000,
+    "eval.episodes": 64,
 }
 _ANT_ACCELERATOR: Settings = {
     "steps": 12_000_000,
@@ -40,6 +48,13 @@ _SPRINT: Settings = {
     # More passes and less noise find a gait sooner, though not the best one.
     "ppo.epochs": 4,
     "ppo.entropy_bonus": 0.01,
+}
+_SPRINT_CPU: Settings = {
+    "steps": 1_000_000,
+    "ppo.envs": 128,
+    "ppo.rollout_steps": 16,
+    "ppo.learning_rate": 1.2e-3,
+    "eval.every": 500_000,
 }
 _TRANSFER: Settings = {
     "task.heading_range": (270, 360),
@@ -97,7 +112,7 @@ RECIPES = {
     "ant-sprint": Recipe(
         "Gymnasium's own task, of one heading, as soon as it can be learnt",
         _ANT | _SPRINT,
-        _ANT_CPU | {"steps": 1_000_000, "eval.every": 250_000},
+        _SPRINT_CPU,
         _ANT_ACCELERATOR | {"steps": 6_000_000},
     ),
     "ant-mcp-270": Recipe(
@@ -116,7 +131,7 @@ RECIPES = {
     "ant-skills": Recipe(
         "16 skills, learnt with no reward, take the Ant in all directions",
         _ANT | _ANT_SKILLS,
-        _ANT_CPU | {"steps": 4_000_000, "ppo.minibatches": 8},
+        {"steps": 4_000_000, "ppo.minibatches": 8, "eval.every": 1_000_000},
         _ANT_ACCELERATOR,
     ),
     "ant-hierarchy": Recipe(

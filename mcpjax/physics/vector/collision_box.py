@@ -30,10 +30,10 @@ def capsule_box(capsule: Shape, box: Shape) -> list[Touch]:
     radius, half = capsule.size[0], axis * capsule.size[1]
     # An axis that pierces the box is moved clear of it, and the contacts are moved back.
     lift = Variable((0.0, zeros(3)))
-    with if_any(_overlaps(centre, half, box.size)):
+    with if_any(overlaps := _overlaps(centre, half, box.size)):
         depth, way_out = _segment_depth(centre, axis, capsule.size[1], box.size)
-        distance = where(depth > 0, depth + radius, 0.0)
-        lift.set((distance, where(depth > 0, way_out * distance, 0.0)))
+        distance = where(overlaps & (depth > 0), depth + radius, 0.0)
+        lift.set((distance, where(distance > 0, way_out * distance, 0.0)))
     distance, shift = lift.get()
     centre = centre + shift
     nearest = _segment_nearest(centre, half, box.size)

@@ -91,7 +91,6 @@ class Solver:
             unfinished, short = excess.get() > tolerance, Variable(0.0)
             with if_any(searching := unfinished & (iteration.as_value() >= FULL_STEPS)):
                 short.set(where(searching, 1 - self._line_search(searching), 0.0))
-
             move = functools.partial(_move, going, short.get())
             qacc.set(move(qacc.get(), goal))
             guessing = unfinished & (iteration.as_value() < FULL_STEPS - 1)

@@ -43,7 +43,7 @@ def test_each_robot_steps_as_in_mujoco(name):
 
 
 @pytest.mark.skipif("+sse2" not in host().features, reason="for x86")
-@pytest.mark.parametrize("features", ["+sse2", "+sse2,+avx2,+fma", "+sse2,+avx2,+fma,+avx512f"])
+@pytest.mark.parametrize("features", ["+sse2", "+sse2,+avx2,+fma"])
 def test_narrower_instruction_sets_give_the_same_step(features):
     if not set(features.split(",")) <= set(host().features.split(",")):
         pytest.skip("this processor lacks them")

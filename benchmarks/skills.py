@@ -31,7 +31,9 @@ ANT = {"metra": "ant-skills", "diayn": "ant-skills --discovery.objective mi"}
 # The hierarchy's task, with a longer horizon and more noise than a dense reward needs.
 FLAT = (
     "ant-mlp --task.name ant-waypoints --task.reward sparse --task.episode-steps 300 "
-    "--ppo.gamma 0.99 --ppo.gae-lambda 0.95 --policy.initial-std 0.8 --ppo.entropy-bonus 0.005"
+    "--ppo.gamma 0.99 --ppo.gae-lambda 0.95 --policy.initial-std 0.8 --ppo.entropy-bonus 0.005 "
+    "--ppo.envs 128 --ppo.minibatches 4 --ppo.learning-rate 2.5e-3 --ppo.final-rate-fraction 0.1 "
+    "--ppo.target-std 0 --ppo.final-entropy-fraction 1 --eval.every 1M --eval.episodes 16"
 )
 BUDGETS = {
     "": ("", "", ""),

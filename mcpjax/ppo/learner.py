@@ -130,7 +130,7 @@ class PPO:
         return advantage, value + advantage
 
     def gradients(
-        self, weights: Weights, samples: Samples, entropy_bonus: Array | None
+        self, weights: Weights, samples: Samples, entropy_bonus: Array | None = None
     ) -> tuple[Weights, dict[str, Array]]:
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
             distribution = self.agent.distribution(weights, samples.obs, samples.context)

@@ -84,9 +84,9 @@ def test_warp_reports_dropped_contacts():
     assert readings.overflowed.any()
 
 
-def test_a_cpu_gets_the_native_engine(monkeypatch):
+def test_a_cpu_gets_the_vector_engine(monkeypatch):
     monkeypatch.setattr(choice, "has_accelerator", lambda: False)
-    assert choice.resolve_engine("auto") == "native"
+    assert choice.resolve_engine("auto") == "vector"
     assert choice.resolve_engine("mjx") == "mjx"
 
 

@@ -68,7 +68,7 @@ def test_only_the_gate_sees_the_goal():
 
     def moved(weights):
         policy = agent.network.bind(weights)
-        return np.abs(policy(OBS).mean() - policy(turned).mean()).max()
+        return np.abs(policy(OBS).mean - policy(turned).mean).max()
 
     blind = {k: 0 * x if k.startswith("gate/goal") else x for k, x in weights.items()}
     assert moved(weights) > 1e-2
@@ -78,5 +78,5 @@ def test_only_the_gate_sees_the_goal():
 def test_the_goal_moves_the_untrained_action():
     agent, weights = make_agent(primitives=8)
     policy = agent.network.bind(weights)
-    east, west = (policy(OBS.at[:, -2:].set(jnp.array([[x, 0]]))).mean() for x in (1.0, -1.0))
+    east, west = (policy(OBS.at[:, -2:].set(jnp.array([[x, 0]]))).mean for x in (1.0, -1.0))
     assert np.abs(east - west).mean() > 0.02

@@ -128,7 +128,7 @@ def test_a_full_disk_keeps_the_previous_checkpoint(finished, monkeypatch, victim
         if victim == "policy":
             patch.setattr(Display, "show", lambda *_: patch.setattr(atomic.os, "fsync", full))
         else:
-            patch.setattr(checkpoints.ocp.StandardCheckpointHandler, "finalize", full)
+            patch.setattr(checkpoints.import_orbax().StandardCheckpointHandler, "finalize", full)
         probes.train("run", steps=12 * UPDATE)
     assert RunFolder.open("run").checkpoint_steps()[-1] == 10 * UPDATE
     assert mcpjax.load("run", "latest").predict([100, 1])[0].shape == (1,)

@@ -15,7 +15,7 @@ import jax
 
 import mcpjax
 from benchmarks import machine, process
-from mcpjax.lanes import threefry
+from mcpjax.lanes import lowering
 from mcpjax.methods.flat import Flat
 from mcpjax.physics.choice import compiler_options
 from mcpjax.policies.layers import fused_layers
@@ -65,7 +65,7 @@ def split(train: Train) -> None:
 
     def as_in_training(part, *arguments):
         with fused_layers():
-            lowered = threefry.lower(jax.jit(part).trace(*arguments))
+            lowered = lowering.lower(jax.jit(part).trace(*arguments))
         return functools.partial(lowered.compile(compiler_options(engine)), *arguments)
 
     calls = [as_in_training(*part) for part in parts.values()]

@@ -14,7 +14,7 @@ from benchmarks import machine, process
 from benchmarks.models import ROBOTS, Robot
 from benchmarks.race.__main__ import python_of
 from mcpjax.config.tasks import AntConfig
-from mcpjax.lanes import threefry
+from mcpjax.lanes import lowering
 from mcpjax.lanes.cpu import host
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import make_engine
@@ -101,7 +101,7 @@ def envpool(arguments: argparse.Namespace) -> None:
         return jax.lax.scan(step, episodes, jax.random.split(key, 120))
 
     start = begin_all(task, 256, key)
-    compiled = threefry.lower(jax.jit(play).trace(start)).compile()
+    compiled = lowering.lower(jax.jit(play).trace(start)).compile()
     rounds = [
         (
             120 * 256 / seconds(lambda: compiled(start), 10),

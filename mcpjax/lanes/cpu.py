@@ -93,13 +93,13 @@ def register_rows(
     with tracing(width) as program:
         buffers, lanes = Pointer.buffers(), Pointer.scratch(inputs * width)
         for in_row, in_lane in each_word(next(buffers), lanes, inputs):
-            in_lane.copy_word(in_row)
+            in_lane.copy(in_row)
         results = function([(lanes + i * width).vector() for i in range(inputs)])
         lanes = Pointer.scratch(len(results) * width)
         for i, result in enumerate(results):
             (lanes + i * width).store(result)
         for in_row, in_lane in each_word(next(buffers), lanes, len(results)):
-            in_row.copy_word(in_lane)
+            in_row.copy(in_lane)
     return register(program, width * inputs, processor, threaded)
 
 

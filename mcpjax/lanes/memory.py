@@ -151,9 +151,10 @@ class Pointer(NamedTuple):
     def store(self, x: Scalar) -> None:
         current().emit(f"store {current().floats} {operand(x)}, ptr {self.address}, align 4")
 
-    def copy_word(self, source: "Pointer") -> None:
-        word = current().read(f"load i32, ptr {source.address}")
-        current().emit(f"store i32 {word}, ptr {self.address}")
+    def copy(self, source: "Pointer", words: int = 1) -> None:
+        """From `source` to here, bit for bit."""
+        operands = f"ptr {self.address}, ptr {source.address}, i64 {4 * words}, i1 false"
+        current().emit(f"call void @llvm.memcpy.p0.p0.i64({operands})")
 
 
 def flatten(tree: Any) -> list[Any]:

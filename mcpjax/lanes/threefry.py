@@ -1,8 +1,4 @@
-"""JAX's random bits on a CPU, from one native function. The bits are the same.
-
-XLA makes each draw a loop of its own, of about ten kernels. An update has dozens of draws, so
-those loops take a fifth of the time to compile it, and longer to run than a small network.
-"""
+"""JAX's random bits from one native function, where XLA makes each draw a loop of its own."""
 
 import functools
 from collections.abc import Sequence
@@ -10,8 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core.primitives import threefry2x32_p
-from jax.interpreters import mlir
 from jaxtyping import Array
 
 from mcpjax.lanes import cpu
@@ -22,15 +16,7 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def lower(traced: jax.stages.Traced) -> jax.stages.Lowered:
-    """`traced.lower()`, with this generator. Nothing else that the process compiles is changed."""
-    if jax.default_backend() != "cpu":
-        return traced.lower()
-    rules = ((threefry2x32_p, mlir.lower_fun(_threefry)),)
-    return traced.lower(_private_parameters=mlir.LoweringParameters(override_lowering_rules=rules))
-
-
-def _threefry(*key_and_counter: Array) -> tuple[Array, Array]:
+def threefry(*key_and_counter: Array) -> tuple[Array, Array]:
     words = jnp.stack(jnp.broadcast_arrays(*key_and_counter), axis=-1)
     result = jax.ShapeDtypeStruct((*words.shape[:-1], 2), jnp.uint32)
     bits: Any = jax.ffi.ffi_call(_target(), result)(words)

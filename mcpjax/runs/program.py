@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool
 
-from mcpjax.lanes import threefry
+from mcpjax.lanes import lowering
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.methods.sharded import partition
 from mcpjax.physics.choice import compiler_options
@@ -51,7 +51,7 @@ class Program:
             options["out_shardings"] = self._shardings, on_mesh(PartitionSpec())
         with jax.default_matmul_precision(precision), fused_layers():
             update = jax.jit(self._update, donate_argnums=0, **options)
-            lowered = threefry.lower(update.trace(shapes, np.float32(0)))
+            lowered = lowering.lower(update.trace(shapes, np.float32(0)))
         self._compiling = in_background(lowered.compile, compiler_options(engine))
 
     def start(self, states: TrainingState) -> None:

@@ -14,7 +14,7 @@ from jaxtyping import PRNGKeyArray
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import TrainingError
-from mcpjax.lanes import threefry
+from mcpjax.lanes import lowering
 from mcpjax.methods.choice import make_method
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.runs.checkpoints import Checkpoint, import_orbax, load_checkpoint
@@ -124,7 +124,7 @@ def _starts(
         return traced.out_info, lambda: loaded
     # It runs once for each, and optimising it would take seconds.
     unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    init = in_background(threefry.lower(traced).compile, unoptimised)
+    init = in_background(lowering.lower(traced).compile, unoptimised)
 
     def start(run: _Run, key: PRNGKeyArray) -> Checkpoint:
         state = jax.device_get(init.result()(key, run.origin.given))

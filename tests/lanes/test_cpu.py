@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.models import ROBOTS
 from mcpjax.cache import cache_folder
-from mcpjax.lanes import cpu, handler, threefry
+from mcpjax.lanes import cpu, handler, lowering
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector.engine import VectorEngine
 
@@ -74,7 +74,18 @@ def test_random_bits_are_jaxs_own():
         return keys, jax.vmap(lambda key: jax.random.bits(key, (5, 3)))(keys), jax.random.bits(key)
 
     key = jax.random.PRNGKey(2**31 - 5)
-    lowered = threefry.lower(jax.jit(draws).trace(key))
+    lowered = lowering.lower(jax.jit(draws).trace(key))
     assert "custom_call @lanes_" in lowered.as_text()
     assert "custom_call" not in jax.jit(draws).lower(key).as_text()
     jax.tree.map(np.testing.assert_array_equal, lowered.compile()(key), draws(key))
+
+
+@pytest.mark.parametrize("shape", [(45,), (2, 45)])
+def test_a_split_gives_the_same_pieces(shape):
+    def pieces(x):
+        return jax.lax.split(x, range(1, 10), axis=x.ndim - 1)
+
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    lowered = lowering.lower(jax.jit(pieces).trace(x))
+    assert ("custom_call" in lowered.as_text()) == (x.ndim == 1)
+    jax.tree.map(np.testing.assert_array_equal, lowered.compile()(x), pieces(x))

@@ -41,7 +41,7 @@ def expected_qpos(mass, friction):
     return data.qpos
 
 
-@pytest.mark.parametrize("engine", ["native", "mjx", "warp"])
+@pytest.mark.parametrize("engine", ["native", "vector", "mjx", "warp"])
 def test_each_environment_moves_as_a_model_compiled_with_its_scales(engine):
     dynamics = Dynamics(ant_model(AntConfig(integrator="euler")), (0.5, 2), (0.1, 2))
     stepper = make_engine(engine, dynamics.model, 5, MAX_CONTACTS)

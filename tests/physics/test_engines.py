@@ -18,7 +18,7 @@ from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
 MODEL = ant_model(AntConfig(integrator="euler"))
 BATCH = (2, 4)
-every_engine = pytest.mark.parametrize("engine", ["native", "mjx", "warp"])
+every_engine = pytest.mark.parametrize("engine", ["native", "vector", "mjx", "warp"])
 
 
 @functools.cache

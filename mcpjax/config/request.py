@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -70,7 +70,14 @@ class Request:
             on_cpu = self.explicit.get("engine") in ("vector", "native") or not has_accelerator()
             preset = "cpu" if on_cpu else "accelerator"
         config = self._with_preset(preset)
-        config.check()
+        try:
+            config.check()
+        except UsageError:
+            if not (self.recipe and preset == "cpu" and RECIPES[self.recipe].small_batch):
+                raise
+            explicit = RECIPES[self.recipe].small_batch | self.explicit
+            config = replace(self, explicit=explicit)._with_preset(preset)
+            config.check()
         return config
 
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:

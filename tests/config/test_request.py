@@ -113,3 +113,16 @@ def test_an_empty_file_is_refused():
     Path("empty.toml").write_text("# nothing\n")
     with pytest.raises(UsageError, match="holds no settings"):
         resolve("empty.toml")
+
+
+@pytest.mark.parametrize(
+    ("settings", "sizes"),
+    [
+        ({}, (512, 32, 8)),
+        ({"steps": 4096}, (128, 32, 4)),
+        ({"ppo": {"envs": 10, "rollout_steps": 10}}, (10, 10, 4)),
+    ],
+)
+def test_a_retuned_batch_refuses_no_budget_or_size_that_worked(settings, sizes):
+    ppo = resolve("ant-mcp", **settings).ppo
+    assert (ppo.envs, ppo.rollout_steps, ppo.minibatches) == sizes

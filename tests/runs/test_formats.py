@@ -12,6 +12,7 @@ from mcpjax.runs.folder import FORMAT
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 ACTIONS = {
     "format-1-mcp": [-0.18117, 0.703529, 0.434486],
+    "format-1-annealed": [-0.221899, 0.678545, 0.432879],
     "format-1-mlp": [0.001095, -0.004463, -0.001545],
     "format-1-transfer": [0.368658, 0.86685, 0.472582],
     "format-1-skills": [0.02853, 0.013931, 0.007668],

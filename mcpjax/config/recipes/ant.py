@@ -28,6 +28,7 @@ _ANT_CPU: Settings = {
     "eval.every": 2_000_000,
     "eval.episodes": 64,
 }
+_SMALL_BATCH: Settings = {"ppo.envs": 128, "ppo.rollout_steps": 32, "ppo.minibatches": 4}
 _ANT_ACCELERATOR: Settings = {
     "steps": 12_000_000,
     "task.integrator": "euler",
@@ -102,24 +103,28 @@ RECIPES = {
         _ANT | {"policy.kind": "mcp"},
         _ANT_CPU,
         _ANT_ACCELERATOR,
+        small_batch=_SMALL_BATCH,
     ),
     "ant-mlp": Recipe(
         "the same task with a plain network, as a baseline",
         _ANT | {"policy.kind": "mlp"},
         _ANT_CPU,
         _ANT_ACCELERATOR,
+        small_batch=_SMALL_BATCH,
     ),
     "ant-sprint": Recipe(
         "Gymnasium's own task, of one heading, as soon as it can be learnt",
         _ANT | _SPRINT,
         _SPRINT_CPU,
         _ANT_ACCELERATOR | {"steps": 6_000_000},
+        small_batch=_SMALL_BATCH,
     ),
     "ant-mcp-270": Recipe(
         "primitives for transfer: ant-mcp on every heading from 0 to 270",
         _ANT | {"policy.kind": "mcp", "task.heading_range": (0, 270)},
         _ANT_CPU,
         _ANT_ACCELERATOR,
+        small_batch=_SMALL_BATCH,
     ),
     "ant-transfer": Recipe(
         "a new gate over those primitives, frozen, learns the headings from 270 to 360",

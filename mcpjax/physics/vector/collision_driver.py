@@ -13,7 +13,7 @@ import numpy as np
 
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import IndexList, Records, Table
-from mcpjax.lanes.values import Condition, Scalars, maximum, minimum, scalars, sqrt
+from mcpjax.lanes.values import Condition, Index, Scalars, maximum, minimum, scalars, sqrt
 from mcpjax.physics.vector import collision_box as box
 from mcpjax.physics.vector import collision_primitive as primitive
 from mcpjax.physics.vector.collision_primitive import Shape, Touch
@@ -130,15 +130,16 @@ def _collide(
             for slot, swap in zip(pairs, swapped, strict=True)
         ]
     )
+
+    def placed(i: Index) -> tuple[Shape, Shape]:
+        """From the origin of the slot's second body. Each use loads only what it needs."""
+        a, b, shift, swap = firsts[i], seconds[i], shifts[i], constants[i][0]
+        return a._replace(pos=a.pos + shift * (1 - swap)), b._replace(pos=b.pos + shift * swap)
+
     for i in loop(len(pairs)):
         swap, reach, *bounds = constants[i]
-
-        def placed(i: Any = i, swap: Any = swap) -> tuple[Shape, Shape]:
-            a, b, shift = firsts[i], seconds[i], shifts[i]
-            return a._replace(pos=a.pos + shift * (1 - swap)), b._replace(pos=b.pos + shift * swap)
-
-        with if_any(near := _may_touch(kinds, *placed(), bounds, reach)):
-            for k, touch in enumerate(collide(*placed())):
+        with if_any(near := _may_touch(kinds, *placed(i), bounds, reach)):
+            for k, touch in enumerate(collide(*placed(i))):
                 touch = touch.only_if(near)
                 with if_any(touch.dist < reach):
                     slot = i * count + (start + k)

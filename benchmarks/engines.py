@@ -18,7 +18,8 @@ from mcpjax.runs.scoring import Scorer
 from mcpjax.runs.stored_policy import load_policy
 from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
-RUN = "pretrained:ant-mcp"
+RUN = "pretrained:ant-mcp-270"
+"""It was trained on the Euler model that the MJX engines step."""
 ENGINES = ("native", "vector", "mjx", "warp")
 STATES = 2000
 TOLERANCE = 1e-4

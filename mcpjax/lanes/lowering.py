@@ -27,7 +27,8 @@ def lower(traced: jax.stages.Traced) -> jax.stages.Lowered:
     """`traced.lower()`, with those two replaced. Nothing else that the process compiles changes."""
     if jax.default_backend() != "cpu":
         return traced.lower()
-    rules = (threefry2x32_p, mlir.lower_fun(threefry)), (jax.lax.split_p, mlir.lower_fun(_split))
+    replaced: dict[Any, Any] = {threefry2x32_p: threefry, jax.lax.split_p: _split}
+    rules: Any = tuple((primitive, mlir.lower_fun(own)) for primitive, own in replaced.items())
     return traced.lower(_private_parameters=mlir.LoweringParameters(override_lowering_rules=rules))
 
 

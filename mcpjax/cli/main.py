@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Without `argv`, this is the whole process."""
     if argv is None:
         # Importing and tracing make millions of objects that stay. Searching them for garbage,
-        # along the way and again at exit, took a fifth of a start.
+        # along the way and again at exit, only slows a start.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:

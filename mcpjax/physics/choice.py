@@ -50,7 +50,7 @@ def compiler_options(engine: str) -> dict[str, Any]:
     """For a program that steps this engine."""
     if has_accelerator():
         return {}
-    # LLVM's higher levels take a third longer over these small kernels, and gain nothing.
+    # LLVM's higher levels take longer over these small kernels, and showed no gain.
     options: dict[str, Any] = {"xla_backend_optimization_level": 1}
     # XLA hands sums to the YNNPACK library, whose threads cost more than the thousands of small
     # sums in MJX's line search do.

@@ -18,7 +18,7 @@ from benchmarks import machine, process
 from mcpjax.lanes import lowering
 from mcpjax.methods.flat import Flat
 from mcpjax.physics.choice import compiler_options
-from mcpjax.policies.layers import fused_layers
+from mcpjax.policies.layers import fused_layers, network_precision
 from mcpjax.runs.checkpoints import load_checkpoint
 from mcpjax.runs.folder import RunFolder
 from mcpjax.tasks.episodes import advance_all
@@ -41,7 +41,7 @@ def split(train: Train) -> None:
     """The parts of an update are timed in turn, on a state from which the Ant walks."""
     out, _ = train("ant-mcp", "--steps", "1M")
     config = mcpjax.Run(out).config
-    task, engine, _ = choose_engine(config.task, config.engine)
+    task, engine, *_ = choose_engine(config.task, config.engine)
     method = Flat(config, task)
     state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY)).state
     state = jax.device_put(state)
@@ -64,7 +64,7 @@ def split(train: Train) -> None:
     }
 
     def as_in_training(part, *arguments):
-        with fused_layers():
+        with network_precision(config.precision), fused_layers():
             lowered = lowering.lower(jax.jit(part).trace(*arguments))
         return functools.partial(lowered.compile(compiler_options(engine)), *arguments)
 

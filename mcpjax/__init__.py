@@ -6,6 +6,7 @@ with Gymnasium. Every other submodule is internal and may change.
 
 from mcpjax.api import Run, check_task, load, train
 from mcpjax.errors import TrainingError, UsageError
+from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
 from mcpjax.runs.policy import Policy
 from mcpjax.tasks.own.definition import State, Task
 
@@ -20,3 +21,5 @@ __all__ = [
     "load",
     "train",
 ]
+
+_share_gpu_memory()

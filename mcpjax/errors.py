@@ -8,8 +8,14 @@ class UsageError(ValueError):
     """A setting, path or input that cannot be used. The command line exits with status 2."""
 
 
-class UnsupportedModel(UsageError):
-    """An engine cannot step a model, and `auto` should take the next."""
+class EngineFailure(UsageError):
+    """An engine cannot start, with this model or on this machine, and `auto` takes the next."""
+
+    @classmethod
+    def caused_by(cls, engine: str, error: Exception) -> "EngineFailure":
+        """From an error of XLA's, whose first line says the most."""
+        first_line = str(error).strip().partition("\n")[0].rstrip(".")
+        return cls(f"The {engine} engine cannot start on this machine: {first_line}.")
 
 
 class TrainingError(RuntimeError):

@@ -15,6 +15,10 @@ from benchmarks.race.referee import Referee
 
 referee = Referee("brax", "jax", "mujoco-mjx")
 task, policy, ppo = (referee.entry["config"][name] for name in ("task", "policy", "ppo"))
+jax.config.update("jax_default_matmul_precision", referee.entry["config"]["precision"])
+if not hasattr(jax, "device_put_replicated"):
+    # Brax's trainer still calls it. One device is all that the race has.
+    jax.device_put_replicated = lambda tree, _: jax.tree.map(lambda x: jnp.asarray(x)[None], tree)
 
 
 class Ant(PipelineEnv):

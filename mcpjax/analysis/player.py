@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
+from mcpjax.hardware import cpu
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.runs.policy import skill_rows
@@ -33,10 +34,11 @@ class Trajectory(NamedTuple):
 
 
 class Player:
-    """On the native engine, since a few environments gain nothing from an accelerator."""
+    """On the native engine and the CPU: a few environments gain nothing from an accelerator."""
 
     def __init__(self, agent: Agent, config: TaskConfig, steps: int) -> None:
-        self.agent, self.task = agent, make_task(config, "native")
+        with jax.default_device(cpu()):
+            self.agent, self.task = agent, make_task(config, "native")
         check_fit(agent.spaces, self.task.spaces)
         self.steps = min(steps, self.task.episode_steps)
         self.config = config
@@ -67,8 +69,8 @@ class Player:
         return self._record(params, seed, count, alone=np.arange(count))
 
     def _record(self, params: Weights, seed: int, count: int, **choices: Any) -> list[Trajectory]:
-        keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), (self.steps + 1, count))
-        with jax.default_matmul_precision("highest"):
+        with jax.default_device(cpu()), jax.default_matmul_precision("highest"):
+            keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), (self.steps + 1, count))
             batch, done = jax.device_get(self._compiled(params, keys, **choices))
         lengths = np.where(done.any(axis=0), done.argmax(axis=0) + 1, self.steps)
         return [

@@ -56,11 +56,11 @@ def run(arguments: Namespace) -> None:
         from mcpjax.tasks.registry import choose_engine
 
         use_compile_cache()
-        remark = ""
         if engine != "native":
-            _, engine, remark = choose_engine(configs[0].task, engine)
-        if remark:
-            print(f"Stepping on the {engine} engine.{remark}")
+            choice = choose_engine(configs[0].task, engine)
+            engine = choice.engine
+            if choice.failures or choice.caveat:
+                print(choice)
         policies = [load_policy(folder, arguments.which) for folder in folders]
         each = [
             make_scorer(config, policy.agent, engine, episodes, skill)(policy.params, seed)

@@ -67,7 +67,7 @@ class Request:
         preset = read_value("preset", preset, field_types(Config)["preset"])
         if preset == "auto":
             self._with_preset("cpu")  # A misspelt key should not wait for JAX to load.
-            on_cpu = self.explicit.get("engine") in ("vector", "native") or not has_accelerator()
+            on_cpu = self.explicit.get("engine") == "native" or not has_accelerator()
             preset = "cpu" if on_cpu else "accelerator"
         config = self._with_preset(preset)
         try:

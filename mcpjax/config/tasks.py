@@ -55,7 +55,24 @@ class TaskConfig:
 
 
 @dataclass(frozen=True)
-class AntBodyConfig(TaskConfig):
+class RobotConfig(TaskConfig):
+    """What the tasks of the shipped MuJoCo robots have in common."""
+
+    solver_iterations: Count = 100
+    """The most constraint-solver iterations. The reference model has 100."""
+    line_search_iterations: Count = 50
+    """The most line-search iterations. The reference model has 50."""
+
+    def reference(self) -> Self:
+        return dataclasses.replace(
+            self,
+            solver_iterations=RobotConfig.solver_iterations,
+            line_search_iterations=RobotConfig.line_search_iterations,
+        )
+
+
+@dataclass(frozen=True)
+class AntBodyConfig(RobotConfig):
     """What the Ant's tasks have in common."""
 
     contact_forces: bool = False
@@ -70,16 +87,12 @@ class AntBodyConfig(TaskConfig):
     """The integrator. The reference model, which scores are measured on, has rk4."""
     substeps: Count = 5
     """Physics steps in a 50 ms control step. The reference model has 5."""
-    solver_iterations: Count = 100
-    """The most constraint-solver iterations. The reference model has 100."""
-    line_search_iterations: Count = 50
-    """The most line-search iterations. The reference model has 50."""
 
     def reference(self) -> Self:
-        physics = ("integrator", "substeps", "solver_iterations", "line_search_iterations")
-        defaults = {name: getattr(AntBodyConfig, name) for name in ("end_when_flipped", *physics)}
+        shortcuts = ("end_when_flipped", "integrator", "substeps")
+        defaults = {name: getattr(AntBodyConfig, name) for name in shortcuts}
         return dataclasses.replace(
-            self,
+            super().reference(),
             mass_scale=_nearest_to_one(self.mass_scale),
             friction_scale=_nearest_to_one(self.friction_scale),
             **defaults,
@@ -157,7 +170,7 @@ class MountainCarConfig(TaskConfig):
 
 
 @dataclass(frozen=True)
-class PointConfig(TaskConfig):
+class PointConfig(RobotConfig):
     """What the Point robot's tasks have in common. An area is its least and most x, then y."""
 
     hazard_columns: tuple[float, ...] = ()
@@ -182,7 +195,7 @@ class PointConfig(TaskConfig):
         return True
 
     def reference(self) -> Self:
-        return dataclasses.replace(self, substeps=PointConfig.substeps)
+        return dataclasses.replace(super().reference(), substeps=PointConfig.substeps)
 
     def check(self) -> None:
         for key, area in dataclasses.asdict(self).items():
@@ -253,7 +266,7 @@ class NavigationConfig(TaskConfig):
 
 
 @dataclass(frozen=True)
-class ArmConfig(TaskConfig):
+class ArmConfig(RobotConfig):
     """What the arm's tasks have in common."""
 
     episode_steps: Count = 250
@@ -267,7 +280,7 @@ class ArmConfig(TaskConfig):
         return True
 
     def reference(self) -> Self:
-        return dataclasses.replace(self, substeps=ArmConfig.substeps)
+        return dataclasses.replace(super().reference(), substeps=ArmConfig.substeps)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from mcpjax.tasks.task import Task, Visible
 
 
 class Batch:
-    def __init__(self, task: Task, count: int) -> None:
+    def __init__(self, task: Task, count: int, device: jax.Device) -> None:
         use_compile_cache()
-        self.task, self._count = task, count
+        self.task, self._count, self._device = task, count, device
         self._camera = Camera(task) if isinstance(task, Visible) else None
         self._episodes: Episode | None = None
         self._begin = jax.jit(jax.vmap(functools.partial(begin, task)))
@@ -56,8 +56,10 @@ class Batch:
             raise UsageError("Call reset first.")
         return self._episodes
 
-    def _keys(self, random: np.random.Generator) -> NDArray[np.uint32]:
-        return random.integers(2**32, size=(self._count, 2), dtype=np.uint32)
+    def _keys(self, random: np.random.Generator) -> Array:
+        """On the device, where they take every computation that they enter."""
+        keys = random.integers(2**32, size=(self._count, 2), dtype=np.uint32)
+        return jax.device_put(keys, self._device)
 
     def _advance_one(
         self, episode: Episode, action: Array, restart: Bool[Array, ""], key: PRNGKeyArray

@@ -1,5 +1,6 @@
 """A task as a Gymnasium environment, and as a vector of them in one compiled step."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -13,6 +14,7 @@ from mcpjax.config.settings import task_config
 from mcpjax.config.values import Count, read_value
 from mcpjax.envs.batch import Batch
 from mcpjax.errors import UsageError, unknown
+from mcpjax.physics.choice import device_for
 from mcpjax.tasks.registry import choose_engine
 
 Info = dict[str, Any]
@@ -92,7 +94,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
 def _batch(task: str, count: int, engine: str, settings: Info) -> Batch:
     config = task_config(task, engine, settings)
-    return Batch(choose_engine(config.task, config.physics).task, count)
+    choice = choose_engine(config.task, config.physics)
+    if choice.failures:
+        warnings.warn(str(choice), stacklevel=3)
+    return Batch(choice.task, count, device_for(choice.engine))
 
 
 def _metadata(batch: Batch, render_mode: str | None) -> Info:

@@ -20,9 +20,13 @@ Tree = TypeVar("Tree")
 
 
 class Variable(Generic[Tree]):
-    def __init__(self, initial: Tree) -> None:
-        self._like = initial
-        self._places = [current().variable(current().floats) for _ in flatten(initial)]
+    def __init__(self, initial: Tree, seldom_used: bool = False) -> None:
+        """One that is `seldom_used` stays in memory, and leaves the registers to the others."""
+        program, self._like = current(), initial
+        self._places = [
+            _at("%scratch", program.reserve(1)) if seldom_used else program.variable(program.floats)
+            for _ in flatten(initial)
+        ]
         self.set(initial)
 
     def get(self) -> Any:

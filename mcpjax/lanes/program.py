@@ -31,8 +31,13 @@ class Program:
         )
 
     @property
-    def body(self) -> str:
-        return "\n".join(self._variables + self._lines)
+    def variables(self) -> str:
+        """They go in the function's first block, where LLVM turns them into registers."""
+        return "\n".join(self._variables)
+
+    @property
+    def instructions(self) -> str:
+        return "\n".join(self._lines)
 
     def emit(self, *lines: str) -> None:
         self._lines += lines

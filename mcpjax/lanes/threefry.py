@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from mcpjax.lanes import cpu
 from mcpjax.lanes.program import current
+from mcpjax.lanes.rows import over_rows
 from mcpjax.lanes.values import Value
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -26,7 +27,8 @@ def threefry(*key_and_counter: Array) -> tuple[Array, Array]:
 @functools.cache
 def _target() -> str:
     # Waking another thread would take longer than the work.
-    return cpu.register_rows(_rounds, inputs=4, threaded=False)
+    width = cpu.host().vectors[1]
+    return cpu.register(over_rows(_rounds, 4, width), 4 * width, threaded=False)
 
 
 def _rounds(row: Sequence[Value]) -> list[Value]:

@@ -1,54 +1,69 @@
-"""Which engine runs. Each is imported only when it is chosen."""
+"""Which engine runs, and where. Each is imported only when it is chosen."""
 
 from __future__ import annotations
 
 import importlib.util
-import os
 from typing import TYPE_CHECKING, Any
 
-from mcpjax.errors import UsageError
+from mcpjax import hardware
+from mcpjax.errors import EngineFailure, UsageError
 
 if TYPE_CHECKING:
+    import jax
     import mujoco
 
     from mcpjax.physics.engine import Engine
 
-
-def has_accelerator() -> bool:
-    """Whether JAX computes on a GPU or TPU. Answers without loading JAX where it can."""
-    plugins = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    if not plugins or os.environ.get("JAX_PLATFORMS") == "cpu":
-        return False
-    import jax
-
-    return jax.default_backend() != "cpu"
+ENGINES = ("vector", "warp", "mjx", "native")
 
 
-def resolve_engine(name: str) -> str:
-    """The engine that `name` stands for on this machine. `auto` may yet give way to `native`."""
-    has_warp = importlib.util.find_spec("warp") is not None
-    if name == "warp" and not has_warp:
-        raise UsageError(
-            "The warp engine needs NVIDIA Warp: pip install 'mujoco-mjx[warp]'. "
-            "Or use --engine mjx or --engine native."
-        )
-    if name == "vector" and has_accelerator():
-        raise UsageError(
-            "The vector engine runs on a CPU. Set JAX_PLATFORMS=cpu, or use --engine auto."
-        )
+def candidates(name: str) -> list[str]:
+    """The engines that `name` stands for on this machine, in the order that they are tried."""
     if name != "auto":
-        return name
-    if not has_accelerator():
-        return "vector"
-    import jax
+        return [name]
+    if not hardware.has_accelerator():
+        return ["vector", "native"]
+    if hardware.compute_capability() is None:
+        return ["mjx", "native"]
+    return [engine for engine in ENGINES if is_installed(engine)]
 
-    on_nvidia = "cuda" in jax.devices()[0].client.platform_version.lower()
-    return "warp" if on_nvidia and has_warp else "mjx"
+
+def is_installed(engine: str) -> bool:
+    return engine != "warp" or importlib.util.find_spec("warp") is not None
+
+
+def require(engine: str) -> None:
+    """Refuse an engine that cannot start on this machine, whatever the model."""
+    if not is_installed(engine):
+        raise EngineFailure("The warp engine needs NVIDIA Warp: pip install 'mujoco-mjx[warp]'.")
+    if engine == "native" and hardware.has_accelerator():
+        hardware.cpu()
+    if engine not in ("vector", "warp") or not hardware.has_accelerator():
+        return
+    if (hardware.compute_capability() or 0) < hardware.OLDEST_CARD:
+        raise EngineFailure(
+            f"The {engine} engine needs a CPU, or an NVIDIA card of compute capability 7.5 or "
+            f"more, and JAX is on {hardware.device().device_kind}."
+        )
+    if engine == "warp":
+        import warp
+
+        warp.config.log_level = warp.LOG_WARNING
+        if not warp.is_cuda_available():
+            raise EngineFailure(
+                "The warp engine cannot use this card: Warp is built for CUDA 13, which needs "
+                "NVIDIA's driver 580 or later."
+            )
+
+
+def device_for(engine: str) -> jax.Device:
+    """For a program that does little but step this engine. MuJoCo C is called at every step."""
+    return hardware.cpu() if engine == "native" else hardware.device()
 
 
 def compiler_options(engine: str) -> dict[str, Any]:
-    """For a program that steps this engine."""
-    if has_accelerator():
+    """For a program that steps this engine, on the device that JAX now computes on."""
+    if hardware.has_accelerator():
         return {}
     # LLVM's higher levels take longer over these small kernels, and showed no gain.
     options: dict[str, Any] = {"xla_backend_optimization_level": 1}
@@ -59,7 +74,8 @@ def compiler_options(engine: str) -> dict[str, Any]:
 
 def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: int) -> Engine:
     """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`."""
-    name = resolve_engine(name)
+    name = candidates(name)[0]
+    require(name)
     if name == "native":
         from mcpjax.physics.native import NativeEngine
 
@@ -78,8 +94,15 @@ def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: i
 
 
 def caveat(engine: str, model: mujoco.MjModel | None) -> str:
-    """A sentence, after a space, on the model's options that the engine has no use for."""
-    if engine != "vector" or model is None:
+    """A sentence, after a space, on the model's options that do not suit the engine."""
+    if model is None:
+        return ""
+    if engine == "mjx" and model.opt.ls_iterations >= 50:
+        return (
+            f" Its line search always takes all of the model's {model.opt.ls_iterations} "
+            "ls_iterations, and 8 are often enough."
+        )
+    if engine != "vector":
         return ""
     from mcpjax.physics.vector.support import passed_over
 
@@ -92,7 +115,7 @@ def lacking(model: mujoco.MjModel) -> list[str]:
     from mcpjax.physics.vector.support import refusal
 
     reasons = [words] if (words := refusal(model)) else []
-    for name in ("mjx", "warp") if importlib.util.find_spec("warp") else ("mjx",):
+    for name in filter(is_installed, ("mjx", "warp")):
         try:
             make_engine(name, model, substeps=1, max_contacts=1)
         except UsageError as error:

@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from mcpjax.config.tasks import RobotConfig
+
 
 class Physics(NamedTuple):
     """All that is carried from one step to the next. The fields have `mjData`'s names."""
@@ -49,6 +51,12 @@ def initial_physics(model: mujoco.MjModel) -> Physics:
     """The model's default pose, at rest."""
     data = mujoco.MjData(model)
     return Physics(*(jnp.asarray(np.float32(getattr(data, name))) for name in Physics._fields))
+
+
+def cap_solver(model: mujoco.MjModel, config: RobotConfig) -> mujoco.MjModel:
+    model.opt.iterations = config.solver_iterations
+    model.opt.ls_iterations = config.line_search_iterations
+    return model
 
 
 def is_unstable(physics: Physics) -> Bool[Array, ""]:

@@ -12,24 +12,24 @@ import mujoco
 from jaxtyping import Array, Bool
 from mujoco import mjx
 
-_INTEGRATORS = {
-    int(mujoco.mjtIntegrator.mjINT_EULER): mjx.euler,
-    int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST): mjx.implicit,
-}
+_EULER = int(mujoco.mjtIntegrator.mjINT_EULER)
+_IMPLICITFAST = int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
 _ROW_FIELDS = ("efc_J", "efc_D", "efc_aref", "efc_frictionloss", "efc_force")
 _FEWEST_ROWS = 32
 
 
 def lean_step(model: Any, data: Any, sensing: Bool[Array, ""]) -> Any:
     """Without `sensing`, the sensors and the contact forces on bodies may be stale."""
-    integrate = _INTEGRATORS.get(int(model.opt.integrator))
+    integrators = {_EULER: mjx.euler, _IMPLICITFAST: _implicitfast}
+    if not (integrate := integrators.get(int(model.opt.integrator))):
+        return mjx.step(model, data)
     # Equalities and dry friction always act, and come first.
     lasting, rows = data._impl.ne + data._impl.nf, data._impl.nefc
     room = lasting + max(_FEWEST_ROWS, (rows - lasting) // 3)
     # The solver finds the rows of an elliptic cone or a capstan by their place.
     movable = model.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL and not model._impl.ncap
-    if not (integrate and movable and 2 * room <= rows):
-        return mjx.step(model, data)
+    if not (movable and 2 * room <= rows):
+        return integrate(model, mjx.forward(model, data))
     for stage in (mjx.fwd_position, mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration):
         data = stage(model, data)
     data = _solve(model, data, lasting, room)
@@ -37,6 +37,19 @@ def lean_step(model: Any, data: Any, sensing: Bool[Array, ""]) -> Any:
     sensordata, cfrc_ext = jax.lax.cond(sensing, lambda: _sense(model, data), lambda: stale)
     data = data.tree_replace({"sensordata": sensordata, "_impl.cfrc_ext": cfrc_ext})
     return integrate(model, data)
+
+
+def _implicitfast(model: Any, data: Any) -> Any:
+    """The force of a saturated servo does not change with velocity. MJX's derivative misses it."""
+    force, limits = data.actuator_force, model.actuator_forcerange
+    within = (limits[:, 0] < force) & (force < limits[:, 1])
+    saturated = model.actuator_forcelimited.astype(bool) & ~within
+    velocity_terms = saturated[:, None] & (jnp.arange(mujoco.mjNGAIN) == 2)
+    flattened = model.replace(
+        actuator_gainprm=jnp.where(velocity_terms, 0, model.actuator_gainprm),
+        actuator_biasprm=jnp.where(velocity_terms, 0, model.actuator_biasprm),
+    )
+    return mjx.implicit(flattened, data)
 
 
 def _solve(model: Any, data: Any, lasting: int, room: int) -> Any:

@@ -1,6 +1,7 @@
 """MuJoCo on the accelerator: MJX written in JAX, and MJX backed by NVIDIA Warp."""
 
 import contextlib
+import copy
 import io
 from typing import Any
 
@@ -10,7 +11,7 @@ import mujoco
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
-from mcpjax.errors import UsageError
+from mcpjax.errors import EngineFailure
 from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 
 # Without Warp, importing MJX prints two lines about it.
@@ -25,6 +26,9 @@ class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
+        # Float32 cannot meet MuJoCo's usual tolerance. Warp raises it to the same.
+        model = copy.copy(model)
+        model.opt.tolerance = max(model.opt.tolerance, 1e-6)
         self._model = _put(model, "jax")
         self._blank = mjx.make_data(model, impl="jax")
         self._substeps = substeps
@@ -46,7 +50,7 @@ class JaxEngine:
 
 
 class WarpEngine:
-    """The fastest on an NVIDIA GPU. It also runs on a CPU, slowly."""
+    """For an NVIDIA GPU. It also runs on a CPU, slowly."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int, max_contacts: int) -> None:
         import warp
@@ -58,10 +62,8 @@ class WarpEngine:
         self._source = model
         self._substeps = substeps
         self._max_contacts = max_contacts
-        # The other bits only say that a solver used all of its iterations.
-        self._capacity_bits = int(
-            Full.NEFC | Full.NJMAX_NNZ | Full.BROADPHASE | Full.NARROWPHASE | Full.CCD
-        )
+        # A solver may use all of its iterations, and a blow-up is seen in the state.
+        self._capacity_bits = int(Full.ALL & ~(Full.ITERATIONS | Full.LS_ITERATIONS | Full.BADQACC))
         # Warp's contact buffer is shared by the whole batch, so it must know the batch's size.
         self._step_rows = custom_vmap(self._step_batch)
         self._step_rows.def_vmap(self._merge_axes)
@@ -86,14 +88,12 @@ class WarpEngine:
     def _step_batch(
         self, physics: Physics, ctrl: Float[Array, "rows nu"], overrides: Overrides
     ) -> tuple[Physics, Readings]:
-        # A pyramidal contact takes four constraint rows, and a joint's limit one.
-        constraints = 4 * self._max_contacts + self._source.njnt
         with jax.ensure_compile_time_eval():
             blank = mjx.make_data(
                 self._source,
                 impl="warp",
                 naconmax=len(ctrl) * self._max_contacts,
-                njmax=constraints,
+                njmax=_most_rows(self._source, self._max_contacts),
             )
         # On the first device, it would tie the program to that one.
         blank = jax.device_get(blank)
@@ -111,6 +111,14 @@ class WarpEngine:
         return jax.vmap(step_one)(physics, ctrl, overrides)
 
 
+def _most_rows(model: mujoco.MjModel, contacts: int) -> int:
+    """Of constraints. A pyramidal contact takes more than an elliptic one, and a weld six."""
+    condim = max(model.geom_condim.max(initial=1), model.pair_dim.max(initial=1))
+    rubbing = (model.dof_frictionloss > 0).sum() + (model.tendon_frictionloss > 0).sum()
+    limits = model.njnt + model.ntendon
+    return int(contacts * max(2 * (condim - 1), 1) + limits + rubbing + 6 * model.neq)
+
+
 def _put(model: mujoco.MjModel, impl: str) -> Any:
     try:
         return mjx.put_model(model, impl=impl)
@@ -118,12 +126,12 @@ def _put(model: mujoco.MjModel, impl: str) -> Any:
         reason = str(error).rstrip(".")
     if impl == "jax" and (pairs := _pairs_without_collision(model)):
         more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
-        raise UsageError(
-            f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. Use "
-            "--engine native or --engine warp, or change their shapes, or their contype."
+        raise EngineFailure(
+            f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. "
+            "Other shapes, or another contype, would suit it."
         )
     name = "mjx" if impl == "jax" else impl
-    raise UsageError(f"The {name} engine cannot run this model: {reason}. Use --engine native.")
+    raise EngineFailure(f"The {name} engine cannot run this model: {reason}.")
 
 
 def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:

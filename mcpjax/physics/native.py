@@ -1,4 +1,4 @@
-"""MuJoCo's C engine on a thread pool, called from inside compiled code. The fastest on a CPU."""
+"""MuJoCo's C engine on a thread pool, called from inside compiled code. It runs every model."""
 
 import contextlib
 import functools

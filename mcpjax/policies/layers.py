@@ -20,6 +20,7 @@ ACTIVATIONS: dict[str, Activation] = {
 QUIET = 0.01
 """The gain of an output layer that should start near its bias, whatever the input."""
 _FUSING = contextvars.ContextVar("fusing", default=False)
+_PRECISION = contextvars.ContextVar[str | None]("precision", default=None)
 
 
 class Dense(nnx.Module):
@@ -44,7 +45,8 @@ class Dense(nnx.Module):
 
     def __call__(self, x: Float[Array, "... rows inputs"]) -> Float[Array, "... rows outputs"]:
         x = x[None] if x.ndim < self.kernel.ndim else x
-        return x @ self.kernel[...] + self.bias[...][..., None, :]
+        product = jnp.matmul(x, self.kernel[...], precision=_PRECISION.get())
+        return product + self.bias[...][..., None, :]
 
 
 class Encoder(nnx.Module):
@@ -101,6 +103,17 @@ def fused_layers() -> Iterator[None]:
         yield
     finally:
         _FUSING.reset(token)
+
+
+@contextlib.contextmanager
+def network_precision(precision: str) -> Iterator[None]:
+    """For the layers that are traced in here. Every other product gets the highest."""
+    token = _PRECISION.set(precision)
+    try:
+        with jax.default_matmul_precision("highest"):
+            yield
+    finally:
+        _PRECISION.reset(token)
 
 
 def _through(layers: Sequence[tuple[Dense, str]], x: Array) -> Array:

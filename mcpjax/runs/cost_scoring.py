@@ -41,8 +41,8 @@ class EvolutionScorer(Scorer):
         self._live = jax.jit(jax.vmap(self._lives.live, in_axes=(None, 0)))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
-        keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), self._count)
-        with jax.default_matmul_precision("highest"):
+        with self._computing():
+            keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), self._count)
             lives = jax.device_get(self._live(self._lives.genome_in(params), keys))
         figures = {
             "fitness_mean": lives.fitness.mean(),

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def explaining_exhaustion(config: Config, seeds: int) -> Iterator[None]:
     try:
         yield
     except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+        if not is_exhaustion(error):
             raise
         name, sizes = config.learner_name, config.learner
         remedy = "a smaller sac.buffer_size" if name == "sac" else "more ppo.minibatches"
@@ -54,6 +55,11 @@ def explaining_exhaustion(config: Config, seeds: int) -> Iterator[None]:
             f"The device ran out of memory with {name}.envs x {name}.rollout_steps of {sizes.envs} "
             f"x {sizes.rollout_steps}. Try {name}.envs {max(sizes.envs // 2, 1)}, or {remedy}."
         ) from error
+
+
+def is_exhaustion(error: jax.errors.JaxRuntimeError) -> bool:
+    """Warp's own failure to allocate arrives with the code UNKNOWN."""
+    return bool(re.search("RESOURCE_EXHAUSTED|out of memory|Failed to allocate", str(error)))
 
 
 def _check_buffer(config: Config, agent: Agent, available: float) -> None:

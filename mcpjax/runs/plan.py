@@ -9,7 +9,7 @@ from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import has_accelerator
+from mcpjax.hardware import has_accelerator
 from mcpjax.runs.fitting import fitted
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.metrics_file import read_metrics

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcpjax.errors import UsageError
+from mcpjax.hardware import cpu
 
 if TYPE_CHECKING:
     from mcpjax.policies.agent import Agent
@@ -25,8 +27,11 @@ class Policy:
             with jax.default_matmul_precision("highest"):
                 return agent.act(params, carry, obs, first, key, skill)
 
-        self._agent = agent
-        self._params = jax.device_put(params)
+        self._agent, self._device = agent, None
+        # So small a network is done on a CPU before its input would have reached a GPU.
+        with contextlib.suppress(UsageError):
+            self._device = cpu()
+        self._params = jax.device_put(params, self._device)
         self._act = jax.jit(act)
         self._random = np.random.default_rng(seed)
         self._has_given_state = False
@@ -85,7 +90,8 @@ class Policy:
     ) -> Any:
         import jax
 
-        fresh = self._agent.initial_carry(len(rows))
+        with jax.default_device(self._device):
+            fresh = self._agent.initial_carry(len(rows))
         if state is None or fresh is None:
             state, first = fresh, np.ones_like(first)
         elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):

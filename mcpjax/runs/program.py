@@ -17,7 +17,7 @@ from mcpjax.lanes import lowering
 from mcpjax.methods.method import Method, TrainingState
 from mcpjax.methods.sharded import partition
 from mcpjax.physics.choice import compiler_options
-from mcpjax.policies.layers import fused_layers
+from mcpjax.policies.layers import fused_layers, network_precision
 from mcpjax.ppo.metrics import Metrics
 from mcpjax.runs import hosts
 
@@ -41,7 +41,7 @@ class Program:
         precision: str,
     ) -> None:
         """Begin to compile, for so many states with the shapes and types of `like`."""
-        self._method, self._runs, self._shardings = method, runs, None
+        self._runs, self._shardings = runs, None
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((runs, *x.shape), x.dtype), like)
         options: dict[str, Any] = {}
         if mesh is not None:
@@ -49,10 +49,13 @@ class Program:
             self._shardings = jax.tree.map(on_mesh, partition(shapes, None))
             shapes = jax.tree.map(lambda x, s: x.update(sharding=s), shapes, self._shardings)
             options["out_shardings"] = self._shardings, on_mesh(PartitionSpec())
-        with jax.default_matmul_precision(precision), fused_layers():
-            update = jax.jit(self._update, donate_argnums=0, **options)
-            lowered = lowering.lower(update.trace(shapes, np.float32(0)))
+        lowered = lowering.lower(trace_update(method, shapes, precision, **options))
         self._compiling = in_background(lowered.compile, compiler_options(engine))
+
+    def try_out(self, states: TrainingState) -> None:
+        """Make an update and discard it, to meet now whatever the device has against it."""
+        self.start(states)
+        jax.block_until_ready(self._compiled(self._states, np.float32(1)))
 
     def start(self, states: TrainingState) -> None:
         """`states` is on the host, and each of its arrays has a row for each run."""
@@ -80,16 +83,25 @@ class Program:
                 self._fetched = (gather if hosts.joined() else jax.device_get)(self._states)
         return _row(self._fetched, run)
 
-    def _update(self, states: TrainingState, updates_left: Array) -> tuple[TrainingState, Report]:
-        def update(state: TrainingState) -> tuple[TrainingState, Report]:
-            state, metrics = self._method.update(state, updates_left)
-            arrays = [x.ravel() for x in self._method.params(state).values()]
-            return state, Report(metrics, jnp.isfinite(jnp.concatenate(arrays)).all())
 
-        if self._runs > 1:
-            return jax.vmap(update)(states)
+def trace_update(
+    method: Method, states: TrainingState, precision: str, **options: Any
+) -> jax.stages.Traced:
+    """Of states with a row for each run, which it uses up. Their shapes are enough."""
+
+    def update(state: TrainingState, updates_left: Array) -> tuple[TrainingState, Report]:
+        state, metrics = method.update(state, updates_left)
+        arrays = [x.ravel() for x in method.params(state).values()]
+        return state, Report(metrics, jnp.isfinite(jnp.concatenate(arrays)).all())
+
+    def update_all(states: TrainingState, updates_left: Array) -> tuple[TrainingState, Report]:
+        if len(jax.tree.leaves(states)[0]) > 1:
+            return jax.vmap(update, in_axes=(0, None))(states, updates_left)
         # Under vmap, both branches of every condition are computed.
-        return jax.tree.map(lambda x: x[None], update(_row(states, 0)))
+        return jax.tree.map(lambda x: x[None], update(_row(states, 0), updates_left))
+
+    with network_precision(precision), fused_layers():
+        return jax.jit(update_all, donate_argnums=0, **options).trace(states, np.float32(0))
 
 
 def in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result]:

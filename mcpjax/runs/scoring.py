@@ -1,6 +1,8 @@
 """Deterministic scores, for `mcpjax eval` and for choosing a run's best policy."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import compiler_options
+from mcpjax.physics.choice import compiler_options, device_for
 from mcpjax.policies.agent import Agent
 from mcpjax.policies.network import Weights
 from mcpjax.ppo.evaluation import Scores, evaluate
@@ -30,11 +32,13 @@ class Scorer:
         skills: NDArray[np.int32] | None = None,
     ) -> None:
         """An agent that has skills needs one for each episode."""
-        self.task = make_task(config, engine)
+        self._device = device_for(engine)
+        with self._computing():
+            self.task, options = make_task(config, engine), compiler_options(engine)
         check_fit(agent.spaces, self.task.spaces)
         play = functools.partial(evaluate, self.task, agent, episodes)
         play = functools.partial(play, skill=skills, probe=self.probe)
-        self._evaluate = jax.jit(play, compiler_options=compiler_options(engine))
+        self._evaluate = jax.jit(play, compiler_options=options)
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         return summary(self.play(params, seed)[0])
@@ -45,11 +49,16 @@ class Scorer:
 
     def play(self, params: Weights, seed: int) -> tuple[Scores, Any]:
         """The scores of each episode, and what `probe` kept of each step."""
-        with jax.default_matmul_precision("highest"):
+        with self._computing():
             return jax.device_get(self._evaluate(params, jax.random.PRNGKey(np.uint32(seed))))
 
     def probe(self, state: State, obs: Any) -> Any:
         return None
+
+    @contextlib.contextmanager
+    def _computing(self) -> Iterator[None]:
+        with jax.default_device(self._device), jax.default_matmul_precision("highest"):
+            yield
 
 
 def summary(scores: Scores) -> dict[str, float]:

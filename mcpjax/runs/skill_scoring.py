@@ -56,7 +56,8 @@ class SkillScorer(Scorer):
     def visit(self, params: Weights, seed: int) -> tuple[Scores, Visits]:
         scores, (features, points) = self.play(params, seed)
         played = np.arange(len(points))[:, None] < scores.length[None]
-        named = np.asarray(self._name(params, features))[played] if self._has_critic else None
+        with self._computing():
+            named = np.asarray(self._name(params, features))[played] if self._has_critic else None
         skill = np.broadcast_to(self._skills, played.shape)
         return scores, Visits(skill[played], points[played], named)
 

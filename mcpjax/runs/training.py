@@ -4,37 +4,47 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from mcpjax import hardware
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
-from mcpjax.errors import TrainingError
+from mcpjax.errors import EngineFailure, TrainingError
 from mcpjax.lanes import lowering
 from mcpjax.methods.choice import make_method
 from mcpjax.methods.method import Method, TrainingState
+from mcpjax.physics.choice import candidates
+from mcpjax.policies.agent import Agent
+from mcpjax.policies.layers import network_precision
+from mcpjax.runs import hosts
 from mcpjax.runs.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.runs.compile_cache import use_compile_cache
 from mcpjax.runs.devices import choose_mesh
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.follower import brief_followers
 from mcpjax.runs.loop import train_to_budget
-from mcpjax.runs.memory import check_memory, explaining_exhaustion
+from mcpjax.runs.memory import check_memory, explaining_exhaustion, is_exhaustion
 from mcpjax.runs.plan import Plan
 from mcpjax.runs.program import Program, in_background
 from mcpjax.runs.progress import Display
 from mcpjax.runs.recorder import Hook, Recorder
 from mcpjax.runs.scorers import make_scorer
+from mcpjax.runs.scoring import Scorer
 from mcpjax.runs.starting_point import StartingPoint, starting_point
 from mcpjax.runs.tracker import Tracker
 from mcpjax.tasks.registry import Choice, choose_engine
 from mcpjax.tasks.task import Task
 
 MakeHooks = Callable[[Config, RunFolder, Display], Sequence[Hook]]
+
+
+class _Unstarted(EngineFailure):
+    """Nothing has been written, and there is another engine to try."""
 
 
 class _Run(NamedTuple):
@@ -50,22 +60,30 @@ def carry_out(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
     use_compile_cache()
 
     @functools.cache
-    def choose(task: TaskConfig, asked: str) -> Choice:
-        choice = choose_engine(task, asked)
-        tell = display.warn if choice.remark else display.say
-        tell(f"Stepping on the {choice.engine} engine.{choice.remark}")
+    def choose(task: TaskConfig, asked: str, after: str = "") -> Choice:
+        choice = choose_engine(task, asked, after)
+        (display.warn if choice.failures else display.say)(str(choice))
         return choice
+
+    def train(group: list[_Run]) -> None:
+        config, engine = group[0].config, group[0].engine
+        try:
+            with explaining_exhaustion(config, len(group)):
+                return _train(group, display, hooks, launched)
+        except _Unstarted as failure:
+            display.warn(str(failure))
+        task, engine, *_ = choose(config.task, config.physics, after=engine)
+        train([run._replace(task=task, engine=engine) for run in group])
 
     groups: dict[object, list[_Run]] = {}
     for plan in plans:
         config = plan.parts.as_copies(plan.config)
-        task, engine, _ = choose(config.task, config.physics)
+        task, engine, *_ = choose(config.task, config.physics)
         origin = starting_point(config, task.spaces, plan.parts, display.say)
         run = _Run(plan, config, task, engine, origin)
         groups.setdefault(_what_is_compiled(run), []).append(run)
     for group in sorted(groups.values(), key=len, reverse=True):
-        with explaining_exhaustion(group[0].config, len(group)):
-            _train(group, display, hooks, launched)
+        train(group)
 
 
 def _what_is_compiled(run: _Run) -> object:
@@ -81,14 +99,19 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
     engine, mesh = group[0].engine, choose_mesh(config, display.say)
     method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
     check_memory(config, agent, len(group) / devices)
-    reference = dataclasses.replace(config, task=config.task.reference())
-    # MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
-    judge = "vector" if engine == "vector" else "native"
-    scorer = make_scorer(reference, agent, judge, config.eval_episodes)
-    like, starting = _starts(group, method)
-    program = Program(method, like, len(group), mesh, engine, config.precision)
-    starts = starting()
-    states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
+    with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
+        like, starting = _starts(group, method)
+        program = Program(method, like, len(group), mesh, engine, config.precision)
+        scorer = _judge(config, agent, engine)
+        starts = starting()
+        states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
+        if hardware.has_accelerator():
+            # These two take place while the update compiles.
+            import_orbax()
+            if config.eval.every:
+                scorer(method.params(starts[0].state), config.seed)
+            if not hosts.joined():
+                program.try_out(states)
     device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
     try:
         for run in group:
@@ -113,12 +136,39 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
         ) from error
 
 
+@contextlib.contextmanager
+def _starting(engine: str, is_last: bool) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if not is_last:
+            raise _Unstarted.caused_by(engine, error) from error
+        if is_exhaustion(error):
+            raise
+        raise EngineFailure.caused_by(engine, error) from error
+
+
+def _judge(config: Config, agent: Agent, engine: str) -> Scorer:
+    """On the reference model and the CPU, which is as quick over so few episodes as any device.
+
+    MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
+    """
+    reference = dataclasses.replace(config, task=config.task.reference())
+    quick = engine == "vector" or (engine != "native" and hardware.has_accelerator())
+    with jax.default_device(hardware.cpu()):
+        with contextlib.suppress(EngineFailure):
+            if quick:
+                return make_scorer(reference, agent, "vector", config.eval_episodes)
+        return make_scorer(reference, agent, "native", config.eval_episodes)
+
+
 def _starts(
     group: list[_Run], method: Method
 ) -> tuple[TrainingState, Callable[[], list[Checkpoint]]]:
     """The shapes of a state, and a function that waits for each run's. All are new, or none."""
     keys = [jax.random.PRNGKey(np.uint32(run.config.seed)) for run in group]
-    traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
+    with network_precision(group[0].config.precision):
+        traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
     if group[0].plan.step:
         loaded = [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
         return traced.out_info, lambda: loaded

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from mcpjax.config.tasks import AntBodyConfig
 from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics, Scales
-from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.task import Outcome
 
@@ -104,9 +104,7 @@ def ant_model(config: AntBodyConfig) -> mujoco.MjModel:
         config.integrator
     ]
     spec.option.timestep = CONTROL_STEP / config.substeps
-    spec.option.iterations = config.solver_iterations
-    spec.option.ls_iterations = config.line_search_iterations
-    return spec.compile()
+    return cap_solver(spec.compile(), config)
 
 
 def _gymnasium_asset(name: str) -> Path:

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import lacking
+from mcpjax.physics.choice import device_for, lacking
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.registry import choose_engine
 from mcpjax.tasks.task import Outcome, Task
@@ -20,10 +20,12 @@ EPISODES, STEPS = 16, 200
 
 def check(config: TaskConfig, asked: str) -> str:
     """An account of the task. Every fault that was found is in the UsageError."""
-    task, engine, remark = choose_engine(config, asked)
+    task, engine, failures, caveat = choose_engine(config, asked)
+    remark = failures + caveat
     steps = min(STEPS, task.episode_steps)
-    keys = jax.random.split(jax.random.PRNGKey(0), (EPISODES, steps + 1))
-    first, outcomes = jax.device_get(jax.jit(jax.vmap(lambda k: _play(task, k)))(keys))
+    with jax.default_device(device_for(engine)), jax.default_matmul_precision("highest"):
+        keys = jax.random.split(jax.random.PRNGKey(0), (EPISODES, steps + 1))
+        first, outcomes = jax.device_get(jax.jit(jax.vmap(lambda k: _play(task, k)))(keys))
     ended = outcomes.terminated | outcomes.diverged
     played = np.cumsum(ended, axis=1) - ended == 0
     if faults := list(_faults(task.spaces, first, outcomes, played)):

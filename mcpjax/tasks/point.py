@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.config.tasks import PointConfig, PointGoalConfig, PointPushConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, lidar
@@ -50,7 +50,7 @@ class Point:
         if isinstance(config, PointGoalConfig):
             self._goal_lidar, self._goal_radius = "goal", config.goal_radius
         self._layouts = make_layouts(config)
-        simulated = body.point_model(self._pushes, config.substeps)
+        simulated = cap_solver(body.point_model(self._pushes, config.substeps), config)
         self._engine = make_engine(engine, simulated, config.substeps, body.MAX_CONTACTS)
         self._rest = initial_physics(simulated)
         scenery = body.point_scenery(
@@ -59,7 +59,7 @@ class Point:
             self._goal_radius,
             half_width=0.5 + float(np.abs(np.concatenate(self._layouts, axis=1)).max()),
         )
-        self.model = body.point_model(self._pushes, config.substeps, scenery)
+        self.model = cap_solver(body.point_model(self._pushes, config.substeps, scenery), config)
 
     def reset(self, key: PRNGKeyArray) -> tuple[PointState, Float[Array, " obs"]]:
         draws = jax.random.uniform(key, (4,))

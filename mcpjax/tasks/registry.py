@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
+
 from mcpjax.config.catalogue import BorrowedConfig, OwnConfig
 from mcpjax.config.tasks import TaskConfig
-from mcpjax.errors import UnsupportedModel
-from mcpjax.physics.choice import caveat, resolve_engine
+from mcpjax.errors import EngineFailure
+from mcpjax.physics.choice import candidates, caveat, device_for
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
@@ -42,17 +44,27 @@ def make_task(config: TaskConfig, engine: str) -> Task:
 class Choice(NamedTuple):
     task: Task
     engine: str
-    remark: str
+    failures: str
+    """Why the engines before it could not start, each after a space."""
+    caveat: str
     """What the user should know of this engine on this task, after a space. Mostly nothing."""
 
+    def __str__(self) -> str:
+        return f"Stepping on the {self.engine} engine.{self.failures}{self.caveat}"
 
-def choose_engine(config: TaskConfig, asked: str) -> Choice:
-    """The task on the engine that was asked for. For `auto`, on the fastest that can run it."""
-    engine = resolve_engine(asked)
-    try:
-        task = make_task(config, engine)
-    except UnsupportedModel as error:
-        if asked != "auto":
-            raise UnsupportedModel(f"{error} Use --engine native.") from None
-        return Choice(make_task(config, "native"), "native", f" {error}")
-    return Choice(task, engine, caveat(engine, getattr(task, "model", None)))
+
+def choose_engine(config: TaskConfig, asked: str, after: str = "") -> Choice:
+    """The task on the engine that was asked for. For `auto`, on the fastest that can start.
+
+    `after` is one that has since failed.
+    """
+    engines, failures = candidates(asked), ""
+    for engine in engines[engines.index(after) + 1 if after else 0 :]:
+        try:
+            with jax.default_device(device_for(engine)):
+                task = make_task(config, engine)
+        except EngineFailure as error:
+            failures += f" {error}"
+        else:
+            return Choice(task, engine, failures, caveat(engine, getattr(task, "model", None)))
+    raise EngineFailure(f"{failures.strip()} Use --engine auto or --engine native.")

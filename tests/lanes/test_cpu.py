@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.models import ROBOTS
 from mcpjax.cache import cache_folder
-from mcpjax.lanes import cpu, handler, lowering
+from mcpjax.lanes import compiler, cpu, handler, lowering
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector.engine import VectorEngine
 
@@ -52,7 +52,7 @@ def test_the_step_compiles_for_other_processors(triple, processor, register, mon
     monkeypatch.setattr(cpu, "_load", lambda name, source, processor: sources.append(source))
     monkeypatch.setattr(cpu, "_LOADED", {})
     model = ROBOTS["hopper"]().model
-    jax.eval_shape(VectorEngine(model, 3, processor).step, initial_physics(model), np.zeros(3))
+    jax.jit(VectorEngine(model, 3, processor).step).lower(initial_physics(model), np.zeros(3))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(*processor, opt=1)
@@ -61,11 +61,11 @@ def test_the_step_compiles_for_other_processors(triple, processor, register, mon
 
 def test_code_is_cached_and_a_damaged_file_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert cpu._cached("name", lambda: b"first") == b"first"
-    assert cpu._cached("name", lambda: b"second") == b"first"
+    assert compiler.cached("name.o", lambda: b"first") == b"first"
+    assert compiler.cached("name.o", lambda: b"second") == b"first"
     path = cache_folder() / "name.o"
     path.write_bytes(path.read_bytes()[:-1])
-    assert cpu._cached("name", lambda: b"third") == b"third"
+    assert compiler.cached("name.o", lambda: b"third") == b"third"
 
 
 def test_random_bits_are_jaxs_own():

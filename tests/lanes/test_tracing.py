@@ -7,7 +7,7 @@ import pytest
 
 from mcpjax.lanes import functions
 from mcpjax.lanes.control import break_unless_any, if_any, loop
-from mcpjax.lanes.cpu import Kernel
+from mcpjax.lanes.kernel import Kernel
 from mcpjax.lanes.memory import IndexList, Records, Table, Variable
 from mcpjax.lanes.program import tracing
 from mcpjax.lanes.values import Value, clip, scalars, sqrt, where
@@ -25,9 +25,9 @@ def test_constants_fold_and_nothing_is_computed_twice():
         first, second, third = np.eye(3)[[1, 0, 2]] @ scalars(x, y, 2.0)
         assert (first, second, third) == (y, x, 2.0)
         assert clip(x, -math.inf, math.inf) is x
-        assert not program.body
+        assert not program.instructions
         assert (x * y).name == (y * x).name
-        assert program.body.count("fmul") == 1
+        assert program.instructions.count("fmul") == 1
 
 
 def test_python_cannot_branch_on_a_traced_value():

@@ -1,7 +1,6 @@
 """Every engine against MuJoCo's own `mj_step`."""
 
 import functools
-import importlib.util
 from pathlib import Path
 
 import jax
@@ -10,7 +9,6 @@ import mujoco
 import numpy as np
 import pytest
 
-from mcpjax import UsageError
 from mcpjax.config.tasks import AntConfig
 from mcpjax.physics import choice
 from mcpjax.physics.engine import initial_physics
@@ -82,27 +80,3 @@ def test_one_blown_up_simulation_is_flagged_and_spoils_no_other(engine, poison, 
 def test_warp_reports_dropped_contacts():
     _, readings = stepper("warp", max_contacts=1)(batched(standing()), jnp.zeros((*BATCH, 8)))
     assert readings.overflowed.any()
-
-
-def test_a_cpu_gets_the_vector_engine(monkeypatch):
-    monkeypatch.setattr(choice, "has_accelerator", lambda: False)
-    assert choice.resolve_engine("auto") == "vector"
-    assert choice.resolve_engine("mjx") == "mjx"
-
-
-@pytest.mark.parametrize(
-    ("platform", "has_warp", "engine"),
-    [("PJRT C API\ncuda 12090", True, "warp"), ("cuda 12090", False, "mjx"), ("TPU", True, "mjx")],
-)
-def test_an_accelerator_gets_an_mjx_engine(monkeypatch, platform, has_warp, engine):
-    client = type("Client", (), {"platform_version": platform})
-    monkeypatch.setattr(choice, "has_accelerator", lambda: True)
-    monkeypatch.setattr(jax, "devices", lambda: [type("Device", (), {"client": client})])
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: has_warp or None)
-    assert choice.resolve_engine("auto") == engine
-
-
-def test_warp_without_warp_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"pip install 'mujoco-mjx\[warp\]'"):
-        choice.resolve_engine("warp")

@@ -11,8 +11,10 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Float
 
-from mcpjax.errors import UnsupportedModel, UsageError
-from mcpjax.lanes.cpu import Kernel, Processor
+from mcpjax.errors import EngineFailure, UsageError
+from mcpjax.hardware import device
+from mcpjax.lanes.cpu import Processor
+from mcpjax.lanes.kernel import Kernel
 from mcpjax.physics import agreement
 from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
 from mcpjax.physics.vector import forward
@@ -24,13 +26,13 @@ _CHECKED: set[object] = set()
 
 
 class VectorEngine:
-    """One environment in each lane of the CPU's vector registers. The fastest on a CPU."""
+    """An environment in each lane of a CPU's vector registers, or in each thread of a GPU."""
 
     def __init__(
         self, model: mujoco.MjModel, substeps: int, processor: Processor | None = None
     ) -> None:
         if words := refusal(model):
-            raise UnsupportedModel(words)
+            raise EngineFailure(words)
         self._model, self._substeps, self._processor = model, substeps, processor
         self._digest = hashlib.sha256(pickle.dumps(model)).digest()
 
@@ -44,16 +46,19 @@ class VectorEngine:
 
     def check(self) -> None:
         """Refuse the model unless a few steps of it agree with MuJoCo C."""
-        if (self._digest, self._substeps) in _CHECKED:
+        if (checked := (self._digest, self._substeps, self._processor, device())) in _CHECKED:
             return
         cases = agreement.record(agreement.converged(self._model), self._substeps, count=32)
         step = jax.jit(jax.vmap(self._run))
-        after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl, {}))
+        try:
+            after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl, {}))
+        except jax.errors.JaxRuntimeError as error:
+            raise EngineFailure.caused_by("vector", error) from error
         if differing := agreement.differences(cases, after, sensordata):
-            raise UnsupportedModel(
+            raise EngineFailure(
                 f"The vector engine does not agree with MuJoCo C on this model's {differing}."
             )
-        _CHECKED.add((self._digest, self._substeps))
+        _CHECKED.add(checked)
 
     def _run(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Any:
         if fixed := sorted(overrides.keys() - OVERRIDABLE):

@@ -53,18 +53,20 @@ class _Dynamics:
     """What all substeps share: the controls, the warm start, and a place for the readings."""
 
     def __init__(self, m: Model, physics: Any, ctrl: Scalars) -> None:
-        self.m, self._physics, self._ctrl = m, physics, clamp_controls(m, ctrl)
+        self.m, self._physics = m, physics
+        self._ctrl = Variable(clamp_controls(m, ctrl), seldom_used=True)
         self._masses, self._slots = smooth.link_masses(m), contact_slots(m)
         self._solves = Variable(0.0)
-        self.qacc, self.readings = Variable(physics.qacc_warmstart), Variable(blank_readings(m))
+        self.qacc = Variable(physics.qacc_warmstart, seldom_used=True)
+        self.readings = Variable(blank_readings(m), seldom_used=True)
 
     def forward(self, state: _State, sensing: Condition) -> tuple[Data, Actuation, Scalars]:
         d = Data(self.m, self._physics._replace(**state._asdict()), self._masses)
-        actuation = fwd_actuation(d, self._ctrl)
+        actuation = fwd_actuation(d, self._ctrl.get())
         qfrc_smooth = passive(d) + actuation.qfrc - smooth.to_joints(d, smooth.rne(d))
         contacts = Contacts(d, self._slots)
         solver = Solver(d, make_rows(d), contacts)
-        qacc = solver.solve(qfrc_smooth, self._physics.qacc_warmstart, self._solves.get())
+        qacc = solver.solve(qfrc_smooth, self.qacc.get(), self._solves.get())
         self.qacc.set(qacc)
         self._solves.add(1.0)
         with if_any(sensing):
@@ -101,7 +103,8 @@ def rungekutta4(dynamics: _Dynamics, start: _State, sensing: Condition) -> _Stat
     """As in MuJoCo, rotations are integrated as rotation vectors (Munthe-Kaas)."""
     m, h = dynamics.m, dynamics.m.timestep
     no_change = _State(zeros(m.nv), zeros(m.nv), zeros(m.na))
-    ahead, mean, state = Variable(zeros(m.nv)), Variable(no_change), Variable(start)
+    ahead, mean, origin = (Variable(x, seldom_used=True) for x in (zeros(m.nv), no_change, start))
+    state = Variable(start)
     for stage in loop(len(_RK4)):
         now, (share, reach) = state.get(), Table(_RK4)[stage]
         _, actuation, qacc = dynamics.forward(now, sensing & (stage.as_value() < 1))
@@ -113,8 +116,9 @@ def rungekutta4(dynamics: _Dynamics, start: _State, sensing: Condition) -> _Stat
             where(last, total, x * reach) * h for total, x in zip(mean.get(), rates, strict=True)
         )
         ahead.set(shift)
+        start = origin.get()
         state.set((_integrate_pos(m, start.qpos, shift), start.qvel + dvel, start.act + dact))
-    return state.get()._replace(act=next_activation(m, start.act, mean.get().act))
+    return state.get()._replace(act=next_activation(m, origin.get().act, mean.get().act))
 
 
 def _integrate_pos(m: Model, qpos: Scalars, shift: Scalars) -> Scalars:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.config.tasks import ArmConfig, PlaceConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.arm import rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
@@ -51,7 +51,7 @@ class Arm:
 
     def __init__(self, config: ArmConfig, engine: str) -> None:
         self.episode_steps, self._shaped = config.episode_steps, config.reward == "dense"
-        self.model = arm_model(self.bricks, self.cradle, config.substeps)
+        self.model = cap_solver(arm_model(self.bricks, self.cradle, config.substeps), config)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self._rest = initial_physics(self.model)
         self._starts = make_starts(self.bricks, self.cradle, self.stacked)

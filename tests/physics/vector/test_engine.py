@@ -11,7 +11,7 @@ import pytest
 
 import mcpjax
 from benchmarks.models import ROBOTS
-from mcpjax.errors import UnsupportedModel
+from mcpjax.errors import EngineFailure
 from mcpjax.lanes.cpu import Processor, host
 from mcpjax.physics import agreement
 from mcpjax.physics.vector import solver
@@ -117,5 +117,5 @@ def test_the_check_at_the_start_catches_a_wrong_step(monkeypatch):
     model = mujoco.MjModel.from_xml_string(arm(joint='stiffness="40" springref="20"'))
     VectorEngine(model, 5).check()
     monkeypatch.setattr("mcpjax.physics.vector.forward.passive", lambda d: 0.0)
-    with pytest.raises(UnsupportedModel, match=r"does not agree with MuJoCo C .* velocities"):
+    with pytest.raises(EngineFailure, match=r"does not agree with MuJoCo C .* velocities"):
         VectorEngine(model, 6).check()

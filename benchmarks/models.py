@@ -8,12 +8,17 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mcpjax.config.tasks import AntConfig, PointGoalConfig, PointPushConfig
+from mcpjax.config.tasks import AntConfig, ArmConfig, PointGoalConfig, PointPushConfig
+from mcpjax.physics import agreement
 from mcpjax.physics.agreement import Driver
 from mcpjax.tasks.ant_body import ant_model
+from mcpjax.tasks.arm.model import arm_model
+from mcpjax.tasks.arm.starts import make_starts
 from mcpjax.tasks.point_model import point_model
 
 HERE = Path(__file__).parent
+MAX_CONTACTS = 64
+"""Enough for any of the shipped models."""
 
 
 class Robot(NamedTuple):
@@ -21,6 +26,15 @@ class Robot(NamedTuple):
     substeps: int
     episode_steps: int = 100
     start: Driver | None = None
+
+    def at_full_throttle(self, count: int) -> agreement.Cases:
+        """MuJoCo C's steps with every control at one end of its range, which saturates a servo."""
+
+        def control(data: mujoco.MjData, random: np.random.Generator) -> object:
+            return [random.choice(ends) for ends in self.model.actuator_ctrlrange]
+
+        exact = agreement.converged(self.model)
+        return agreement.record(exact, self.substeps, count, 8, self.start, control)
 
 
 def _gymnasium(name: str) -> str:
@@ -54,6 +68,18 @@ def _point_push() -> Robot:
     return Robot(point_model(True, substeps), substeps, 25, start)
 
 
+def _arm(bricks: int, cradle: bool, stacked: bool) -> Robot:
+    starts = make_starts(bricks, cradle, stacked)
+
+    def start(data: mujoco.MjData, random: np.random.Generator) -> None:
+        index = random.integers(len(starts.qpos))
+        data.qvel = 0
+        for name in ("qpos", "mocap_pos", "mocap_quat"):
+            setattr(data, name, getattr(starts, name)[index])
+
+    return Robot(arm_model(bricks, cradle, ArmConfig.substeps), ArmConfig.substeps, 25, start)
+
+
 ROBOTS: dict[str, Callable[[], Robot]] = {
     "ant": lambda: Robot(ant_model(AntConfig()), AntConfig.substeps),
     "ant-walls": _ant_among_walls,
@@ -65,4 +91,11 @@ ROBOTS: dict[str, Callable[[], Robot]] = {
     "hopper": _load(_gymnasium("hopper"), 4),
     "walker2d": _load(_gymnasium("walker2d"), 4),
     "humanoid": _load(_gymnasium("humanoid"), 5, 50),
+}
+SHIPPED: dict[str, Callable[[], Robot]] = {
+    "ant-euler": lambda: Robot(ant_model(AntConfig(integrator="euler", substeps=7)), 7),
+    **{name: ROBOTS[name] for name in ("ant", "point", "point-push", "tripod")},
+    "place-cradle": lambda: _arm(1, cradle=True, stacked=False),
+    "stack-2-bricks": lambda: _arm(2, cradle=False, stacked=False),
+    "reassemble-3-bricks": lambda: _arm(3, cradle=False, stacked=True),
 }

@@ -19,6 +19,7 @@ from pathlib import Path
 from benchmarks import process
 from benchmarks.race import summary
 from mcpjax.config.request import Request
+from mcpjax.physics.choice import is_installed
 
 OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}
 SOLVER = {"task.integrator": "euler", "task.substeps": 7}
@@ -81,7 +82,7 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
         timed = {"table": "mjx", "envs": envs, "seed": seed, "cap": cap, "scored": False}
         timed["steps"] = settings["steps"]
         flags = " ".join(f"--{key} {value}" for key, value in settings.items())
-        for engine in ("mjx", "warp") if accelerated() else ("mjx",):
+        for engine in filter(is_installed, ("mjx", "warp")) if accelerated() else ("mjx",):
             command = f"ant-sprint --engine {engine} {flags}"
             yield timed | {"name": f"mcpjax on {engine}", "trainer": "mcpjax", "command": command}
         yield timed | {"name": "brax on MJX", "trainer": "brax", "config": config(settings)}

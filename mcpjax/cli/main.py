@@ -6,7 +6,7 @@ import importlib.metadata
 import sys
 from collections.abc import Sequence
 
-from mcpjax.cli import check, evaluate, export, listing, render, report, train
+from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train
 from mcpjax.cli.flags import Parser
 from mcpjax.cli.imports import add_import_flag, import_tasks
 from mcpjax.errors import TrainingError, UsageError, unknown
@@ -19,6 +19,8 @@ COMMANDS = {
     "report": report,
     "render": render,
     "export": export,
+    "doctor": doctor,
+    "ptx": ptx,
 }
 """Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`."""
 

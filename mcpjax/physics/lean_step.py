@@ -12,6 +12,8 @@ import mujoco
 from jaxtyping import Array, Bool
 from mujoco import mjx
 
+from mcpjax.physics.mjx_mends import implicitfast
+
 _EULER = int(mujoco.mjtIntegrator.mjINT_EULER)
 _IMPLICITFAST = int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
 _ROW_FIELDS = ("efc_J", "efc_D", "efc_aref", "efc_frictionloss", "efc_force")
@@ -20,7 +22,7 @@ _FEWEST_ROWS = 32
 
 def lean_step(model: Any, data: Any, sensing: Bool[Array, ""]) -> Any:
     """Without `sensing`, the sensors and the contact forces on bodies may be stale."""
-    integrators = {_EULER: mjx.euler, _IMPLICITFAST: _implicitfast}
+    integrators = {_EULER: mjx.euler, _IMPLICITFAST: implicitfast}
     if not (integrate := integrators.get(int(model.opt.integrator))):
         return mjx.step(model, data)
     # Equalities and dry friction always act, and come first.
@@ -37,19 +39,6 @@ def lean_step(model: Any, data: Any, sensing: Bool[Array, ""]) -> Any:
     sensordata, cfrc_ext = jax.lax.cond(sensing, lambda: _sense(model, data), lambda: stale)
     data = data.tree_replace({"sensordata": sensordata, "_impl.cfrc_ext": cfrc_ext})
     return integrate(model, data)
-
-
-def _implicitfast(model: Any, data: Any) -> Any:
-    """The force of a saturated servo does not change with velocity. MJX's derivative misses it."""
-    force, limits = data.actuator_force, model.actuator_forcerange
-    within = (limits[:, 0] < force) & (force < limits[:, 1])
-    saturated = model.actuator_forcelimited.astype(bool) & ~within
-    velocity_terms = saturated[:, None] & (jnp.arange(mujoco.mjNGAIN) == 2)
-    flattened = model.replace(
-        actuator_gainprm=jnp.where(velocity_terms, 0, model.actuator_gainprm),
-        actuator_biasprm=jnp.where(velocity_terms, 0, model.actuator_biasprm),
-    )
-    return mjx.implicit(flattened, data)
 
 
 def _solve(model: Any, data: Any, lasting: int, room: int) -> Any:

@@ -20,6 +20,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx._src import collision_driver
 
     from mcpjax.physics.lean_step import lean_step
+    from mcpjax.physics.mjx_mends import friction_along_capsules
 
 
 class JaxEngine:
@@ -44,7 +45,7 @@ class JaxEngine:
 
         last = jnp.arange(self._substeps) == self._substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision("highest"), friction_along_capsules():
             physics, readings = jax.lax.scan(substep, physics, last)
         return physics, _over_substeps(readings)
 

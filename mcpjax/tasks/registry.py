@@ -67,4 +67,4 @@ def choose_engine(config: TaskConfig, asked: str, after: str = "") -> Choice:
             failures += f" {error}"
         else:
             return Choice(task, engine, failures, caveat(engine, getattr(task, "model", None)))
-    raise EngineFailure(f"{failures.strip()} Use --engine auto or --engine native.")
+    raise EngineFailure(f"{failures.strip()} Use --engine native, or --engine auto.")

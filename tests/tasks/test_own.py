@@ -213,9 +213,10 @@ def test_the_checker_finds_a_model_that_blows_up():
 def test_a_collision_that_mjx_lacks_names_the_geoms_and_an_engine(capsys):
     post = '<geom name="post" type="ellipsoid" size=".1 .2 .3" pos="9 0 0"/>'
     name = cart(mjcf=XML.replace("<body ", f"{post}<body "))
-    message = "cannot collide these geoms: ellipsoid 'post' with box 'hull'. Use --engine native"
+    message = "cannot collide these geoms: ellipsoid 'post' with box 'hull'. Other shapes"
     assert main(["train", "mcp", "--task.name", name, "--engine", "mjx"]) == 2
-    assert message in capsys.readouterr().err
+    refusal = capsys.readouterr().err
+    assert message in refusal and "--engine native" in refusal
     assert main(["check", name, "--task.pay", "0"]) == 0
     account = capsys.readouterr().out
     assert "no fault" in account and message in account and "never changed the reward" in account

@@ -25,6 +25,11 @@ _KERNELS: dict[object, Kernel] = {}
 _CHECKED: set[object] = set()
 
 
+def kernels() -> list[Kernel]:
+    """Those that this process has traced."""
+    return list(_KERNELS.values())
+
+
 class VectorEngine:
     """An environment in each lane of a CPU's vector registers, or in each thread of a GPU."""
 

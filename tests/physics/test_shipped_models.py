@@ -1,0 +1,17 @@
+"""Every shipped model on every engine, beside MuJoCo C, with actions that saturate."""
+
+import pytest
+
+from benchmarks.engines import compare
+from benchmarks.models import SHIPPED
+from mcpjax.physics.choice import ENGINES
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_control_step_is_mujocos(name, engine):
+    found = compare(name, engine, states=32)
+    assert found["median_error"] < 5e-5
+    # Rounding can move the start of a contact from one substep to the next.
+    assert min(found["close_positions"], found["close_velocities"]) >= 0.85
+    assert found["faults"] == 0

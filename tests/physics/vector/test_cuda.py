@@ -1,0 +1,61 @@
+"""The CUDA kernel, as far as it can be tested without a card."""
+
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.models import ROBOTS
+from mcpjax.cli.main import main
+from mcpjax.config.settings import task_config
+from mcpjax.errors import EngineFailure
+from mcpjax.lanes.cpu import Processor
+from mcpjax.physics.engine import initial_physics
+from mcpjax.physics.vector import engine
+from mcpjax.tasks.ant_body import ant_model
+from tests.physics.vector.oracle import assert_agrees
+from tests.physics.vector.test_engine import recorded
+
+ONE_LANE = Processor("generic", "")
+
+
+@pytest.mark.parametrize("name", ["ant-walls", "point-push", "quadruped", "hopper"])
+def test_the_code_of_one_thread_steps_as_mujoco_does(name):
+    model, cases, substeps = recorded(name)
+    assert ONE_LANE.vectors[1] == 1
+    assert_agrees(model, cases, substeps, engine=engine.VectorEngine(model, substeps, ONE_LANE))
+
+
+def for_cuda(model, substeps, *batch, **overrides):
+    step = engine.VectorEngine(model, substeps).step
+    for _ in batch:
+        step = jax.vmap(step)
+    arguments = initial_physics(model), np.zeros(model.nu, "f"), overrides
+    arguments = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape), "f"), arguments)
+    return jax.jit(step).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_nested_batches_with_models_of_their_own_are_one_launch():
+    model = ROBOTS["point-push"]().model
+    text = for_cuda(model, 2, 3, 50, geom_friction=model.geom_friction)
+    assert text.count("xla.gpu.ptx") == 1 and "dense<150> : tensor<1xi32>" in text
+
+
+def test_ptx_made_on_one_machine_serves_another_that_lacks_llvmlite(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(engine, "_KERNELS", {})
+    monkeypatch.setattr(engine, "_CHECKED", set())
+    assert main(["ptx", "ant-mcp", "--task.integrator", "euler", "--task.substeps", "2"]) == 0
+    (made,) = map(Path, capsys.readouterr().out.split())
+    assert ".target sm_75" in made.read_text()
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "llvmlite.binding", None)
+    monkeypatch.setattr("mcpjax.lanes.kernel.has_accelerator", lambda: True)
+    monkeypatch.setattr(engine, "_KERNELS", {})
+    model = ant_model(task_config("ant", "auto", {"integrator": "euler", "substeps": 2}).task)
+    with pytest.raises(EngineFailure, match=f"mcpjax ptx.* {tmp_path}/mcpjax/{made.name}"):
+        for_cuda(model, 2, 4)
+    (tmp_path / "mcpjax" / made.name).write_bytes(made.read_bytes())
+    assert "xla.gpu.ptx" in for_cuda(model, 2, 4)

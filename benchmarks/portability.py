@@ -1,4 +1,4 @@
-"""Compile each kind of method's update, and the vector engine's kernels, for cards that are not here.
+"""Compile each kind of method's update, and each model's kernel, for cards that are not here.
 
 Nothing is run, so this shows that the programs exist, and not that they are right or fast. It needs
 JAX's CUDA plugin and ptxas: pip install jax-cuda12-plugin nvidia-cuda-nvcc-cu12.
@@ -112,11 +112,10 @@ def assembled(robot, capability: int) -> str:
 
 
 def _ptxas() -> str:
-    wheels = importlib.util.find_spec("nvidia")
-    inside = (
-        x for root in wheels.submodule_search_locations for x in Path(root).glob("*/bin/ptxas")
-    )
-    return shutil.which("ptxas") or str(next(inside))
+    if found := shutil.which("ptxas"):
+        return found
+    wheels = importlib.util.find_spec("nvidia").submodule_search_locations
+    return str(next(path for root in wheels for path in Path(root).glob("*/bin/ptxas")))
 
 
 def main() -> None:

@@ -9,7 +9,9 @@ import pytest
 
 from tests import probes
 
-os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
+# MuJoCo C and the scores need the CPU, whatever else the tests are to run on.
+_platforms = [*os.environ.get("JAX_PLATFORMS", "").split(","), "cpu"]
+os.environ["JAX_PLATFORMS"] = ",".join(dict.fromkeys(filter(None, _platforms)))
 jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
 jax.config.update("jax_num_cpu_devices", 2)
 # The tests' programs are tiny, so nearly all of their time would go into optimising them.

@@ -25,7 +25,9 @@ class Stopwatch:
     def __init__(self) -> None:
         self._marks: list[tuple[float, int]] = []
 
-    def after_call(self, steps: int) -> None:
+    def after_call(self, steps: int, *policy: object) -> None:
+        if not steps:
+            return
         if len(self._marks) == 1:
             print(READY, flush=True)
             sys.stdin.readline()
@@ -44,12 +46,7 @@ def speed(trainer: str, envs: int) -> None:
         from benchmarks.race.brax_ant import train_ant
 
         config = dataclasses.asdict(Request.read("ant-sprint", settings).new_config(lambda: True))
-        return train_ant(
-            config,
-            0,
-            lambda steps, *_: steps and stopwatch.after_call(steps),
-            BRAX_UPDATES_PER_CALL,
-        )
+        return train_ant(config, 0, stopwatch.after_call, BRAX_UPDATES_PER_CALL)
     from mcpjax.runs.progress import Display
 
     Display.show = lambda self, row, *_: stopwatch.after_call(row["step"])

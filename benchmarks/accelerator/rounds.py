@@ -37,7 +37,7 @@ def _worker(job: dict, deadline: float) -> Iterator[Iterator]:
     """What the process says. Asking for more after READY gives it its turn."""
     command = [sys.executable, "-m", "benchmarks.accelerator.jobs", json.dumps(job)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with tempfile.TemporaryDirectory() as scratch, open(f"{scratch}/errors", "w+") as errors:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(
             command, stderr=errors, env=os.environ | {"TMPDIR": scratch}, **pipes
         )

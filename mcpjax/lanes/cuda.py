@@ -46,7 +46,7 @@ def launch(code: str, rows: Float[Array, "*rows inputs"], results: jax.ShapeDtyp
     call = jax.ffi.ffi_call("__gpu$xla.gpu.ptx", results)
     attributes = {name: np.int32(size) for name, size in sizes.items()}
     kernel = {"name": "rows", "kernel_type": "ptx", "kernel_data": code}
-    return call(rows, np.int32([count]), **kernel, **attributes)
+    return call(rows, np.array([count], np.int32), **kernel, **attributes)
 
 
 def _threads(count: int) -> int:

@@ -94,7 +94,7 @@ def first_update_fails(monkeypatch):
     errors, try_out = ["INTERNAL: no kernel image is available\nmore"], Program.try_out
 
     def failing(program, states):
-        assert not list(Path("run").glob("*.*"))
+        assert not list(Path("run").glob("[!.]*"))
         if errors:
             raise jax.errors.JaxRuntimeError(errors.pop())
         try_out(program, states)

@@ -1,5 +1,6 @@
 """The README, the quick start and the notebooks, run as they are written, on a tiny budget."""
 
+import importlib.metadata
 import re
 import shlex
 import sys
@@ -61,21 +62,49 @@ def test_every_command_and_snippet(page):
                 run_line(line)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook(path, monkeypatch):
+@pytest.fixture
+def shell(monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(Path.cwd()))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    notebook, shell = nbformat.read(path, as_version=4), InteractiveShell()
-    nbformat.validate(notebook)
+    shell = InteractiveShell()
     # IPython itself would go on after a command has failed.
     shell.system = lambda line: run_line(shell.var_expand(line, depth=1))
+    return shell
+
+
+def code_cells(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+@pytest.mark.filterwarnings("ignore:To exit")
+@pytest.mark.parametrize(
+    ("present", "extra"), [("", ""), ("nvidia-smi", "[cuda]"), ("libtpu", "[tpu]")]
+)
+def test_the_first_cell_installs_for_the_runtime(present, extra, shell, monkeypatch):
+    (first,) = {code_cells(path)[0].source for path in NOTEBOOKS}
     installs = []
     shell.register_magic_function(installs.append, magic_name="pip")
-    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-        assert not cell.outputs and cell.execution_count is None
+    shell.user_ns["input"] = lambda prompt: " ADDRESS "
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "shutil.which", lambda name: installs if name == "mcpjax" else name == present
+        )
+        patch.setattr("importlib.util.find_spec", lambda name: name == present)
+        patch.setattr("numpy.__version__", "2.0.2")
+        assert "Restart" in str(shell.run_cell(first).error_in_exec)
+        patch.setattr("numpy.__version__", importlib.metadata.version("numpy"))
+        shell.run_cell(first).raise_error()
+    assert installs == [f'install --quiet --upgrade "mcpjax{extra} @ git+ADDRESS"']
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook(path, shell):
+    cells = code_cells(path)
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    for cell in cells[1:]:
         shell.run_cell(cell.source).raise_error()
-    assert len(installs) == 1 and f"@ git+{shell.user_ns['REPOSITORY']}" in installs[0]
-    assert path.read_text().count("https://") == 1
     for written in Path().glob("tripod.*"):
         assert written.read_text().strip() in (ROOT / "examples" / written).read_text()
 

@@ -73,7 +73,7 @@ class Request:
         try:
             config.check()
         except UsageError:
-            if not (self.recipe and preset == "cpu" and RECIPES[self.recipe].small_batch):
+            if not (self.recipe and RECIPES[self.recipe].small_batch):
                 raise
             explicit = RECIPES[self.recipe].small_batch | self.explicit
             config = replace(self, explicit=explicit)._with_preset(preset)

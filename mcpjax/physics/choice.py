@@ -25,7 +25,8 @@ def candidates(name: str) -> list[str]:
         return ["vector", "native"]
     if hardware.compute_capability() is None:
         return ["mjx", "native"]
-    return [engine for engine in ENGINES if is_installed(engine)]
+    # The vector engine's CUDA kernel has yet to pass on a real card.
+    return list(filter(is_installed, ("warp", "mjx", "native")))
 
 
 def is_installed(engine: str) -> bool:

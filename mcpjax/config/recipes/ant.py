@@ -14,10 +14,7 @@ _ANT: Settings = {
     "ppo.gae_lambda": 0.8,
     "ppo.entropy_bonus": 0.02,
 }
-_ANT_CPU: Settings = {
-    "steps": 14_000_000,
-    "ppo.envs": 512,
-    "ppo.rollout_steps": 32,
+_WALK: Settings = {
     "ppo.minibatches": 8,
     "ppo.learning_rate": 2e-3,
     "ppo.final_rate_fraction": 0.03,
@@ -28,8 +25,9 @@ _ANT_CPU: Settings = {
     "eval.every": 2_000_000,
     "eval.episodes": 64,
 }
+_ANT_CPU: Settings = _WALK | {"steps": 14_000_000, "ppo.envs": 512, "ppo.rollout_steps": 32}
 _SMALL_BATCH: Settings = {"ppo.envs": 128, "ppo.rollout_steps": 32, "ppo.minibatches": 4}
-_ANT_ACCELERATOR: Settings = {
+_ACCELERATOR: Settings = {
     "steps": 12_000_000,
     "task.integrator": "euler",
     "task.substeps": 7,
@@ -42,6 +40,13 @@ _ANT_ACCELERATOR: Settings = {
     "ppo.minibatches": 16,
     "eval.every": 2_000_000,
 }
+_ANT_ACCELERATOR: Settings = (
+    _ACCELERATOR
+    | _WALK
+    # The gaits that are learnt with the Euler model are slower on the reference one.
+    | {"task.integrator": "rk4", "task.substeps": 5}
+    | {"steps": 20_000_000, "ppo.epochs": 2, "eval.every": 4_000_000}
+)
 _SPRINT: Settings = {
     "task.headings": (0,),
     "task.observe_heading": False,
@@ -71,6 +76,15 @@ _TRANSFER_CPU: Settings = {
     "ppo.envs": 32,
     "ppo.rollout_steps": 16,
     "eval.every": 100_000,
+}
+_TRANSFER_ACCELERATOR: Settings = {
+    "steps": 3_000_000,
+    "task.integrator": "rk4",
+    "task.substeps": 5,
+    "ppo.envs": 512,
+    "ppo.epochs": 4,
+    "ppo.minibatches": 4,
+    "eval.every": 500_000,
 }
 _ANT_SKILLS: Settings = {
     "task.headings": (0,),
@@ -116,7 +130,7 @@ RECIPES = {
         "Gymnasium's own task, of one heading, as soon as it can be learnt",
         _ANT | _SPRINT,
         _SPRINT_CPU,
-        _ANT_ACCELERATOR | {"steps": 6_000_000},
+        _ACCELERATOR | {"steps": 6_000_000},
         small_batch=_SMALL_BATCH,
     ),
     "ant-mcp-270": Recipe(
@@ -130,20 +144,20 @@ RECIPES = {
         "a new gate over those primitives, frozen, learns the headings from 270 to 360",
         _ANT | {"policy.kind": "mcp"} | _TRANSFER,
         _TRANSFER_CPU,
-        _ANT_ACCELERATOR | {"steps": 3_000_000, "eval.every": 1_000_000},
+        _ACCELERATOR | _TRANSFER_ACCELERATOR,
         needs=("primitives", "ant-mcp-270"),
     ),
     "ant-skills": Recipe(
         "16 skills, learnt with no reward, take the Ant in all directions",
         _ANT | _ANT_SKILLS,
         {"steps": 4_000_000, "ppo.minibatches": 8, "eval.every": 1_000_000},
-        _ANT_ACCELERATOR,
+        _ACCELERATOR,
     ),
     "ant-hierarchy": Recipe(
         "a selector over those skills, frozen, finds waypoints under a sparse reward",
         _ANT | _HIERARCHY,
         {"steps": 1_500_000, "ppo.envs": 64, "ppo.rollout_steps": 8, "eval.every": 500_000},
-        _ANT_ACCELERATOR | {"steps": 24_000_000, "ppo.rollout_steps": 8},
+        _ACCELERATOR | {"steps": 24_000_000, "ppo.rollout_steps": 8},
         needs=("skills", "ant-skills"),
     ),
 }

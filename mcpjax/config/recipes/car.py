@@ -33,20 +33,27 @@ _CAR_SAC: Settings = {
     "policy.activation": "relu",
     "eval.every": 125_000,
 }
+_ACCELERATOR: Settings = {"ppo.envs": 512}
+_SAC_ACCELERATOR: Settings = {"sac.envs": 256, "sac.rollout_steps": 8}
 _CAR_FINETUNE: Settings = {"steps": 1_000_000, "ppo.gamma": 0.999, "eval.every": 250_000}
 
 RECIPES = {
     "car-skills": Recipe(
         "10 skills, learnt with no reward, spread over Mountain Car's states",
         _CAR | _CAR_SKILLS | _CAR_PPO,
+        accelerator=_ACCELERATOR | {"steps": 16_000_000, "eval.every": 2_000_000},
+        small_batch={"ppo.envs": 128},
     ),
     "car-skills-sac": Recipe(
         "the same with SAC as the learner",
         _CAR | _CAR_SKILLS | _CAR_SAC,
+        accelerator=_SAC_ACCELERATOR,
     ),
     "car-finetune": Recipe(
         "the best of those skills goes on to learn the task's own reward",
         _CAR | _CAR_FINETUNE,
+        accelerator=_ACCELERATOR | {"steps": 4_000_000, "eval.every": 1_000_000},
+        small_batch={"ppo.envs": 128},
         needs=("init", "car-skills"),
     ),
 }

@@ -14,7 +14,7 @@ class Recipe:
     needs: tuple[str, str] | None = None
     """A setting that names a run, and the recipe that is trained first when it is not given."""
     small_batch: Settings = field(default_factory=dict)
-    """In place of the CPU's batch, where that does not suit the user's budget or sizes.
+    """In place of the preset's batch, where that does not suit the user's budget or sizes.
 
     It is the one that the recipe was released with, so that retuning refuses no earlier command.
     """

@@ -93,7 +93,7 @@ ROBOTS: dict[str, Callable[[], Robot]] = {
     "humanoid": _load(_gymnasium("humanoid"), 5, 50),
 }
 SHIPPED: dict[str, Callable[[], Robot]] = {
-    "ant-euler": lambda: Robot(ant_model(AntConfig(integrator="euler", substeps=7)), 7),
+    "ant-euler": lambda: Robot(ant_model(AntConfig(integrator="euler", substeps=10)), 10),
     **{name: ROBOTS[name] for name in ("ant", "point", "point-push", "tripod")},
     "place-cradle": lambda: _arm(1, cradle=True, stacked=False),
     "stack-2-bricks": lambda: _arm(2, cradle=False, stacked=False),

@@ -24,7 +24,7 @@ from mcpjax.physics.choice import is_installed
 OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}
 SOLVER = {"task.integrator": "euler", "task.substeps": 7}
 SOLVER |= {"task.solver_iterations": 6, "task.line_search_iterations": 8}
-"""On MJX both trainers get the cheaper model of the accelerator preset."""
+"""On MJX both trainers get a cheaper model than Gymnasium's."""
 SWEEP = (1024, 2048, 4096, 8192, 16384)
 TIMED_UPDATES = 12
 LONG_CAP = 1800.0

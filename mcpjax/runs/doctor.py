@@ -21,7 +21,7 @@ from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
 _PACKAGES = re.compile(r"mcpjax|jax(lib|-cuda.*)?|libtpu|mujoco(-mjx)?|warp-lang|llvmlite|numpy")
 _VARIABLES = ("JAX_", "XLA_", "CUDA_VISIBLE_DEVICES")
-_ANT = AntConfig(integrator="euler", substeps=7, solver_iterations=6, line_search_iterations=8)
+_ANT = AntConfig(integrator="euler", substeps=10, solver_iterations=6, line_search_iterations=8)
 
 
 def diagnosis(engines: Sequence[str]) -> Iterator[str]:

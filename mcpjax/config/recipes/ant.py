@@ -30,7 +30,8 @@ _SMALL_BATCH: Settings = {"ppo.envs": 128, "ppo.rollout_steps": 32, "ppo.minibat
 _ACCELERATOR: Settings = {
     "steps": 12_000_000,
     "task.integrator": "euler",
-    "task.substeps": 7,
+    # With 7, the gaits that are learnt are a tenth slower.
+    "task.substeps": 10,
     # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
     "task.solver_iterations": 6,
     "task.line_search_iterations": 8,
@@ -41,11 +42,7 @@ _ACCELERATOR: Settings = {
     "eval.every": 2_000_000,
 }
 _ANT_ACCELERATOR: Settings = (
-    _ACCELERATOR
-    | _WALK
-    # The gaits that are learnt with the Euler model are slower on the reference one.
-    | {"task.integrator": "rk4", "task.substeps": 5}
-    | {"steps": 20_000_000, "ppo.epochs": 2, "eval.every": 4_000_000}
+    _ACCELERATOR | _WALK | {"steps": 26_000_000, "ppo.epochs": 2, "eval.every": 3_250_000}
 )
 _SPRINT: Settings = {
     "task.headings": (0,),
@@ -79,8 +76,6 @@ _TRANSFER_CPU: Settings = {
 }
 _TRANSFER_ACCELERATOR: Settings = {
     "steps": 3_000_000,
-    "task.integrator": "rk4",
-    "task.substeps": 5,
     "ppo.envs": 512,
     "ppo.epochs": 4,
     "ppo.minibatches": 4,
@@ -130,7 +125,7 @@ RECIPES = {
         "Gymnasium's own task, of one heading, as soon as it can be learnt",
         _ANT | _SPRINT,
         _SPRINT_CPU,
-        _ACCELERATOR | {"steps": 6_000_000},
+        _ACCELERATOR | {"steps": 6_000_000, "ppo.learning_rate": 1.2e-3},
         small_batch=_SMALL_BATCH,
     ),
     "ant-mcp-270": Recipe(

@@ -93,7 +93,7 @@ def _recipes(name: str, task: str, skills: int, bricks: tuple[int, ...]) -> dict
             f"{skills} skills each learn to change a part of its observation",
             common | _MOTOR | masks,
             {"steps": 500_000},
-            _ACCELERATOR | {"steps": 20_000_000},
+            _ACCELERATOR | {"steps": 4_000_000, "eval.every": 1_000_000},
         ),
         f"{name}-hierarchy": Recipe(
             f"a selector over those skills, frozen, learns {task}",
@@ -114,7 +114,7 @@ RECIPES = (
             "with a shaped reward and head starts, a plain network puts the brick in the cradle",
             _ARM | _MOTOR | _SHAPED,
             {"steps": 12_000_000, "eval.every": 2_000_000},
-            _ACCELERATOR | {"steps": 60_000_000},
+            _ACCELERATOR | {"steps": 30_000_000, "eval.every": 3_000_000},
         )
     }
 )

@@ -162,13 +162,13 @@ class Config:
     seed: Seed = 0
     """Seeds the weights, the environments and the exploration."""
     engine: EngineName = "auto"
-    """The physics: auto is vector on a CPU, or else native; warp on NVIDIA, or else mjx."""
+    """The physics: auto is the fastest that starts; vector on a CPU, and warp or mjx elsewhere."""
     devices: Natural = 0
     """The most devices to spread the environments over. 0 for all that JAX has."""
     preset: Literal["auto", "cpu", "accelerator"] = "auto"
     """Which of the recipe's two tunings to start from; auto goes by the device."""
     precision: Literal["highest", "high", "default"] = "highest"
-    """Precision of the networks' matrix products on an accelerator. Physics uses highest."""
+    """Precision of the networks' matrix products on an accelerator. All else uses highest."""
     init: str = ""
     """A run to fine-tune: start from its best policy, and train all of it."""
     primitives: tuple[str, ...] = ()

@@ -40,17 +40,12 @@ def ptx_file(program: Program) -> str:
 def launch(code: str, rows: Float[Array, "*rows inputs"], results: jax.ShapeDtypeStruct) -> Any:
     """XLA loads the code itself, so that the launch can be part of a CUDA graph."""
     count = math.prod(rows.shape[:-1])
-    threads = _threads(count)
-    sizes = {"grid_x": -(-count // threads), "block_x": threads, "shared_mem_bytes": 0}
+    sizes = {"grid_x": -(-count // THREADS), "block_x": THREADS, "shared_mem_bytes": 0}
     sizes |= dict.fromkeys(("grid_y", "grid_z", "block_y", "block_z"), 1)
     call = jax.ffi.ffi_call("__gpu$xla.gpu.ptx", results)
     attributes = {name: np.int32(size) for name, size in sizes.items()}
     kernel = {"name": "rows", "kernel_type": "ptx", "kernel_data": code}
     return call(rows, np.array([count], np.int32), **kernel, **attributes)
-
-
-def _threads(count: int) -> int:
-    return THREADS
 
 
 def _source(program: Program) -> str:

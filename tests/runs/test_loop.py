@@ -100,8 +100,8 @@ def test_a_second_process_uses_the_compilation_cache(tmp_path):
         probes.command("train", SMALL, "--out", "run", "--steps", steps, env=env).stderr
         for steps in (3 * UPDATE, 4 * UPDATE)
     ]
-    assert [log.count("Compiling jit(_update)") for log in logs] == [1, 1]
-    assert ["cache hit for 'jit__update'" in log for log in logs] == [False, True]
+    assert [log.count("Compiling jit(update_all)") for log in logs] == [1, 1]
+    assert ["cache hit for 'jit_update_all'" in log for log in logs] == [False, True]
 
 
 def test_running_out_of_device_memory_names_the_settings(monkeypatch):

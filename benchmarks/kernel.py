@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array
 
 from benchmarks import machine
+from mcpjax.agents.agent import Agent
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.policies.agent import Agent
-from mcpjax.policies.network import Weights
+from mcpjax.networks.module import Weights
 from mcpjax.spaces import Group, Spaces
 
 ROWS = 1024

@@ -22,12 +22,12 @@ from jax.experimental import topologies
 from benchmarks.models import ROBOTS, SHIPPED
 from mcpjax.config.request import Request
 from mcpjax.lanes import cuda
-from mcpjax.methods.choice import make_method
 from mcpjax.physics.vector import engine as vector
-from mcpjax.runs.parts import Parts
-from mcpjax.runs.program import trace_update
-from mcpjax.runs.starting_point import starting_point
+from mcpjax.runner.initial import starting_point
+from mcpjax.runner.program import trace_update
+from mcpjax.storage.sources import Parts
 from mcpjax.tasks.registry import make_task
+from mcpjax.training.choice import make_method
 
 KINDS = {
     "flat": ("ant-mcp", {}),

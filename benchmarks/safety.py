@@ -12,10 +12,10 @@ import jax.numpy as jnp
 
 import mcpjax
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
-from mcpjax.policies.instinct import INSTINCT, GuardedAgent
-from mcpjax.policies.network import within
-from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.stored_policy import load_policy
+from mcpjax.agents.instinct import INSTINCT, GuardedAgent
+from mcpjax.networks.module import within
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import load_policy
 from mcpjax.tasks.episodes import advance_all, begin_all
 from mcpjax.tasks.registry import make_task
 

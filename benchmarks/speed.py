@@ -16,13 +16,13 @@ import jax
 import mcpjax
 from benchmarks import machine, process
 from mcpjax.lanes import lowering
-from mcpjax.methods.flat import Flat
+from mcpjax.networks.blocks import fused_layers, network_precision
 from mcpjax.physics.choice import compiler_options
-from mcpjax.policies.layers import fused_layers, network_precision
-from mcpjax.runs.checkpoints import load_checkpoint
-from mcpjax.runs.folder import RunFolder
+from mcpjax.storage.checkpoints import load_checkpoint
+from mcpjax.storage.folder import RunFolder
 from mcpjax.tasks.episodes import advance_all
 from mcpjax.tasks.registry import choose_engine
+from mcpjax.training.flat import Flat
 
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)

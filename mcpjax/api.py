@@ -10,9 +10,9 @@ from mcpjax.config.schema import Config
 from mcpjax.config.settings import task_config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.launch import Place, launch, read_requests
-from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.metrics_file import read_metrics
-from mcpjax.runs.policy import Policy
+from mcpjax.policy import Policy
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.metrics_file import read_metrics
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
     if seed is None:
         seed = int.from_bytes(os.urandom(4))
     seed = read_value("seed", seed, Seed)
-    from mcpjax.runs.stored_policy import load_policy
+    from mcpjax.storage.policies import load_policy
 
     stored = load_policy(folder, which)
     return Policy(stored.agent, stored.params, seed)
@@ -102,7 +102,7 @@ def check_task(task: str, /, *, engine: str = "auto", **settings: Any) -> str:
         UsageError: The task has faults, and the message names them.
     """
     config = task_config(task, engine, settings)
-    from mcpjax.runs.compile_cache import use_compile_cache
+    from mcpjax.compile_cache import use_compile_cache
     from mcpjax.tasks.checker import check
 
     use_compile_cache()

@@ -10,11 +10,10 @@ from typing import Any
 
 from mcpjax.config.request import Request
 from mcpjax.errors import UsageError
-from mcpjax.runs import hosts
-from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.plan import Plan, make_plans
-from mcpjax.runs.progress import Display
-from mcpjax.runs.seeds import seed_requests
+from mcpjax.loggers.progress import Display
+from mcpjax.runner import distributed
+from mcpjax.runner.plan import Plan, make_plans, seed_requests
+from mcpjax.storage.folder import RunFolder
 
 Place = str | os.PathLike[str]
 
@@ -31,12 +30,12 @@ def read_requests(
 
 
 def launch(requests: dict[Path, Request]) -> None:
-    hosts.compile_alike()
-    if hosts.follows():
-        from mcpjax.runs.follower import follow
+    distributed.compile_alike()
+    if distributed.follows():
+        from mcpjax.runner.worker import follow
 
         return follow()
-    with hosts.leading():
+    with distributed.leading():
         _train(requests)
 
 
@@ -56,10 +55,10 @@ def _train(requests: dict[Path, Request]) -> None:
         if not unfinished:
             return
         display.say(_announcement(unfinished, folders[unfinished[0].folder]))
-        from mcpjax.analysis.hooks import training_hooks
-        from mcpjax.runs.training import carry_out
+        from mcpjax.report.hooks import training_hooks
+        from mcpjax.runner.run import run_plans
 
-        carry_out(unfinished, display, training_hooks, launched)
+        run_plans(unfinished, display, training_hooks, launched)
 
 
 def _announcement(plans: list[Plan], path: Path) -> str:

@@ -31,7 +31,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
     """One cache for the suite's workers and their subprocesses, and none of the user's."""
-    from mcpjax.runs.compile_cache import use_compile_cache
+    from mcpjax.compile_cache import use_compile_cache
 
     root = tmp_path_factory.getbasetemp()
     shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root

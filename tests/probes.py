@@ -17,7 +17,7 @@ from mcpjax.config.settings import flatten
 from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.registry import TASKS
-from mcpjax.tasks.task import Outcome, Plane
+from mcpjax.tasks.task import Plane, TimeStep
 
 ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
@@ -59,7 +59,7 @@ class Target:
         reward = 100 - 100 * (action[0] - self.best_action(obs)) ** 2
         reward = jnp.where(steps == self._blow_up_at, jnp.nan, reward)
         obs = obs.at[0].set(100 + 50 * jax.random.normal(key))
-        return (obs, steps), Outcome(obs, reward, jnp.array(False), {"action": action[0]})
+        return (obs, steps), TimeStep(obs, reward, jnp.array(False), {"action": action[0]})
 
 
 class Constant:
@@ -74,7 +74,7 @@ class Constant:
         return jax.random.choice(key, jnp.array(self._lifetimes)), jnp.ones(1)
 
     def step(self, left, action, key):
-        return left - 1, Outcome(jnp.ones(1), jnp.float32(1), left == 1, {})
+        return left - 1, TimeStep(jnp.ones(1), jnp.float32(1), left == 1, {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Field:
     def step(self, state, action, key):
         xy, goal = state
         obs = jnp.concatenate([action, goal])
-        return (xy + action, goal), Outcome(obs, action[0] * goal[0], jnp.array(False), {})
+        return (xy + action, goal), TimeStep(obs, action[0] * goal[0], jnp.array(False), {})
 
     def locate(self, state):
         return state[0]
@@ -145,7 +145,7 @@ class Crossing:
 
     def step(self, state, action, key):
         _, obs = self.reset(key)
-        return obs, Outcome(obs, action[0], jnp.array(False), {"cost": state[0] * (action[0] > 0)})
+        return obs, TimeStep(obs, action[0], jnp.array(False), {"cost": state[0] * (action[0] > 0)})
 
 
 def at_crossing(**settings):

@@ -12,7 +12,7 @@ from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError
-from mcpjax.runs.folder import RunFolder
+from mcpjax.storage.folder import RunFolder
 
 
 def add_policy_arguments(parser: Parser) -> None:

@@ -11,7 +11,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from mcpjax.runs.doctor import diagnosis
+    from mcpjax.runner.doctor import diagnosis
 
     for line in diagnosis([arguments.engine] if arguments.engine else ENGINES):
         print(line, flush=True)

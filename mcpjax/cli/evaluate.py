@@ -6,8 +6,6 @@ import sys
 from argparse import Namespace
 from typing import Any, get_args
 
-from mcpjax.analysis.groups import experiments
-from mcpjax.analysis.intervals import over_seeds
 from mcpjax.cli.arguments import (
     add_policy_arguments,
     add_skill_argument,
@@ -18,7 +16,9 @@ from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.schema import EngineName
 from mcpjax.config.values import Count, Seed, read_value
 from mcpjax.errors import UsageError
-from mcpjax.runs.folder import RunFolder
+from mcpjax.evaluation.intervals import over_seeds
+from mcpjax.storage.experiments import experiments
+from mcpjax.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -50,9 +50,9 @@ def run(arguments: Namespace) -> None:
 
     # Whatever a library prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        from mcpjax.runs.compile_cache import use_compile_cache
-        from mcpjax.runs.scorers import make_scorer
-        from mcpjax.runs.stored_policy import load_policy
+        from mcpjax.compile_cache import use_compile_cache
+        from mcpjax.evaluation.evaluators import make_evaluator
+        from mcpjax.storage.policies import load_policy
         from mcpjax.tasks.registry import choose_engine
 
         use_compile_cache()
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> None:
                 print(choice)
         policies = [load_policy(folder, arguments.which) for folder in folders]
         each = [
-            make_scorer(config, policy.agent, engine, episodes, skill)(policy.params, seed)
+            make_evaluator(config, policy.agent, engine, episodes, skill)(policy.params, seed)
             for config, policy in zip(configs, policies, strict=True)
         ]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from mcpjax.cli.arguments import add_policy_arguments, writing
 from mcpjax.cli.flags import Parser
 from mcpjax.errors import UsageError
-from mcpjax.runs.atomic import write_atomically
-from mcpjax.runs.folder import RunFolder
+from mcpjax.storage.atomic import write_atomically
+from mcpjax.storage.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -21,8 +21,8 @@ def run(arguments: Namespace) -> None:
     if not importlib.util.find_spec("onnx"):
         raise UsageError("Export needs mcpjax's extra 'onnx': pip install onnx onnxruntime")
     with writing(out):
-        from mcpjax.analysis.export import to_onnx
-        from mcpjax.runs.stored_policy import load_policy
+        from mcpjax.export.model import to_onnx
+        from mcpjax.storage.policies import load_policy
 
         policy = load_policy(folder, arguments.which)
         model = to_onnx(policy.agent, policy.params)

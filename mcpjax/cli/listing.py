@@ -5,7 +5,7 @@ from argparse import Namespace
 from mcpjax.cli.flags import Parser
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.tasks import TASK_CONFIGS
-from mcpjax.runs.folder import RunFolder, pretrained_names
+from mcpjax.storage.folder import RunFolder, pretrained_names
 
 _BORROWED = {
     "brax:NAME": "An environment of brax, such as brax:inverted_pendulum.",

@@ -4,7 +4,6 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Annotated
 
-from mcpjax.analysis.defaults import STEPS
 from mcpjax.cli.arguments import (
     add_policy_arguments,
     add_skill_argument,
@@ -16,7 +15,8 @@ from mcpjax.cli.arguments import (
 from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.values import Bounds, Count, Seed, read_value
 from mcpjax.errors import UsageError
-from mcpjax.runs.folder import RunFolder
+from mcpjax.render.defaults import STEPS
+from mcpjax.storage.folder import RunFolder
 
 Pixels = Annotated[int, Bounds(64, 4096)]
 
@@ -52,16 +52,16 @@ def run(arguments: Namespace) -> None:
             "A replay shows one skill. Give --skill N, or a .gif or .mp4 for them all."
         )
     with writing(out):
-        from mcpjax.analysis.player import Player
-        from mcpjax.analysis.replay import write_replay
-        from mcpjax.analysis.video import write_video
-        from mcpjax.runs.compile_cache import use_compile_cache
-        from mcpjax.runs.stored_policy import load_policy
+        from mcpjax.compile_cache import use_compile_cache
+        from mcpjax.evaluation.trajectories import TrajectoryRecorder
+        from mcpjax.render.replay import write_replay
+        from mcpjax.render.video import write_video
+        from mcpjax.storage.policies import load_policy
 
         use_compile_cache()
         policy = load_policy(folder, arguments.which)
-        player = Player(policy.agent, config.task, steps)
-        scene, episodes = player.visible_task(), player.showcase(policy.params, seed, skill)
+        recorder = TrajectoryRecorder(policy.agent, config.task, steps)
+        scene, episodes = recorder.visible_task(), recorder.showcase(policy.params, seed, skill)
         out.parent.mkdir(parents=True, exist_ok=True)
         if out.suffix.lower() == ".html":
             write_replay(scene, episodes[0], out)

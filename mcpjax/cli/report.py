@@ -3,9 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from mcpjax.analysis.groups import experiments
 from mcpjax.cli.arguments import default_output, writing
 from mcpjax.cli.flags import Parser
+from mcpjax.storage.experiments import experiments
 
 
 def add_arguments(parser: Parser) -> None:
@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> None:
     default = Path("report") if others else default_output(first, found[0].runs[0], "report")
     out = Path(arguments.out or default).expanduser()
     with writing(out, folder=True):
-        from mcpjax.analysis.report import write_report
-        from mcpjax.runs.compile_cache import use_compile_cache
+        from mcpjax.compile_cache import use_compile_cache
+        from mcpjax.report.page import write_report
 
         use_compile_cache()
         print(write_report(found, out))

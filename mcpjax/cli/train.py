@@ -8,7 +8,7 @@ from mcpjax.cli.flags import Parser, add_config_flags, given_settings
 from mcpjax.config.values import Count, Natural, read_value
 from mcpjax.errors import UsageError
 from mcpjax.launch import launch, read_requests
-from mcpjax.runs import hosts
+from mcpjax.runner import distributed
 
 
 def add_arguments(parser: Parser) -> None:
@@ -39,12 +39,12 @@ def run(arguments: Namespace) -> None:
         for name, kind in (("processes", Count), ("process", Natural))
     )
     if arguments.coordinator is not None:
-        hosts.join(arguments.coordinator, processes, process)
+        distributed.join(arguments.coordinator, processes, process)
     elif (processes, process) != (None, None):
         raise UsageError("--processes and --process need --coordinator HOST:PORT.")
     try:
         launch(requests)
-    except hosts.LostProcessError as error:
+    except distributed.LostProcessError as error:
         # On an ordinary exit, JAX would wait for the process that is gone.
         print(f"mcpjax: {error}", file=sys.stderr, flush=True)
         os._exit(1)

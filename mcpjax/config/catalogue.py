@@ -19,7 +19,7 @@ LISTENERS: list[Callable[[str], None]] = []
 
 
 @dataclass(frozen=True)
-class OwnConfig(TaskConfig):
+class CustomConfig(TaskConfig):
     """The settings of a `mcpjax.Task`. Each has a subclass, with its own added."""
 
     definition: ClassVar[Any]
@@ -32,7 +32,7 @@ class OwnConfig(TaskConfig):
 
 
 @dataclass(frozen=True)
-class BorrowedConfig(TaskConfig):
+class ExternalConfig(TaskConfig):
     """An environment of brax or of MuJoCo Playground."""
 
     episode_steps: Natural = 0
@@ -45,7 +45,7 @@ class BorrowedConfig(TaskConfig):
 
 def task_class(name: str) -> type[TaskConfig]:
     if name.partition(":")[0] in LIBRARIES:
-        return BorrowedConfig
+        return ExternalConfig
     if name not in TASK_CONFIGS:
         load_plugins()
     if name not in TASK_CONFIGS:
@@ -54,11 +54,11 @@ def task_class(name: str) -> type[TaskConfig]:
     return TASK_CONFIGS[name]
 
 
-def add_task(name: str, kind: type[OwnConfig]) -> None:
+def add_task(name: str, kind: type[CustomConfig]) -> None:
     """It replaces an earlier one of the user's, so that a notebook's cell can run again."""
     if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
         raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
-    if not issubclass(TASK_CONFIGS.get(name, OwnConfig), OwnConfig):
+    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), CustomConfig):
         raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
     TASK_CONFIGS[name] = kind
     for listener in LISTENERS:

@@ -8,14 +8,14 @@ import sys
 import textwrap
 from typing import Any, Literal, get_args, get_origin
 
-from mcpjax.config.catalogue import OwnConfig
+from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.values import Count, read_value
 from mcpjax.errors import UsageError
 
 _PLAIN = (bool, int, float, str)
 
 
-def declared_config(task: type, name: str, base: type) -> type[OwnConfig]:
+def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
     """The settings class of a user's `task`. Attributes of other types are left as they are."""
     own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
     kinds = {key: kind for cls in own for key, kind in _annotations(cls).items()}
@@ -24,7 +24,7 @@ def declared_config(task: type, name: str, base: type) -> type[OwnConfig]:
     docs = field_docs(task)
     fields: list[Any] = [("name", str, name)]
     for key, kind in kinds.items():
-        if hasattr(OwnConfig, key) or hasattr(base, key) or key in ("definition", "model"):
+        if hasattr(CustomConfig, key) or hasattr(base, key) or key in ("definition", "model"):
             raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
         if not hasattr(task, key):
             raise UsageError(f"{task.__name__}.{key} is a setting, and needs a default value.")
@@ -35,7 +35,7 @@ def declared_config(task: type, name: str, base: type) -> type[OwnConfig]:
         fields.append((key, Count, read_value(f"{task.__name__}.{key}", getattr(task, key), Count)))
     namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
     return dataclasses.make_dataclass(
-        f"{task.__name__}Config", fields, bases=(OwnConfig,), namespace=namespace, frozen=True
+        f"{task.__name__}Config", fields, bases=(CustomConfig,), namespace=namespace, frozen=True
     )
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 from numpy.typing import ArrayLike, NDArray
 
-from mcpjax.analysis.camera import Camera
+from mcpjax.compile_cache import use_compile_cache
 from mcpjax.errors import UsageError
-from mcpjax.runs.compile_cache import use_compile_cache
-from mcpjax.tasks.episodes import Episode, Step, begin, begin_if, take_step
+from mcpjax.render.camera import Camera
+from mcpjax.tasks.episodes import EnvState, Step, begin, begin_if, take_step
 from mcpjax.tasks.task import Task, Visible
 
 
@@ -21,7 +21,7 @@ class Batch:
         use_compile_cache()
         self.task, self._count, self._device = task, count, device
         self._camera = Camera(task) if isinstance(task, Visible) else None
-        self._episodes: Episode | None = None
+        self._episodes: EnvState | None = None
         self._begin = jax.jit(jax.vmap(functools.partial(begin, task)))
         self._advance = jax.jit(jax.vmap(self._advance_one))
 
@@ -51,7 +51,7 @@ class Batch:
         if self._camera:
             self._camera.close()
 
-    def _begun(self) -> Episode:
+    def _begun(self) -> EnvState:
         if self._episodes is None:
             raise UsageError("Call reset first.")
         return self._episodes
@@ -62,8 +62,8 @@ class Batch:
         return jax.device_put(keys, self._device)
 
     def _advance_one(
-        self, episode: Episode, action: Array, restart: Bool[Array, ""], key: PRNGKeyArray
-    ) -> tuple[Episode, Step]:
+        self, episode: EnvState, action: Array, restart: Bool[Array, ""], key: PRNGKeyArray
+    ) -> tuple[EnvState, Step]:
         episode, step = take_step(self.task, episode, action, key)
         episode = begin_if(self.task, restart, episode, key)
         step = jax.tree.map(lambda x: jnp.where(restart, jnp.zeros_like(x), x), step)

@@ -21,7 +21,7 @@ class Physics(NamedTuple):
     qacc_warmstart: Float[Array, " nv"]
 
 
-class Readings(NamedTuple):
+class SensorData(NamedTuple):
     """What a step measured. As in MuJoCo, sensors and forces are one substep behind the state."""
 
     sensordata: Float[Array, " nsensordata"]
@@ -42,7 +42,7 @@ class Engine(Protocol):
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         """Hold `ctrl` for one control step."""
         ...
 

@@ -12,7 +12,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from mcpjax.errors import EngineFailure
-from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
+from mcpjax.physics.engine import Overrides, Physics, SensorData, is_unstable
 
 # Without Warp, importing MJX prints two lines about it.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -36,10 +36,10 @@ class JaxEngine:
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         model = self._model.tree_replace(overrides or {})
 
-        def substep(physics: Physics, last: Array) -> tuple[Physics, Readings]:
+        def substep(physics: Physics, last: Array) -> tuple[Physics, SensorData]:
             data = lean_step(model, self._blank.replace(**physics._asdict(), ctrl=ctrl), last)
             return _read(data, physics, overflowed=jnp.array(False))
 
@@ -71,7 +71,7 @@ class WarpEngine:
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         one_row = jax.tree.map(lambda x: x[None], (physics, ctrl, overrides or {}))
         return jax.tree.map(lambda x: x[0], self._step_rows(*one_row))
 
@@ -88,7 +88,7 @@ class WarpEngine:
 
     def _step_batch(
         self, physics: Physics, ctrl: Float[Array, "rows nu"], overrides: Overrides
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         with jax.ensure_compile_time_eval():
             blank = mjx.make_data(
                 self._source,
@@ -99,10 +99,10 @@ class WarpEngine:
         # On the first device, it would tie the program to that one.
         blank = jax.device_get(blank)
 
-        def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, Readings]:
+        def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, SensorData]:
             model = self._model.tree_replace(own)
 
-            def substep(physics: Physics, _: None) -> tuple[Physics, Readings]:
+            def substep(physics: Physics, _: None) -> tuple[Physics, SensorData]:
                 data = mjx.step(model, blank.replace(**physics._asdict(), ctrl=ctrl))
                 return _read(data, physics, jnp.any(data._impl.overflow & self._capacity_bits))
 
@@ -149,14 +149,14 @@ def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
     ]
 
 
-def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, Readings]:
+def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, SensorData]:
     after = Physics(*(getattr(data, name) for name in Physics._fields))
     diverged = is_unstable(before) | is_unstable(after)
-    return after, Readings(data.sensordata, data._impl.cfrc_ext, diverged, overflowed)
+    return after, SensorData(data.sensordata, data._impl.cfrc_ext, diverged, overflowed)
 
 
-def _over_substeps(each: Readings) -> Readings:
+def _over_substeps(each: SensorData) -> SensorData:
     """The last substep's measurements, with the faults of any."""
-    return Readings(
+    return SensorData(
         each.sensordata[-1], each.cfrc_ext[-1], each.diverged.any(), each.overflowed.any()
     )

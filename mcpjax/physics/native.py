@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from mcpjax.physics.engine import (
     Overrides,
     Physics,
-    Readings,
+    SensorData,
     initial_physics,
     is_unstable,
     measures_forces,
@@ -43,9 +43,9 @@ class NativeEngine:
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         model, overrides = self._model, overrides or {}
-        readings = Readings(
+        readings = SensorData(
             jnp.zeros(model.nsensordata), jnp.zeros((model.nbody, 6)), *jnp.zeros(2, bool)
         )
         # A callback costs time for each array that crosses it, so one goes in and one comes out.

@@ -11,7 +11,7 @@ from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
-from mcpjax.tasks.task import FLOOR, Outcome, View
+from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 
 class AntState(NamedTuple):
@@ -44,7 +44,7 @@ class Ant:
 
     def step(
         self, state: AntState, action: Float[Array, " 8"], key: PRNGKeyArray
-    ) -> tuple[AntState, Outcome]:
+    ) -> tuple[AntState, TimeStep]:
         physics, outcome = self._body.step(state.physics, state.scales, action)
         velocity = (physics.qpos[:2] - state.physics.qpos[:2]) / CONTROL_STEP
         terms = {"reward_heading": jnp.sum(velocity * state.heading)} | outcome.metrics

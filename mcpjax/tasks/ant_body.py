@@ -14,7 +14,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics, Scales
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.task import Outcome
+from mcpjax.tasks.task import TimeStep
 
 CONTROL_STEP = 0.05
 HEALTHY_HEIGHTS = (0.2, 1.0)
@@ -57,7 +57,7 @@ class AntBody:
 
     def step(
         self, physics: Physics, scales: Scales | None, action: Float[Array, " 8"]
-    ) -> tuple[Physics, Outcome]:
+    ) -> tuple[Physics, TimeStep]:
         """The outcome lacks the goal's part of the observation and of the reward."""
         physics, readings = self._engine.step(physics, action, self._dynamics.overrides(scales))
         forces = jnp.clip(readings.cfrc_ext, -1, 1).ravel()
@@ -66,7 +66,7 @@ class AntBody:
             "reward_control": -CONTROL_COST * jnp.sum(action**2),
             "reward_contact": -CONTACT_COST * jnp.sum(forces**2),
         }
-        return physics, Outcome(
+        return physics, TimeStep(
             obs=self._observe(physics, forces),
             reward=sum(terms.values(), jnp.float32(0)),
             terminated=self._has_fallen(physics),

@@ -11,7 +11,7 @@ from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
-from mcpjax.tasks.task import FLOOR, Outcome, View
+from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 
 class WaypointState(NamedTuple):
@@ -44,7 +44,7 @@ class AntWaypoints:
 
     def step(
         self, state: WaypointState, action: Float[Array, " 8"], key: PRNGKeyArray
-    ) -> tuple[WaypointState, Outcome]:
+    ) -> tuple[WaypointState, TimeStep]:
         physics, outcome = self._body.step(state.physics, state.scales, action)
         before, after = (_bearing(p, state.waypoint)[1] for p in (state.physics, physics))
         arrived = after <= self._config.waypoint_radius

@@ -13,7 +13,7 @@ from mcpjax.errors import UsageError
 from mcpjax.physics.choice import device_for, lacking
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.registry import choose_engine
-from mcpjax.tasks.task import Outcome, Task
+from mcpjax.tasks.task import Task, TimeStep
 
 EPISODES, STEPS = 16, 200
 
@@ -45,10 +45,10 @@ def check(config: TaskConfig, asked: str) -> str:
     return "\n".join(lines)
 
 
-def _play(task: Task, keys: PRNGKeyArray) -> tuple[Array, Outcome]:
+def _play(task: Task, keys: PRNGKeyArray) -> tuple[Array, TimeStep]:
     low, high = jnp.array(task.spaces.action_low), jnp.array(task.spaces.action_high)
 
-    def step(state: Any, key: PRNGKeyArray) -> tuple[Any, Outcome]:
+    def step(state: Any, key: PRNGKeyArray) -> tuple[Any, TimeStep]:
         action_key, step_key = jax.random.split(key)
         action = jax.random.uniform(action_key, low.shape, minval=low, maxval=high)
         return task.step(state, action, step_key)

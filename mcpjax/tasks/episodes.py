@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from mcpjax.tasks.task import Outcome, State, Task
+from mcpjax.tasks.task import State, Task, TimeStep
 
 
-class Episode(NamedTuple):
+class EnvState(NamedTuple):
     """One environment, part of the way through an episode."""
 
     state: State
@@ -22,7 +22,7 @@ class Episode(NamedTuple):
 class Step(NamedTuple):
     """One step, as it was before any reset: `outcome.obs` is the true next observation."""
 
-    outcome: Outcome
+    outcome: TimeStep
     done: Bool[Array, ""]
     """The episode ended here, by termination or at the time limit."""
     length: Int[Array, ""]
@@ -31,23 +31,23 @@ class Step(NamedTuple):
     """The control steps that this stands for. A selector's step is several."""
 
 
-def begin(task: Task, key: PRNGKeyArray) -> Episode:
+def begin(task: Task, key: PRNGKeyArray) -> EnvState:
     state, obs = task.reset(key)
-    return Episode(state, obs, jnp.int32(0), jnp.float32(0))
+    return EnvState(state, obs, jnp.int32(0), jnp.float32(0))
 
 
 def take_step(
-    task: Task, episode: Episode, action: Float[Array, " action"], key: PRNGKeyArray
-) -> tuple[Episode, Step]:
+    task: Task, episode: EnvState, action: Float[Array, " action"], key: PRNGKeyArray
+) -> tuple[EnvState, Step]:
     state, outcome = task.step(episode.state, action, key)
     outcome = _contain_divergence(outcome, episode.obs)
     length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
     done = outcome.terminated | (length >= task.episode_steps)
-    following = Episode(state, outcome.obs, length, total_reward)
+    following = EnvState(state, outcome.obs, length, total_reward)
     return following, Step(outcome, done, length, total_reward)
 
 
-def begin_if(task: Task, done: Bool[Array, ""], ongoing: Episode, key: PRNGKeyArray) -> Episode:
+def begin_if(task: Task, done: Bool[Array, ""], ongoing: EnvState, key: PRNGKeyArray) -> EnvState:
     if getattr(task, "resets_with_physics", False):
         # Under vmap a branch is always computed, and a loop only while some environment needs it.
         return jax.lax.while_loop(
@@ -57,19 +57,19 @@ def begin_if(task: Task, done: Bool[Array, ""], ongoing: Episode, key: PRNGKeyAr
 
 
 def advance(
-    task: Task, episode: Episode, action: Float[Array, " action"], key: PRNGKeyArray
-) -> tuple[Episode, Step]:
+    task: Task, episode: EnvState, action: Float[Array, " action"], key: PRNGKeyArray
+) -> tuple[EnvState, Step]:
     """Take a step, and begin a new episode if it ends this one."""
     step_key, reset_key = jax.random.split(key)
     ongoing, step = take_step(task, episode, action, step_key)
     return begin_if(task, step.done, ongoing, reset_key), step
 
 
-def begin_all(task: Task, count: int, key: PRNGKeyArray) -> Episode:
+def begin_all(task: Task, count: int, key: PRNGKeyArray) -> EnvState:
     return jax.vmap(functools.partial(begin, task))(jax.random.split(key, count))
 
 
-def begin_staggered(task: Task, count: int, key: PRNGKeyArray) -> Episode:
+def begin_staggered(task: Task, count: int, key: PRNGKeyArray) -> EnvState:
     """The first episodes are cut short at random, so that later rollouts hold all phases of one."""
     start_key, age_key = jax.random.split(key)
     ages = jax.random.randint(age_key, (count,), 0, task.episode_steps)
@@ -77,20 +77,20 @@ def begin_staggered(task: Task, count: int, key: PRNGKeyArray) -> Episode:
 
 
 def advance_all(
-    task: Task, episodes: Episode, action: Float[Array, "envs action"], key: PRNGKeyArray
-) -> tuple[Episode, Step]:
+    task: Task, episodes: EnvState, action: Float[Array, "envs action"], key: PRNGKeyArray
+) -> tuple[EnvState, Step]:
     return advance_each(task, episodes, action, jax.random.split(key, len(action)))
 
 
 def advance_each(
-    task: Task, episodes: Episode, action: Float[Array, "envs action"], keys: PRNGKeyArray
-) -> tuple[Episode, Step]:
+    task: Task, episodes: EnvState, action: Float[Array, "envs action"], keys: PRNGKeyArray
+) -> tuple[EnvState, Step]:
     """`advance` for each environment. No start is drawn in a step that ends no episode."""
 
-    def take(episode: Episode, action: Array, key: PRNGKeyArray) -> tuple[Episode, Step]:
+    def take(episode: EnvState, action: Array, key: PRNGKeyArray) -> tuple[EnvState, Step]:
         return take_step(task, episode, action, jax.random.split(key)[0])
 
-    def restart(done: Array, ongoing: Episode, key: PRNGKeyArray) -> Episode:
+    def restart(done: Array, ongoing: EnvState, key: PRNGKeyArray) -> EnvState:
         return begin_if(task, done, ongoing, jax.random.split(key)[1])
 
     ongoing, step = jax.vmap(take)(episodes, action, keys)
@@ -98,11 +98,11 @@ def advance_each(
     return jax.lax.cond(step.done.any(), *branches, step.done, ongoing, keys), step
 
 
-def _contain_divergence(outcome: Outcome, last_obs: Float[Array, " obs"]) -> Outcome:
+def _contain_divergence(outcome: TimeStep, last_obs: Float[Array, " obs"]) -> TimeStep:
     """End a blown-up episode without a reward, and let none of its numbers out."""
     finite = jnp.isfinite(outcome.obs).all() & jnp.isfinite(outcome.reward)
     diverged = outcome.diverged | ~finite
-    return Outcome(
+    return TimeStep(
         obs=jnp.where(diverged, last_obs, outcome.obs),
         reward=jnp.where(diverged, 0.0, outcome.reward),
         terminated=outcome.terminated | diverged,

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from mcpjax.config.tasks import MountainCarConfig
 from mcpjax.physics.engine import initial_physics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.task import Outcome, Plane, View
+from mcpjax.tasks.task import Plane, TimeStep, View
 
 LEFT, RIGHT, GOAL = -1.2, 0.6, 0.45
 MAX_SPEED = 0.07
@@ -44,7 +44,7 @@ class MountainCar:
 
     def step(
         self, state: CarState, action: Float[Array, " 1"], key: PRNGKeyArray
-    ) -> tuple[CarState, Outcome]:
+    ) -> tuple[CarState, TimeStep]:
         position, velocity = state.obs
         velocity += POWER * action[0] - GRAVITY * jnp.cos(3 * position)
         velocity = jnp.clip(velocity, -MAX_SPEED, MAX_SPEED)
@@ -52,7 +52,7 @@ class MountainCar:
         velocity = jnp.where((position <= LEFT) & (velocity < 0), 0.0, velocity)
         arrives = (position >= GOAL) & (velocity >= 0) & ~state.arrived
         obs = jnp.array([position, velocity])
-        return CarState(obs, state.arrived | arrives), Outcome(
+        return CarState(obs, state.arrived | arrives), TimeStep(
             obs=obs,
             reward=100.0 * arrives - 0.1 * action[0] ** 2,
             terminated=arrives & self._ends_at_goal,

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from mcpjax.config.tasks import NavigationConfig
 from mcpjax.physics.engine import initial_physics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.task import Outcome, Plane, View
+from mcpjax.tasks.task import Plane, TimeStep, View
 
 CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)], np.float32)
 GOALS = 0.45 * CORNERS
@@ -55,7 +55,7 @@ class Navigation:
 
     def step(
         self, state: NavigationState, action: Float[Array, " 2"], key: PRNGKeyArray
-    ) -> tuple[NavigationState, Outcome]:
+    ) -> tuple[NavigationState, TimeStep]:
         following = NavigationState(state.position + action, state.goal, state.steps + 1)
         x, y = following.position - jnp.asarray(GOALS)[state.goal]
         distance = jnp.sqrt(x**2 + y**2)
@@ -64,7 +64,7 @@ class Navigation:
         last = arrived | (following.steps == self.episode_steps)
         figures = {"cost": cost, "final_distance": jnp.where(last, distance, 0.0)}
         reward = -distance - ZONE_PENALTY * cost
-        return following, Outcome(_observe(following), reward, arrived, figures)
+        return following, TimeStep(_observe(following), reward, arrived, figures)
 
     def locate(self, state: NavigationState) -> Float[Array, " 2"]:
         return state.position

@@ -14,7 +14,7 @@ from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, lidar
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
-from mcpjax.tasks.task import FLOOR, Outcome, View
+from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 HAZARD_REACH, OTHER_REACH = 1.0, 7.0
 AT_THE_BOX = 0.4
@@ -73,7 +73,7 @@ class Point:
 
     def step(
         self, state: PointState, action: Float[Array, " 2"], key: PRNGKeyArray
-    ) -> tuple[PointState, Outcome]:
+    ) -> tuple[PointState, TimeStep]:
         physics, readings = self._engine.step(state.physics, action)
         layout, before, after = self._layout(state.layout), state.physics.qpos, physics.qpos
         mover = slice(3, 5) if self._pushes else slice(0, 2)
@@ -86,7 +86,7 @@ class Point:
         goal = jnp.where(arrived, self._next_goal(layout.goals, after[mover], key), state.goal)
         following = PointState(physics, state.layout, goal)
         in_hazard = jnp.any(_distance(layout.hazards, after[None, :2]) <= self._hazard_radius)
-        return following, Outcome(
+        return following, TimeStep(
             obs=self.observe(following, readings.sensordata),
             reward=progress + arrived,
             terminated=jnp.array(False),

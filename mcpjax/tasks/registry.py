@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import jax
 
-from mcpjax.config.catalogue import BorrowedConfig, OwnConfig
+from mcpjax.config.catalogue import CustomConfig, ExternalConfig
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import EngineFailure
 from mcpjax.physics.choice import candidates, caveat, device_for
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
-from mcpjax.tasks.borrowed import Borrowed
+from mcpjax.tasks.custom.task import CustomTask
+from mcpjax.tasks.external import ExternalTask
 from mcpjax.tasks.mountain_car import MountainCar
 from mcpjax.tasks.navigation import Navigation
-from mcpjax.tasks.own.task import Own
 from mcpjax.tasks.point import Point
 from mcpjax.tasks.task import Task
 
@@ -34,10 +34,10 @@ TASKS: dict[str, Callable[[Any, str], Task]] = {
 
 
 def make_task(config: TaskConfig, engine: str) -> Task:
-    if isinstance(config, OwnConfig):
-        return Own(config, engine)
-    if isinstance(config, BorrowedConfig):
-        return Borrowed(config, engine)
+    if isinstance(config, CustomConfig):
+        return CustomTask(config, engine)
+    if isinstance(config, ExternalConfig):
+        return ExternalTask(config, engine)
     return TASKS[config.name](config, engine)
 
 

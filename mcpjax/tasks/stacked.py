@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mcpjax.tasks.task import Outcome, State, Task
+from mcpjax.tasks.task import State, Task, TimeStep
 
 
 class StackedState(NamedTuple):
@@ -32,7 +32,7 @@ class Stacked:
 
     def step(
         self, state: StackedState, action: Float[Array, " action"], key: PRNGKeyArray
-    ) -> tuple[StackedState, Outcome]:
+    ) -> tuple[StackedState, TimeStep]:
         inner, outcome = self._task.step(state.inner, action, key)
         frames = jnp.concatenate([state.frames[len(outcome.obs) :], outcome.obs])
         return StackedState(inner, frames), outcome._replace(obs=frames)

@@ -12,7 +12,7 @@ State = Any
 """A pytree that holds one environment. Only its task looks inside."""
 
 
-class Outcome(NamedTuple):
+class TimeStep(NamedTuple):
     """What one step gave."""
 
     obs: Float[Array, " obs"]
@@ -46,7 +46,7 @@ class Task(Protocol):
 
     def step(
         self, state: State, action: Float[Array, " action"], key: PRNGKeyArray
-    ) -> tuple[State, Outcome]:
+    ) -> tuple[State, TimeStep]:
         """One control step. `action` is within its bounds."""
         ...
 

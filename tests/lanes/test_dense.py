@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mcpjax.agents.agent import Agent
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.lanes import dense
-from mcpjax.policies.agent import Agent
-from mcpjax.policies.layers import fused_layers
+from mcpjax.networks.blocks import fused_layers
 from mcpjax.spaces import Group, Spaces
 
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "": lambda x: x}

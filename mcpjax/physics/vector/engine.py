@@ -16,7 +16,7 @@ from mcpjax.hardware import device
 from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.physics import agreement
-from mcpjax.physics.engine import Overrides, Physics, Readings, is_unstable
+from mcpjax.physics.engine import Overrides, Physics, SensorData, is_unstable
 from mcpjax.physics.vector import forward
 from mcpjax.physics.vector.support import OVERRIDABLE, refusal
 
@@ -43,11 +43,11 @@ class VectorEngine:
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
-    ) -> tuple[Physics, Readings]:
+    ) -> tuple[Physics, SensorData]:
         after, sensordata, cfrc_ext = self._run(physics, ctrl, overrides or {})
         cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
         diverged = is_unstable(physics) | is_unstable(after)
-        return after, Readings(sensordata, cfrc_ext, diverged, overflowed=jnp.array(False))
+        return after, SensorData(sensordata, cfrc_ext, diverged, overflowed=jnp.array(False))
 
     def check(self) -> None:
         """Refuse the model unless a few steps of it agree with MuJoCo C."""

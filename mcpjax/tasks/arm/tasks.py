@@ -18,7 +18,7 @@ from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
-from mcpjax.tasks.task import Outcome, Plane, View
+from mcpjax.tasks.task import Plane, TimeStep, View
 
 CENTRE_HEIGHT = 0.0119
 """A brick is observed at this height above its underside, as if it had studs."""
@@ -76,7 +76,7 @@ class Arm:
 
     def step(
         self, state: ArmState, action: Float[Array, " 9"], key: PRNGKeyArray
-    ) -> tuple[ArmState, Outcome]:
+    ) -> tuple[ArmState, TimeStep]:
         physics, readings = self._engine.step(state.physics, action)
         hand, (bricks, speeds) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
         pinch, fixed = hand.position, physics.mocap_pos[0]
@@ -88,7 +88,7 @@ class Arm:
             reward += self.shaped(carrying, bricks, fixed)
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         success = placed & let_go & (state.steps + 1 == self.episode_steps)
-        return ArmState(physics, state.steps + 1), Outcome(
+        return ArmState(physics, state.steps + 1), TimeStep(
             obs=self._observe(physics, readings.sensordata, hand),
             reward=reward,
             terminated=jnp.array(False),

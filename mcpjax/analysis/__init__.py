@@ -1,1 +1,0 @@
-"""Looking at what was learnt, and taking it elsewhere: plots, videos and export."""

@@ -1,0 +1,1 @@
+"""Deterministic episodes, and what is measured in them."""

@@ -1,0 +1,1 @@
+"""What improves a layer's weights from its experience."""

@@ -1,1 +1,0 @@
-"""Ways to train, each built from PPO and seen by the host loop through one protocol."""

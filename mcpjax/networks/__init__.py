@@ -1,0 +1,1 @@
+"""Neural networks, their distributions, and the running statistics of their inputs."""

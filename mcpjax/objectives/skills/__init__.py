@@ -1,0 +1,1 @@
+"""Rewards for skills that differ, in place of the task's."""

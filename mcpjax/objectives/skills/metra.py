@@ -1,0 +1,67 @@
+"""Skills that go far, each its own way, by temporal distance (METRA: Park et al. 2023)."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.config.skills import DiscoveryConfig
+from mcpjax.networks.blocks import Perceptron
+from mcpjax.networks.module import PureModule, Weights
+from mcpjax.objectives.skills.objective import SkillTransitions
+
+MULTIPLIER = "critic/log_multiplier"
+INITIAL_MULTIPLIER = 30.0
+MAX_SLACK = 1e-3
+
+Shift = Float[Array, "rows encoding"]
+"""phi(s') - phi(s)"""
+
+
+def directions(layout: str, skills: int) -> Float[np.ndarray, "skills encoding"]:
+    """Each skill's z: its one-hot less the mean, times K / (K - 1), or a unit vector in a plane."""
+    if layout == "axes":
+        return (np.eye(skills) - 1 / skills) * skills / (skills - 1)
+    angles = 2 * np.pi * np.arange(skills) / skills
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def slack(shift: Shift) -> Float[Array, " rows"]:
+    """min(1e-3, 1 - mean(shift^2)): negative where a step is longer than one."""
+    return jnp.minimum(MAX_SLACK, 1 - (shift**2).mean(axis=1))
+
+
+class Metra:
+    """r = (phi(s') - phi(s)) . z"""
+
+    def __init__(self, config: DiscoveryConfig, features: int) -> None:
+        self._directions = directions(config.directions, config.skills)
+        sizes = (features, config.hidden, self._directions.shape[1])
+        self.network = PureModule(functools.partial(Perceptron, "critic/encoder", *sizes, "relu"))
+
+    def init(self, key: PRNGKeyArray) -> Weights:
+        return self.network.init(key) | {MULTIPLIER: jnp.float32(math.log(INITIAL_MULTIPLIER))}
+
+    def rewards(
+        self, weights: Weights, moves: SkillTransitions
+    ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
+        shift = self._shift(weights, moves)
+        figures = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
+        return self._alignment(shift, moves), figures
+
+    def loss(self, weights: Weights, moves: SkillTransitions) -> Float[Array, ""]:
+        """The encoder maximises r + lambda slack, and log lambda minimises log lambda slack."""
+        shift, fixed = self._shift(weights, moves), jax.lax.stop_gradient
+        room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]
+        encoder = self._alignment(shift, moves).mean() + fixed(jnp.exp(log_multiplier)) * room
+        return log_multiplier * fixed(room) - encoder
+
+    def _alignment(self, shift: Shift, moves: SkillTransitions) -> Float[Array, " rows"]:
+        return (shift * (moves.skill @ self._directions)).sum(axis=1)
+
+    def _shift(self, weights: Weights, moves: SkillTransitions) -> Shift:
+        encoder = self.network.bind(weights)
+        return encoder(moves.after) - encoder(moves.before)

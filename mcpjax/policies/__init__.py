@@ -1,1 +1,0 @@
-"""Networks, the normaliser, and the agents that put them together to act."""

@@ -1,0 +1,146 @@
+"""A trained policy, for use from NumPy."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcpjax.errors import UsageError
+from mcpjax.hardware import cpu
+
+if TYPE_CHECKING:
+    from mcpjax.agents.agent import Agent
+    from mcpjax.networks.module import Weights
+
+
+class Policy:
+    """Takes raw observations, and gives actions within their bounds. Get one from `load`."""
+
+    def __init__(self, agent: Agent, params: Weights, seed: int) -> None:
+        import jax
+
+        def act(params: Weights, carry: Any, obs: Any, first: Any, key: Any, skill: Any) -> Any:
+            with jax.default_matmul_precision("highest"):
+                return agent.act(params, carry, obs, first, key, skill)
+
+        self._agent, self._device = agent, None
+        # So small a network is done on a CPU before its input would have reached a GPU.
+        with contextlib.suppress(UsageError):
+            self._device = cpu()
+        self._params = jax.device_put(params, self._device)
+        self._act = jax.jit(act)
+        self._random = np.random.default_rng(seed)
+        self._has_given_state = False
+
+    @property
+    def skills(self) -> int:
+        """How many skills `predict` can be told to perform; 0 if it is not a skill policy."""
+        return self._agent.skills
+
+    def predict(
+        self,
+        obs: ArrayLike,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = False,
+        *,
+        skill: ArrayLike | None = None,
+    ) -> tuple[NDArray[np.float32], Any]:
+        """The action for one observation or for a batch, and the state, as in Stable-Baselines3.
+
+        Args:
+            obs: Raw, with shape `(obs,)` or `(rows, obs)`.
+            state: What the last call returned. It is None for a policy with no memory.
+            episode_start: For each row, whether this observation begins an episode.
+            deterministic: Take the likeliest action and do not sample.
+            skill: For a skill policy, the one to perform, from 0; or one for each row.
+        """
+        key = None if deterministic else self._random.integers(2**32, size=2, dtype=np.uint32)
+        rows, single = self._as_rows(obs)
+        first, skills = _starts(episode_start, rows), skill_rows(self._agent, skill, len(rows))
+        if state is None and self._has_given_state and not first.all():
+            warnings.warn(
+                "This policy remembers earlier steps. Pass the state that predict "
+                "returned, or episode_start=True at the start of an episode.",
+                stacklevel=2,
+            )
+        action, state, _ = self._step(rows, state, first, key, skills)
+        self._has_given_state = state is not None
+        return np.array(action)[0] if single else np.array(action), state
+
+    def gate_weights(
+        self, obs: ArrayLike, state: Any = None, episode_start: ArrayLike | None = None
+    ) -> NDArray[np.float32]:
+        """The weight in [0, 1] that an MCP's gate gives each primitive. Arguments as `predict`."""
+        if self._agent.policy.kind != "mcp":
+            raise UsageError(
+                f"Only an MCP policy has gate weights, and this is an {self._agent.policy.kind}."
+            )
+        rows, single = self._as_rows(obs)
+        _, _, extras = self._step(rows, state, _starts(episode_start, rows), None, None)
+        weights = np.array(extras["gate_weights"])
+        return weights[0] if single else weights
+
+    def _step(
+        self, rows: NDArray[np.float32], state: Any, first: Any, key: Any, skills: Any
+    ) -> Any:
+        import jax
+
+        with jax.default_device(self._device):
+            fresh = self._agent.initial_carry(len(rows))
+        if state is None or fresh is None:
+            state, first = fresh, np.ones_like(first)
+        elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
+            raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
+        return self._act(self._params, state, rows, first, key, skills)
+
+    def _as_rows(self, obs: ArrayLike) -> tuple[NDArray[np.float32], bool]:
+        """`obs` as a batch, and whether it was a single one."""
+        spaces = self._agent.spaces
+        try:
+            array = np.asarray(obs, np.float32)
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"An observation is an array of {spaces.obs_size} numbers, "
+                f"and this {type(obs).__name__} is not one."
+            ) from None
+        if array.ndim not in (1, 2) or array.shape[-1] != spaces.obs_size:
+            raise UsageError(
+                f"This policy takes observations of size {spaces.describe()}, one or a batch, "
+                f"and was given shape {array.shape}."
+            )
+        if not np.isfinite(array).all():
+            raise UsageError("The observation holds NaN or infinity.")
+        return np.atleast_2d(array), array.ndim == 1
+
+
+def skill_rows(agent: Agent, skill: ArrayLike | None, rows: int) -> NDArray[np.int32] | None:
+    """The user's choice of skill, as one for each row. None for an agent that has no skills."""
+    if not agent.skills:
+        if skill is not None:
+            raise UsageError("Only a policy from skill discovery takes a skill. Leave it out.")
+        return None
+    choices = f"This policy has {agent.skills} skills, numbered 0 to {agent.skills - 1}"
+    if skill is None:
+        raise UsageError(f"{choices}. Say which to perform, with skill=.")
+    chosen = np.asarray(skill)
+    if chosen.dtype.kind not in "iu" or chosen.ndim > 1:
+        raise UsageError(f"{choices}. A skill is one of those whole numbers, and not {skill!r}.")
+    if (outside := chosen[(chosen < 0) | (chosen >= agent.skills)]).size:
+        raise UsageError(f"{choices}, so skill {outside[0]} is out of range.")
+    if chosen.size not in (1, rows):
+        raise UsageError(f"skill has {chosen.size} entries for {rows} observations.")
+    return np.broadcast_to(chosen.astype(np.int32), rows)
+
+
+def _starts(episode_start: ArrayLike | None, rows: NDArray[np.float32]) -> NDArray[np.bool_]:
+    if episode_start is None:
+        return np.zeros(len(rows), bool)
+    starts = np.asarray(episode_start, bool).ravel()
+    if len(starts) not in (1, len(rows)):
+        raise UsageError(f"episode_start has {len(starts)} entries for {len(rows)} observations.")
+    return np.broadcast_to(starts, len(rows))

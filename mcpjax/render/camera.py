@@ -1,0 +1,98 @@
+"""Pictures of a task, one at a time, from a painter that stays running."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from mcpjax.errors import UsageError
+from mcpjax.render.defaults import VIDEO_SIZE
+from mcpjax.tasks.task import View, Visible
+
+_BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
+_READY = b"OpenGL works\n"
+
+
+class Camera:
+    def __init__(self, task: Visible) -> None:
+        self._task = task
+        self._painter: subprocess.Popen[bytes] | None = None
+
+    def picture(self, view: View) -> NDArray[np.uint8]:
+        if self._painter is None:
+            self._job = tempfile.TemporaryDirectory()
+            self._painter = start_painter(self._task, Path(self._job.name, "pictures"), VIDEO_SIZE)
+            self._stop = weakref.finalize(self, self._painter.communicate)
+        assert self._painter.stdin and self._painter.stdout
+        np.savez(Path(self._job.name, "view.npz"), **arrays_of(view))
+        self._painter.stdin.write(b"\n")
+        self._painter.stdin.flush()
+        width, height = VIDEO_SIZE
+        pixels = bytearray(self._painter.stdout.read(3 * width * height))
+        if len(pixels) < 3 * width * height:
+            finish(self._painter, Path(self._job.name))
+        return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
+
+    def close(self) -> None:
+        if self._painter:
+            self._stop()
+            self._job.cleanup()
+            self._painter = None
+
+
+def arrays_of(view: View) -> dict[str, Any]:
+    fields = view._asdict() | view.physics._asdict()
+    return {name: x for name, x in fields.items() if isinstance(x, np.ndarray)}
+
+
+def start_painter(task: Visible, out: Path, size: tuple[int, int]) -> subprocess.Popen[bytes]:
+    """It has OpenGL, and is at work on the files beside `out`.
+
+    It is a process of its own, since MuJoCo fixes its back end when it is imported, and a bad
+    driver can crash the process.
+    """
+    mujoco.mj_saveModel(task.model, str(out.with_name("model.mjb")))
+    program = [sys.executable, "-P", str(Path(__file__).with_name("painter.py")), str(out)]
+    for environment in _environments():
+        with out.with_name("errors.txt").open("wb") as errors:
+            painter = subprocess.Popen(
+                [*program, *map(str, (*size, task.control_step))],
+                env=environment,
+                cwd=out.parent,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                # Ctrl-C is for the trainer, which saves once this video is done.
+                start_new_session=True,
+            )
+        assert painter.stdout
+        if any(line.replace(b"\r", b"") == _READY for line in painter.stdout):
+            return painter
+        painter.communicate()
+    raise UsageError(
+        "A video needs OpenGL, and this machine has no EGL, OSMesa or display. Install one, with "
+        "`apt-get install libosmesa6` on Debian or Ubuntu, or use `mcpjax render --out FILE.html`, "
+        "which needs none."
+    )
+
+
+def finish(painter: subprocess.Popen[bytes], job: Path) -> None:
+    painter.communicate()
+    if painter.returncode:
+        reason = (job / "errors.txt").read_text(errors="replace").strip().rpartition("\n")[2]
+        raise UsageError(f"The scene could not be drawn: {reason or painter.returncode}")
+
+
+def _environments() -> Iterator[dict[str, str]]:
+    chosen = [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else []
+    kept = {name: x for name, x in os.environ.items() if name != "PYOPENGL_PLATFORM"}
+    for backend in dict.fromkeys([*chosen, *_BACKENDS.get(sys.platform, ("glfw",))]):
+        yield kept | {"MUJOCO_GL": backend}

@@ -1,0 +1,1 @@
+"""Plots of runs, and the page that holds them."""

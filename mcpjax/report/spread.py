@@ -1,0 +1,97 @@
+"""Panels about where skills go. Seeds are pooled: a mean over them is a state that none visited."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from mcpjax.evaluation.coverage import coverage
+from mcpjax.evaluation.evaluators import SkillEvaluator, Visits, make_evaluator
+from mcpjax.report.figures import Panel, add_legend, colour, subplots
+from mcpjax.storage.experiments import Experiment
+from mcpjax.storage.policies import load_policy
+from mcpjax.tasks.task import Plane
+
+COLUMNS = 4
+
+
+class Spread(NamedTuple):
+    """The states that an experiment's skills visit, by seed."""
+
+    label: str
+    plane: Plane
+    skills: int
+    by_seed: dict[int, Visits]
+
+    @property
+    def pooled(self) -> Visits:
+        skill, points, _ = zip(*self.by_seed.values(), strict=True)
+        return Visits(np.concatenate(skill), np.concatenate(points), None)
+
+
+def measure_spread(experiment: Experiment) -> Spread | None:
+    """Each seed's best policy, as `mcpjax eval` plays it. None without skills on a plane."""
+    config = experiment.runs[0].config()
+    runs = [run for run in experiment.runs if any(run.policies.glob("*.npz"))]
+    if not (config.discovers and runs):
+        return None
+    policies = {run.config().seed: load_policy(run, "best") for run in runs}
+    agent = next(iter(policies.values())).agent
+    reference = dataclasses.replace(config, task=config.task.reference())
+    evaluator = make_evaluator(reference, agent, "native", config.eval_episodes)
+    assert isinstance(evaluator, SkillEvaluator)
+    if not evaluator.plane:
+        return None
+    by_seed = {seed: evaluator.visit(policy.params, 0)[1] for seed, policy in policies.items()}
+    return Spread(experiment.label, evaluator.plane, agent.skills, by_seed)
+
+
+def states_by_run(spreads: Sequence[Spread]) -> Panel | None:
+    if not spreads:
+        return None
+    figure, plots = _grid(len(spreads), shared=len({spread.plane for spread in spreads}) == 1)
+    for index, (plot, spread) in enumerate(zip(plots, spreads, strict=True)):
+        _scatter(plot, spread.plane, spread.pooled, [colour(index)], spread.label)
+    caption = "The states that all of a run's skills visit, pooled over its seeds."
+    return Panel("coverage", caption, figure)
+
+
+def states_by_skill(spread: Spread | None) -> Panel | None:
+    if not spread:
+        return None
+    shown = {f"seed {seed}": visits for seed, visits in spread.by_seed.items()}
+    if len(shown) > 1:
+        shown = {"all seeds": spread.pooled} | shown
+    figure, plots = _grid(len(shown), shared=True)
+    colours = np.array([colour(skill) for skill in range(spread.skills)])
+    for plot, (title, visits) in zip(plots, shown.items(), strict=True):
+        _scatter(plot, spread.plane, visits, colours[visits.skill], title)
+    handles = [Line2D([], [], color=each, marker="o", linestyle="") for each in colours]
+    columns = 5 if len(shown) == 1 else 10
+    add_legend(figure, handles, [str(skill) for skill in range(spread.skills)], columns)
+    return Panel("skills", "The same states by skill. Each seed numbers its own skills.", figure)
+
+
+def _grid(count: int, shared: bool) -> tuple[Any, list[Any]]:
+    columns, rows = min(count, COLUMNS), -(-count // COLUMNS)
+    side = min(10 / columns, 5)
+    size = (side * columns, (side + 0.4) * rows + 0.6)
+    figure, plots = subplots(rows, columns, size, sharex=shared, sharey=shared)
+    for unused in plots[count:]:
+        unused.remove()
+    return figure, plots[:count]
+
+
+def _scatter(plot: Any, plane: Plane, visits: Visits, colours: Any, title: str) -> None:
+    plot.scatter(*visits.points.T, c=colours, s=2, linewidths=0)
+    figures = coverage(plane, visits.points)
+    share = f" ({figures['coverage_share']:.0%})" if plane.side else ""
+    measures = f"{figures['coverage_cells']} cells{share}, entropy {figures['state_entropy']:.2f}"
+    plot.set_title(f"{title}\n{measures}", fontsize=10, parse_math=False)
+    plot.set(xlabel=plane.labels[0], ylabel=plane.labels[1])
+    plot.set_aspect(plane.cell[0] / plane.cell[1])
+    if plane.side:
+        (x, y), (width, height) = plane.origin, np.multiply(plane.cell, plane.side)
+        plot.set(xlim=(x, x + width), ylim=(y, y + height))

@@ -1,0 +1,69 @@
+"""What this machine has, and how each engine fares on it."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import jax
+
+from mcpjax import hardware
+from mcpjax.compile_cache import use_compile_cache
+from mcpjax.config.tasks import AntConfig
+from mcpjax.physics import agreement
+from mcpjax.physics.choice import candidates, device_for, make_engine
+from mcpjax.physics.trial import examine
+from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
+
+_PACKAGES = re.compile(r"mcpjax|jax(lib|-cuda.*)?|libtpu|mujoco(-mjx)?|warp-lang|llvmlite|numpy")
+_VARIABLES = ("JAX_", "XLA_", "CUDA_VISIBLE_DEVICES")
+_ANT = AntConfig(integrator="euler", substeps=10, solver_iterations=6, line_search_iterations=8)
+
+
+def diagnosis(engines: Sequence[str]) -> Iterator[str]:
+    """Line by line, so that what came before is not lost with a library that crashes."""
+    installed = (x for x in importlib.metadata.distributions() if _PACKAGES.fullmatch(x.name or ""))
+    yield f"system    {platform.platform()}, Python {platform.python_version()}"
+    yield f"packages  {', '.join(sorted({f'{x.name} {x.version}' for x in installed}))}"
+    settings = (f"{k}={x}" for k, x in sorted(os.environ.items()) if k.startswith(_VARIABLES))
+    yield f"settings  {' '.join(settings)}"
+    if shutil.which("nvidia-smi"):
+        yield f"nvidia    {_cards()}"
+    try:
+        kinds = Counter(device.device_kind for device in jax.devices())
+    except (RuntimeError, AssertionError) as error:
+        yield f"devices   JAX cannot start: {error}"
+        return
+    yield f"devices   {', '.join(f'{count} x {kind}' for kind, count in kinds.items())}"
+    yield f"auto      {', then '.join(candidates('auto'))}"
+    use_compile_cache()
+    for engine in engines:
+        yield f"{engine:<10}{_verdict(engine)}"
+
+
+def _cards() -> str:
+    """As the driver sees them, which JAX may not."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version,memory.free", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return "; ".join((answer.stdout + answer.stderr).strip().splitlines())
+
+
+def _verdict(engine: str) -> str:
+    model = ant_model(_ANT)
+    cases = agreement.record(agreement.converged(model), _ANT.substeps, count=64)
+    try:
+        with jax.default_device(device_for(engine)):
+            envs = 4096 if hardware.has_accelerator() else 256
+            stepper = make_engine(engine, model, _ANT.substeps, MAX_CONTACTS)
+            found, device = examine(stepper, cases, envs), hardware.device().device_kind
+    except Exception as error:  # Whatever it is, it belongs in the report.
+        return f"does not start. {type(error).__name__}: {' '.join(str(error).split())[:500]}"
+    agrees = f"DIFFERS in {found.differences} from" if found.differences else "agrees with"
+    return (
+        f"starts, and {agrees} MuJoCo C (median error {found.median_error:.0e}); "
+        f"{found.steps_per_second:,.0f} steps/s with {envs:,} Ants on {device}"
+    )

@@ -1,0 +1,92 @@
+"""The host loop: the same for every method, and for one run or several seeds."""
+
+import contextlib
+import functools
+import math
+import signal
+import statistics
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from mcpjax.config.schema import Config
+from mcpjax.errors import TrainingError
+from mcpjax.loggers.progress import Display
+from mcpjax.runner.program import Program
+from mcpjax.runner.recorder import Tracker
+from mcpjax.storage.metrics_file import Row
+
+
+def train_to_budget(
+    config: Config, program: Program, trackers: Sequence[Tracker], display: Display
+) -> None:
+    """A run that fails is left as it was last saved. The others finish before it is reported."""
+    step, per_update = trackers[0].step, config.steps_per_update
+    updates = math.ceil((config.steps - step) / per_update)
+    total = step + updates * per_update
+    # A new run saves after its first update: a disk that refuses should say so early.
+    resumed = step > config.warm_up_steps
+    save_at = time.monotonic() + config.log.checkpoint_seconds if resumed else 0.0
+    running, failures = dict(enumerate(trackers)), []
+    with deferred_signals() as signals:
+        for updates_left in reversed(range(updates)):
+            began = time.monotonic()
+            reports = program.update(updates_left)
+            rate, rows = per_update / (time.monotonic() - began), {}
+            for run, tracker in list(running.items()):
+                try:
+                    state = functools.partial(program.state, run)
+                    rows[run] = tracker.measure(reports[run], rate, state)
+                except TrainingError as error:
+                    if type(error) is not TrainingError or len(trackers) == 1:
+                        raise
+                    failures.append(f"Seed {tracker.config.seed} failed. {error}")
+                    display.warn(f"Seed {running.pop(run).config.seed} has failed.")
+            if not running:
+                break
+            # Seeds are saved at the same step, so that they resume together.
+            stopping = bool(signals)
+            saving = stopping or not updates_left or time.monotonic() >= save_at
+            for run, tracker in running.items():
+                tracker.record(*rows[run], functools.partial(program.state, run), saving)
+            if saving:
+                save_at = time.monotonic() + config.log.checkpoint_seconds
+            row, score = _pooled(list(rows.values()))
+            display.show(row, total, score)
+            if stopping:
+                break
+        display.close()
+        for tracker in running.values():
+            display.say(tracker.summary())
+    if failures:
+        raise TrainingError("\n".join(failures))
+
+
+def _pooled(measured: Sequence[tuple[Row, float | None]]) -> tuple[Row, float | None]:
+    """What the progress bar shows of several seeds."""
+    ended = [row for row, _ in measured if "episode_return" in row]
+    scores = [score for _, score in measured if score is not None]
+    pooled = dict(measured[0][0])
+    if ended:
+        counts = [row["episodes"] for row in ended]
+        mean = statistics.fmean([row["episode_return"] for row in ended], counts)
+        pooled |= {"episode_return": mean, "episodes": sum(counts)}
+    return pooled, statistics.fmean(scores) if scores else None
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Gather signals in the list, and deliver the first of them when the block ends."""
+    received: list[int] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                handlers[number] = signal.signal(number, lambda n, _: received.append(n))
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])

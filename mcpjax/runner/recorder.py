@@ -1,0 +1,155 @@
+"""All that training writes to its folder as it goes."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mcpjax.agents.rollout import TOTAL_COST, as_numbers
+from mcpjax.config.schema import Config
+from mcpjax.errors import TrainingError
+from mcpjax.evaluation.evaluators import Evaluator
+from mcpjax.loggers.progress import Display, brief
+from mcpjax.loggers.wandb import WeightsAndBiases
+from mcpjax.runner.program import Report
+from mcpjax.storage.checkpoints import Checkpoint, save_checkpoint
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.metrics_file import MetricsFile, Row, read_metrics
+from mcpjax.storage.policies import StoredPolicy, best_score, save_policy
+from mcpjax.training.method import Method, TrainingState
+
+
+class Hook(NamedTuple):
+    """Draws the policy every so many steps, and gives the file that it wrote, if any."""
+
+    name: str
+    every: int
+    draw: Callable[[StoredPolicy], Path | None]
+
+
+class Recorder:
+    """A checkpoint is written after the rows and policies that came before it."""
+
+    def __init__(
+        self, folder: RunFolder, config: Config, method: Method, step: int, hooks: Sequence[Hook]
+    ) -> None:
+        self.folder, self.config, self.method, self._hooks = folder, config, method, hooks
+        self.best_score, log = best_score(folder), config.log
+        self._wandb = WeightsAndBiases(folder, config) if log.wandb_project else None
+        self._metrics = MetricsFile(folder.metrics_file, step)
+        self._tensorboard = None
+        if log.tensorboard:
+            # Its library takes time to import.
+            from mcpjax.loggers.tensorboard import TensorBoard
+
+            self._tensorboard = TensorBoard(folder.tensorboard, step)
+
+    def is_due(self, every: int, step: int) -> bool:
+        """Whether the update that ended at `step` passed a multiple of `every`, or was the last."""
+        before = step - self.method.steps_per_update
+        return every > 0 and (step >= self.config.steps or step // every > before // every)
+
+    def record(
+        self, row: Row, score: float | None, state: Callable[[], TrainingState], saving: bool
+    ) -> None:
+        def policy() -> StoredPolicy:
+            return StoredPolicy(self.method.agent, self.method.params(state()), step, score)
+
+        step = int(row["step"])
+        self._metrics.write(row)
+        if self._tensorboard:
+            self._tensorboard.write(row)
+        if score is not None and score > self.best_score:
+            save_policy(self.folder, "best", policy())
+            self.best_score = score
+        if self.is_due(self.config.log.policy_every, step):
+            save_policy(self.folder, str(step), policy())
+        if saving:
+            save_policy(self.folder, "latest", policy())
+            save_checkpoint(self.folder, Checkpoint(state(), step, row["wall_time"]))
+        drawn = {h.name: h.draw(policy()) for h in self._hooks if self.is_due(h.every, step)}
+        if self._wandb:
+            self._wandb.write(row, {name: path for name, path in drawn.items() if path})
+
+    def close(self) -> None:
+        if self._tensorboard:
+            # Each event was flushed, and any failure reported, when it was written.
+            with contextlib.suppress(OSError):
+                self._tensorboard.close()
+        if self._wandb:
+            self._wandb.close()
+
+
+_FAULTS = {
+    "diverged": "A simulation blew up, and its episode was ended",
+    "overflowed": "The engine ran out of room for contacts, and dropped some",
+}
+Fetch = Callable[[], TrainingState]
+"""Most updates have no need to bring the state to the host."""
+
+
+class Tracker:
+    def __init__(
+        self,
+        recorder: Recorder,
+        evaluator: Evaluator,
+        display: Display,
+        start: Checkpoint,
+        launched: float,
+    ) -> None:
+        """`launched` is when this process began to work."""
+        self.config, self.step = recorder.config, start.step
+        self._recorder, self._evaluator, self._display = recorder, evaluator, display
+        self._clock_zero, self._wall_time = launched - start.wall_time, start.wall_time
+        earlier = read_metrics(recorder.folder.metrics_file)
+        self._cost = float(earlier[-1].get("cumulative_cost", 0)) if earlier else 0.0
+        self._unreported = dict(_FAULTS)
+
+    def measure(self, report: Report, rate: float, state: Fetch) -> tuple[Row, float | None]:
+        """The row of the update that was just made, and its score if one is due."""
+        self.step += self.config.steps_per_update
+        row: Row = {"step": self.step, "steps_per_second": rate} | as_numbers(report.metrics)
+        if TOTAL_COST in row:
+            self._cost += row.pop(TOTAL_COST)
+            row["cumulative_cost"] = int(self._cost) if self._cost.is_integer() else self._cost
+        self._check_health(row, bool(report.finite))
+        if not self._recorder.is_due(self.config.eval.every, self.step):
+            return row, None
+        scores = self._evaluator(self._recorder.method.params(state()), self.config.seed)
+        logged = (name for name in scores if name not in ("episodes", "diverged"))
+        row |= {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
+        return row, self._evaluator.rank(scores)
+
+    def record(self, row: Row, score: float | None, state: Fetch, saving: bool) -> None:
+        row["wall_time"] = self._wall_time = time.monotonic() - self._clock_zero
+        self._recorder.record(row, score, state, saving)
+
+    def summary(self) -> str:
+        score = self._recorder.best_score
+        best = f" Best evaluation: {brief(score)}." if math.isfinite(score) else ""
+        resume = "" if self.step >= self.config.steps else " The same command resumes it."
+        minutes, seconds = divmod(round(self._wall_time), 60)
+        return (
+            f"{self.step:,} steps in {minutes} min {seconds} s.{best} "
+            f"Saved in {self._recorder.folder.path}.{resume}"
+        )
+
+    def _check_health(self, row: Row, finite: bool) -> None:
+        stays = f"The last good checkpoint, if any, stays in {self._recorder.folder.path}."
+        # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
+        if row.get("diverged", 0) >= (envs := self.config.learner.envs):
+            raise TrainingError(
+                f"The simulations diverged {row['diverged']} times in {envs} "
+                f"environments, in the update to step {row['step']}. Use a finer physics model, "
+                f"such as more task.substeps or task.solver_iterations. {stays}"
+            )
+        if not finite:
+            raise TrainingError(
+                f"The weights stopped being finite in the update to step {row['step']}. "
+                f"Try a lower {self.config.learner_name}.learning_rate. {stays}"
+            )
+        for fault in [fault for fault in self._unreported if row.get(fault)]:
+            message = self._unreported.pop(fault)
+            self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")

@@ -1,0 +1,188 @@
+"""Starting runs, or taking them up again. Those that differ only in their seed share a program."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from mcpjax import hardware
+from mcpjax.agents.agent import Agent
+from mcpjax.compile_cache import use_compile_cache
+from mcpjax.config.schema import Config
+from mcpjax.config.tasks import TaskConfig
+from mcpjax.errors import EngineFailure, TrainingError
+from mcpjax.evaluation.evaluators import Evaluator, make_evaluator
+from mcpjax.lanes import lowering
+from mcpjax.loggers.progress import Display
+from mcpjax.networks.blocks import network_precision
+from mcpjax.physics.choice import candidates
+from mcpjax.runner import distributed
+from mcpjax.runner.devices import check_memory, choose_mesh, explaining_exhaustion, is_exhaustion
+from mcpjax.runner.initial import StartingPoint, starting_point
+from mcpjax.runner.loop import train_to_budget
+from mcpjax.runner.plan import Plan
+from mcpjax.runner.program import Program, in_background
+from mcpjax.runner.recorder import Hook, Recorder, Tracker
+from mcpjax.runner.worker import brief_workers
+from mcpjax.storage.checkpoints import Checkpoint, import_orbax, load_checkpoint
+from mcpjax.storage.folder import RunFolder
+from mcpjax.tasks.registry import Choice, choose_engine
+from mcpjax.tasks.task import Task
+from mcpjax.training.choice import make_method
+from mcpjax.training.method import Method, TrainingState
+
+MakeHooks = Callable[[Config, RunFolder, Display], Sequence[Hook]]
+
+
+class _Unstarted(EngineFailure):
+    """Nothing has been written, and there is another engine to try."""
+
+
+class _Run(NamedTuple):
+    plan: Plan
+    config: Config
+    """As it is stored."""
+    task: Task
+    engine: str
+    origin: StartingPoint
+
+
+def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
+    use_compile_cache()
+
+    @functools.cache
+    def choose(task: TaskConfig, asked: str, after: str = "") -> Choice:
+        choice = choose_engine(task, asked, after)
+        (display.warn if choice.failures else display.say)(str(choice))
+        return choice
+
+    def train(group: list[_Run]) -> None:
+        config, engine = group[0].config, group[0].engine
+        try:
+            with explaining_exhaustion(config, len(group)):
+                return _train(group, display, hooks, launched)
+        except _Unstarted as failure:
+            display.warn(str(failure))
+        task, engine, *_ = choose(config.task, config.physics, after=engine)
+        train([run._replace(task=task, engine=engine) for run in group])
+
+    groups: dict[object, list[_Run]] = {}
+    for plan in plans:
+        config = plan.parts.as_copies(plan.config)
+        task, engine, *_ = choose(config.task, config.physics)
+        origin = starting_point(config, task.spaces, plan.parts, display.say)
+        run = _Run(plan, config, task, engine, origin)
+        groups.setdefault(_what_is_compiled(run), []).append(run)
+    for group in sorted(groups.values(), key=len, reverse=True):
+        train(group)
+
+
+def _what_is_compiled(run: _Run) -> object:
+    """With the step, since a group keeps one count of the updates that are left."""
+    seed = run.config.seed if run.config.discovery.masks == "random_window" else 0
+    config = dataclasses.replace(run.config, seed=seed)
+    return config, json.dumps(run.origin.agent.spec), run.plan.step
+
+
+def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: float) -> None:
+    """Nothing is written until all that can be refused has been."""
+    config, agent = group[0].config, group[0].origin.agent
+    engine, mesh = group[0].engine, choose_mesh(config, display.say)
+    method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
+    check_memory(config, agent, len(group) / devices)
+    with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
+        like, starting = _starts(group, method)
+        program = Program(method, like, len(group), mesh, engine, config.precision)
+        evaluator = _judge(config, agent, engine)
+        starts = starting()
+        states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
+        if hardware.has_accelerator():
+            # These two take place while the update compiles.
+            import_orbax()
+            if config.eval.every:
+                evaluator(method.params(starts[0].state), config.seed)
+            if not distributed.joined():
+                program.try_out(states)
+    device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
+    try:
+        for run in group:
+            _describe(run, engine, device)
+        brief_workers(config, engine, agent, states)
+        trackers = []
+        with contextlib.ExitStack() as stack:
+            for run, start in zip(group, starts, strict=True):
+                own = hooks(run.config, run.plan.folder, display)
+                recorder = Recorder(run.plan.folder, run.config, method, start.step, own)
+                stack.callback(recorder.close)
+                trackers.append(Tracker(recorder, evaluator, display, start, launched))
+            import_orbax()
+            program.start(states)
+            train_to_budget(config, program, trackers, display)
+    except OSError as error:
+        path = group[0].plan.folder.path
+        raise TrainingError(
+            f"Cannot write to {path.parent if len(group) > 1 else path}: "
+            f"{error.strerror or error}. "
+            "The last checkpoint stays, and the same command resumes from it."
+        ) from error
+
+
+@contextlib.contextmanager
+def _starting(engine: str, is_last: bool) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if not is_last:
+            raise _Unstarted.caused_by(engine, error) from error
+        if is_exhaustion(error):
+            raise
+        raise EngineFailure.caused_by(engine, error) from error
+
+
+def _judge(config: Config, agent: Agent, engine: str) -> Evaluator:
+    """On the reference model and the CPU, which is as quick over so few episodes as any device.
+
+    MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
+    """
+    reference = dataclasses.replace(config, task=config.task.reference())
+    quick = engine == "vector" or (engine != "native" and hardware.has_accelerator())
+    with jax.default_device(hardware.cpu()):
+        with contextlib.suppress(EngineFailure):
+            if quick:
+                return make_evaluator(reference, agent, "vector", config.eval_episodes)
+        return make_evaluator(reference, agent, "native", config.eval_episodes)
+
+
+def _starts(
+    group: list[_Run], method: Method
+) -> tuple[TrainingState, Callable[[], list[Checkpoint]]]:
+    """The shapes of a state, and a function that waits for each run's. All are new, or none."""
+    keys = [jax.random.PRNGKey(np.uint32(run.config.seed)) for run in group]
+    with network_precision(group[0].config.precision):
+        traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
+    if group[0].plan.step:
+        loaded = [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
+        return traced.out_info, lambda: loaded
+    # It runs once for each, and optimising it would take seconds.
+    unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    init = in_background(lowering.lower(traced).compile, unoptimised)
+
+    def start(run: _Run, key: PRNGKeyArray) -> Checkpoint:
+        state = jax.device_get(init.result()(key, run.origin.given))
+        return Checkpoint(state, run.config.warm_up_steps, wall_time=0.0)
+
+    return traced.out_info, lambda: list(map(start, group, keys))
+
+
+def _describe(run: _Run, engine: str, device: str) -> None:
+    folder, resumes = run.plan.folder, run.plan.resumes
+    origins = folder.manifest().get("parts", []) if resumes else run.origin.origins
+    folder.describe(run.config, run.plan.recipe, engine, device, origins)
+    if not resumes:
+        run.plan.parts.copy_into(folder)

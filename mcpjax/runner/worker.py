@@ -1,0 +1,76 @@
+"""What every process but the first does. It is sent all that it needs, and uses no folder."""
+
+import io
+import json
+from typing import Any
+
+import jax
+import numpy as np
+
+from mcpjax.agents.agent import Agent
+from mcpjax.agents.spec import agent_from_spec
+from mcpjax.compile_cache import use_compile_cache
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import apply, settings_of
+from mcpjax.errors import TrainingError
+from mcpjax.lanes.cpu import host
+from mcpjax.runner import distributed
+from mcpjax.runner.devices import choose_mesh
+from mcpjax.runner.distributed import Order
+from mcpjax.runner.loop import deferred_signals
+from mcpjax.runner.program import Program
+from mcpjax.tasks.registry import make_task
+from mcpjax.training.choice import make_method
+from mcpjax.training.method import TrainingState
+
+
+def brief_workers(config: Config, engine: str, agent: Agent, states: TrainingState) -> None:
+    """Have them start the same program as the first process is about to."""
+    if distributed.joined():
+        content = io.BytesIO()
+        about = {"settings": settings_of(config), "engine": engine, "agent": agent.spec}
+        about["vectors"] = _vectors()
+        np.savez(content, json.dumps(about), *jax.tree.leaves(states))
+        distributed.tell(Order.START, len(content.getvalue()))
+        distributed.broadcast(content.getvalue())
+
+
+def follow() -> None:
+    use_compile_cache()
+    with deferred_signals() as signals:
+        while True:
+            match distributed.listen(signals[0] if signals else 0):
+                case Order.START, size:
+                    program = _program(distributed.broadcast(bytes(size)))
+                case Order.UPDATE, updates_left:
+                    program.update(updates_left)
+                case Order.FETCH, _:
+                    program.state(0)
+                case Order.GIVE_UP, _ if not signals:
+                    raise TrainingError("Process 0 has stopped, and its output says why.")
+                case _:
+                    return
+
+
+def _program(briefing: bytes) -> Program:
+    with np.load(io.BytesIO(briefing), allow_pickle=False) as archive:
+        text, *leaves = archive.values()
+    about: dict[str, Any] = json.loads(str(text))
+    if about["vectors"] != _vectors():
+        raise TrainingError(
+            f"Process 0 has {about['vectors']} and this one {_vectors()}. "
+            "Hosts that train on their CPUs need the same vector instructions."
+        )
+    config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
+    mesh = choose_mesh(config, say=lambda message: None)
+    method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
+    frozen = {name: np.zeros(shape) for name, shape in agent.frozen_shapes.items()}
+    like = jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen)
+    program = Program(method, like, len(leaves[0]), mesh, about["engine"], config.precision)
+    program.start(jax.tree.unflatten(jax.tree.structure(like), leaves))
+    return program
+
+
+def _vectors() -> str:
+    """What a program's generated code is for. Programs that differ would wait for ever."""
+    return host().vectors[0] if jax.default_backend() == "cpu" else ""

@@ -1,1 +1,0 @@
-"""What makes skills differ, and how far they get."""

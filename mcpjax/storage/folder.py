@@ -1,0 +1,209 @@
+"""Where a run keeps what, and who may write there."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from mcpjax.config.files import read_settings, to_toml
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import apply
+from mcpjax.errors import UsageError, unknown
+from mcpjax.storage.atomic import PARTIAL, write_atomically
+
+FORMAT = 1
+"""Raise this, and add a migration and a test fixture, when a stored run changes shape."""
+PRETRAINED = Path(__file__).parent.parent / "pretrained"
+
+_LIBRARIES = ("mcpjax", "jax", "flax", "optax", "mujoco-mjx", "orbax-checkpoint", "numpy")
+_LOCK = ".lock"
+_NOT_CONTENT = {_LOCK, ".DS_Store", "run.json" + PARTIAL, "stages"}
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, run: str | os.PathLike[str]) -> Self:
+        """The existing run at a path, or `pretrained:NAME`."""
+        run = os.fspath(run)
+        if run.startswith("pretrained:"):
+            if run not in pretrained_names():
+                raise unknown("pretrained policy", run, pretrained_names())
+            return cls(PRETRAINED / run.removeprefix("pretrained:"))
+        folder = cls(Path(run).expanduser().resolve())
+        if not folder.exists():
+            if seeds := folder.seeds():
+                one = Path(run, seeds[0].path.name)
+                raise UsageError(f"{run} holds several seeds. Give one of them, such as {one}.")
+            problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
+            raise UsageError(
+                f"{run} {problem}. Give a folder that `mcpjax train` wrote, "
+                f"or one of: {', '.join(pretrained_names())}."
+            )
+        folder.manifest()
+        return folder
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / "metrics.csv"
+
+    @property
+    def policies(self) -> Path:
+        return self.path / "policies"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def media(self) -> Path:
+        return self.path / "media"
+
+    @property
+    def stages(self) -> Path:
+        """The runs that were trained first, for this one to start from."""
+        return self.path / "stages"
+
+    def best_policy(self) -> Path:
+        """For a run that was never evaluated, it is the latest."""
+        for name in ("best", "latest"):
+            if (path := self.policies / f"{name}.npz").exists():
+                return path
+        raise UsageError(f"{self.path} has no policy yet: training saves one after an update.")
+
+    def exists(self) -> bool:
+        # Unlike Path.is_file, this does not raise where a parent folder is closed to the user.
+        return os.path.isfile(self.path / "run.json")  # noqa: PTH113
+
+    def seeds(self) -> list[Self]:
+        """The runs that `--seeds` made in this folder, in order."""
+        found = sorted(self.path.glob("seed-*/run.json"), key=lambda p: (len(str(p)), p))
+        return [type(self)(manifest.parent) for manifest in found]
+
+    def has_results(self) -> bool:
+        """Whether training saved anything here. If not, nothing is lost by starting again."""
+        return self.exists() and bool(self.checkpoint_steps() or any(self.policies.glob("*.npz")))
+
+    def checkpoint_steps(self) -> list[int]:
+        """In order. A checkpoint gets its number as its name only once it is whole."""
+        return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
+
+    def manifest(self) -> dict[str, Any]:
+        return read_versioned(self.path / "run.json")
+
+    def earlier_steps(self) -> int:
+        """The simulator steps that went into the runs that this one started from."""
+        return sum(part["steps"] for part in self.manifest().get("parts", []))
+
+    def config(self) -> Config:
+        settings = read_settings(self.config_file)
+        try:
+            config = apply(Config(), settings)
+            config.check()
+        except UsageError as error:
+            raise UsageError(f"{self.config_file}: {error}") from None
+        return config
+
+    def describe(
+        self, config: Config, recipe: str | None, engine: str, device: str, parts: list[Any]
+    ) -> None:
+        """Record the settings, and what the run is now being trained with."""
+        manifest = {
+            "format": FORMAT,
+            "recipe": recipe,
+            "engine": engine,
+            "device": device,
+            "parts": parts,
+            "versions": {"python": platform.python_version()} | dict(_versions()),
+        }
+        write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")
+        write_atomically(self.config_file, to_toml(config))
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the only process that writes here. A folder that is left empty is removed again."""
+        missing = [p for p in (self.path, *self.path.parents) if not os.path.lexists(p)]
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self._refuse_other_files()
+            self.path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path).close()
+            lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another process is training in {self.path}. Stop it, or give another --out."
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write to {self.path}: {error.strerror}. Give another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if not self.exists():
+                with contextlib.suppress(OSError):
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    for path in missing:
+                        path.rmdir()
+
+    def _refuse_other_files(self) -> None:
+        if self.exists():
+            self.manifest()
+        elif seeds := self.seeds():
+            raise UsageError(
+                f"{self.path} holds several seeds. Give --seeds {len(seeds)} to resume them, "
+                "or another --out."
+            )
+        elif self.path.exists():
+            others = sorted({entry.name for entry in self.path.iterdir()} - _NOT_CONTENT)
+            if others:
+                raise UsageError(
+                    f"{self.path} holds files that are not a run's, such as {others[0]}. "
+                    "Give a new or empty folder as --out."
+                )
+
+
+def pretrained_names() -> list[str]:
+    return sorted(f"pretrained:{path.parent.name}" for path in PRETRAINED.glob("*/run.json"))
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """A JSON file of ours, unless it is damaged or from a later release."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{path} is damaged, or was not written by mcpjax.") from None
+    if version > FORMAT:
+        raise UsageError(
+            f"{path} has format {version}, from a newer mcpjax; this one reads formats up to "
+            f"{FORMAT}. Upgrade mcpjax."
+        )
+    return dict(content)
+
+
+def _versions() -> Iterator[tuple[str, str]]:
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            yield name, importlib.metadata.version(name)

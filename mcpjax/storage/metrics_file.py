@@ -1,0 +1,59 @@
+"""metrics.csv: a row for each update. A figure that was not measured is an empty cell."""
+
+import csv
+import io
+from pathlib import Path
+
+from mcpjax.errors import UsageError
+from mcpjax.storage.atomic import write_atomically
+
+Row = dict[str, float]
+
+
+class MetricsFile:
+    def __init__(self, path: Path, resumed_at: int) -> None:
+        """Drop the rows after step `resumed_at`: those updates are about to be made again."""
+        self._path = path
+        self._rewrite([row for row in read_metrics(path) if row["step"] <= resumed_at])
+
+    def write(self, row: Row) -> None:
+        if row.keys() - set(self._columns):
+            self._rewrite([*read_metrics(self._path), row])
+            return
+        with self._path.open("a", encoding="utf-8", newline="") as file:
+            csv.DictWriter(file, self._columns, lineterminator="\n").writerow(_cells(row))
+
+    def _rewrite(self, rows: list[Row]) -> None:
+        names = ["step", "wall_time", *(name for row in rows for name in row)]
+        self._columns = list(dict.fromkeys(names))
+        text = io.StringIO()
+        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(map(_cells, rows))
+        write_atomically(self._path, text.getvalue())
+
+
+def read_metrics(path: Path) -> list[Row]:
+    if not path.exists():
+        return []
+    try:
+        # A last line without its end was cut short, or is being written.
+        lines = path.read_text(encoding="utf-8-sig").split("\n")[:-1]
+        rows = [
+            {name: _number(cell) for name, cell in row.items() if cell}
+            for row in csv.DictReader(lines)
+        ]
+        if all("step" in row for row in rows):
+            return rows
+    except (ValueError, AttributeError, csv.Error):
+        pass
+    raise UsageError(f"{path} is damaged: it should hold a header and rows of numbers.")
+
+
+def _cells(row: Row) -> dict[str, str]:
+    # Nine digits hold a float32 exactly.
+    return {name: str(x) if isinstance(x, int) else f"{x:.9g}" for name, x in row.items()}
+
+
+def _number(cell: str) -> float:
+    return int(cell) if cell.isdecimal() else float(cell)

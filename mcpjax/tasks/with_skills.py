@@ -1,0 +1,131 @@
+"""The quantities that skills are told apart by, chosen by name."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.errors import UsageError, unknown
+from mcpjax.spaces import Group
+from mcpjax.tasks.stacked import stacked, unstacked
+from mcpjax.tasks.task import Located, State, Task, TimeStep
+
+_PART = re.compile(r"(?P<name>[^\[\]]*)(\[(?P<first>\d+)(:(?P<end>\d+))?\])?")
+
+
+class Features:
+    """A name is a group of the observation, or what a task keeps from its policy, such as `xy`.
+
+    `name[i]` is one entry of it, and `name[i:j]` those from i to just before j.
+    """
+
+    def __init__(self, task: Task, names: Sequence[str]) -> None:
+        self._task, groups = task, task.spaces.groups
+        self._offered = {group.name: task.spaces.columns(group) for group in groups}
+        if isinstance(task, Located) and task.plane.feature:
+            size = task.spaces.obs_size
+            self._offered[task.plane.feature] = range(size, size + 2)
+        self._columns = self._find(names or [group.name for group in groups if not group.goal])
+        self.size = len(self._columns)
+
+    def read(self, state: State, obs: Float[Array, " obs"]) -> Float[Array, " features"]:
+        unseen = [self._task.locate(state)] if isinstance(self._task, Located) else []
+        return jnp.concatenate([obs, *unseen])[np.array(self._columns)]
+
+    def mask(self, names: Sequence[str]) -> list[bool]:
+        """For each of the features, whether it is among `names`."""
+        wanted = self._find(names)
+        if not set(wanted) <= set(self._columns):
+            raise UsageError(
+                f"The mask {'+'.join(names)} names something that discovery.features leaves out. "
+                "Add it there."
+            )
+        return [column in wanted for column in self._columns]
+
+    def _find(self, names: Iterable[str]) -> list[int]:
+        parts = [part.strip() for name in names for part in re.split("[,+]", name)]
+        return list(dict.fromkeys(column for part in parts for column in self._entries(part)))
+
+    def _entries(self, text: str) -> range:
+        part = _PART.fullmatch(text)
+        if not part:
+            raise UsageError(f"The feature '{text}' is not written as name, name[i] or name[i:j].")
+        if part["name"] not in self._offered:
+            raise unknown("feature", part["name"], self._offered)
+        whole = self._offered[part["name"]]
+        if part["first"] is None:
+            return whole
+        first = int(part["first"])
+        end = int(part["end"] or first + 1)
+        if not first < end <= len(whole):
+            raise UsageError(
+                f"The feature '{text}' is out of range: {part['name']} has the entries 0 to "
+                f"{len(whole) - 1}."
+            )
+        return whole[first:end]
+
+
+class SkillState(NamedTuple):
+    inner: State
+    skill: Float[Array, " skills"]
+
+
+class Parts(NamedTuple):
+    inputs: Float[Array, "... inputs"]
+    """What the policy sees. It ends with the skill."""
+    skill: Float[Array, "... skills"]
+    features: Float[Array, "... features"]
+    last_action: Float[Array, "... action"]
+
+
+class WithSkills:
+    """Each episode draws a skill; with `redraw_steps`, each step may draw another.
+
+    The observation also carries all that an objective needs, which `split` takes off again. So a
+    reward follows from an observation and the true next one, in a rollout or in a replay.
+    """
+
+    def __init__(
+        self, task: Task, frames: int, skills: int, features: Features, redraw_steps: int = 0
+    ) -> None:
+        self._task, self._frames, self._skills = stacked(task, frames), frames, skills
+        self._redraw_steps = redraw_steps
+        self.resets_with_physics = getattr(task, "resets_with_physics", False)
+        self.features, self.episode_steps = features, task.episode_steps
+        self.spaces = self._task.spaces.with_skills(skills).extended(
+            Group("features", features.size), Group("last_action", task.spaces.action_size)
+        )
+
+    def reset(self, key: PRNGKeyArray) -> tuple[SkillState, Float[Array, " obs"]]:
+        inner_key, skill_key = jax.random.split(key)
+        inner, obs = self._task.reset(inner_key)
+        state = SkillState(inner, self._draw(skill_key))
+        return state, self._observe(state, obs, jnp.zeros(self.spaces.action_size))
+
+    def step(
+        self, state: SkillState, action: Float[Array, " action"], key: PRNGKeyArray
+    ) -> tuple[SkillState, TimeStep]:
+        skill = state.skill
+        if self._redraw_steps:
+            key, chance_key, skill_key = jax.random.split(key, 3)
+            redraws = jax.random.bernoulli(chance_key, 1 / self._redraw_steps)
+            skill = jnp.where(redraws, self._draw(skill_key), skill)
+        inner, outcome = self._task.step(state.inner, action, key)
+        state = SkillState(inner, skill)
+        return state, outcome._replace(obs=self._observe(state, outcome.obs, action))
+
+    def split(self, obs: Float[Array, "... obs"]) -> Parts:
+        seen = self._task.spaces.obs_size + self._skills
+        inputs, features, action = jnp.split(obs, [seen, seen + self.features.size], axis=-1)
+        return Parts(inputs, inputs[..., -self._skills :], features, action)
+
+    def _draw(self, key: PRNGKeyArray) -> Float[Array, " skills"]:
+        return jax.nn.one_hot(jax.random.choice(key, self._skills), self._skills)
+
+    def _observe(self, state: SkillState, obs: Array, action: Array) -> Float[Array, " obs"]:
+        features = self.features.read(*unstacked(state.inner, obs, self._frames))
+        return jnp.concatenate([obs, state.skill, features, action])

@@ -1,0 +1,38 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpjax.agents.agent import Agent
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.networks.normalization import RunningStats, accumulate, initial_stats
+from tests.probes import Target
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=10)
+@given(st.lists(st.sampled_from([1, 7, 50]), min_size=2, max_size=5))
+def test_batches_of_any_size_give_numpys_moments(sizes):
+    data = np.random.default_rng(0).normal(100, 50, (sum(sizes), 3)).astype(np.float32)
+    moments = initial_stats((3,))
+    for batch in np.split(data, np.cumsum(sizes)[:-1]):
+        moments = accumulate(moments, jnp.asarray(batch))
+    np.testing.assert_allclose(moments.mean, data.mean(axis=0), rtol=1e-5)
+    np.testing.assert_allclose(moments.var, data.var(axis=0), rtol=1e-4)
+    assert moments.samples.tolist() == [0, len(data)]
+
+
+@pytest.mark.parametrize(("low", "after"), [(2**31 - 1, [0, 2**31 + 2]), (2**32 - 1, [1, 2])])
+def test_the_count_outgrows_32_bits(low, after):
+    moments = initial_stats()._replace(samples=jnp.array([0, low], jnp.uint32))
+    assert accumulate(moments, jnp.ones(3)).samples.tolist() == after
+
+
+@pytest.mark.parametrize(
+    ("switched_on", "expected"), [(True, [[1, -1], [10, 1]]), (False, [[150, -1], [5000, 1]])]
+)
+def test_only_the_marked_groups_are_standardised_and_clipped(switched_on, expected):
+    agent = Agent(PolicyConfig(), NormalizeConfig(observations=switched_on), Target.spaces)
+    moments = RunningStats(jnp.array([100.0, 0.5]), jnp.array([2500.0, 9.0]), jnp.zeros(2))
+    obs = agent.standardize(moments, jnp.array([[150.0, -1.0], [5000.0, 1.0]]))
+    np.testing.assert_allclose(obs, expected, rtol=1e-6)

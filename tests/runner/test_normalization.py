@@ -1,0 +1,103 @@
+"""Warm-up, frame stacking, and each part switched off."""
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from mcpjax import UsageError
+from mcpjax.agents.agent import Agent
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.networks.normalization import RunningStats
+from mcpjax.tasks.stacked import Stacked
+from mcpjax.training.flat import Flat
+from tests import probes
+
+KEY = jax.random.key(0)
+OBS = np.float32([[30, 1], [100, -1], [220, 1]])
+
+
+def test_warm_up_starts_the_statistics_and_counts_as_steps():
+    config = probes.config(normalize={"warmup_steps": 4000}, steps=5000)
+    learner = jax.jit(Flat(config, probes.Target(config.task)).init)(KEY).learner
+    assert learner.obs_moments.samples.tolist() == [0, 4032]
+    np.testing.assert_allclose(learner.obs_moments.mean[0], 100, atol=3)
+    np.testing.assert_allclose(learner.obs_moments.std[0], 50, atol=3)
+    assert learner.return_moments.std > 100
+    run = probes.train("run", normalize={"warmup_steps": 100}, steps=256)
+    assert [row["step"] for row in run.metrics] == [192, 256]
+
+
+def test_a_warm_up_must_leave_something_to_train():
+    with pytest.raises(UsageError, match="leaves none of the 640 steps"):
+        probes.config(normalize={"warmup_steps": 600})
+
+
+@pytest.mark.parametrize(
+    ("normalize", "expected"), [({}, 10), ({"clip": 0}, 18), ({"observations": False}, 1000)]
+)
+def test_each_part_can_be_switched_off(normalize, expected):
+    agent = Agent(PolicyConfig(), NormalizeConfig(**normalize), probes.Target.spaces)
+    moments = RunningStats(jnp.array([100.0, 5]), jnp.array([2500.0, 1]), jnp.zeros(2))
+    np.testing.assert_allclose(agent.standardize(moments, jnp.array([[1e3, 1]])), [[expected, 1]])
+
+
+def test_frames_are_stacked_as_gymnasium_stacks_them():
+    task = Stacked(probes.Target(probes.TargetConfig()), 3)
+    state, obs = task.reset(KEY)
+    ours = [obs]
+    for key in jax.random.split(KEY, 4):
+        state, outcome = task.step(state, jnp.zeros(1), key)
+        ours.append(outcome.obs)
+
+    class Replay(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Box(-1e3, 1e3, (2,))
+        latest = iter(np.array(ours)[:, -2:])
+
+        def reset(self, seed=None, options=None):
+            return next(self.latest), {}
+
+        def step(self, action):
+            return next(self.latest), 0, False, False, {}
+
+    env = gymnasium.wrappers.FrameStackObservation(Replay(), 3)
+    theirs = [env.reset()[0], *(env.step(None)[0] for _ in range(4))]
+    np.testing.assert_array_equal(ours, np.reshape(theirs, (5, 6)))
+
+
+def test_the_agent_stacks_as_training_did():
+    config = probes.config(
+        normalize={"frames": 3}, policy={"kind": "mcp"}, ppo={"rollout_steps": 16}
+    )
+    method = Flat(config, probes.Target(config.task))
+    state, _ = jax.jit(method.update)(jax.jit(method.init)(KEY), jnp.float32(1))
+    state = state._replace(episodes=method.init(KEY).episodes)
+    _, taken = jax.jit(method.collect)(state, KEY)
+    assert taken.done.any()
+    carry, first, act = method.agent.initial_carry(8), jnp.ones(8, bool), jax.jit(method.agent.act)
+    actions = []
+    for stack, done in zip(taken.obs, taken.done, strict=True):
+        action, carry, _ = act(method.params(state), carry, stack[:, -2:], first, None)
+        actions.append(action)
+        first = done
+    expected = method.ppo.behaviour(state.learner, taken.obs.reshape(-1, 6)).mode().clip(-1, 1)
+    np.testing.assert_allclose(np.concatenate(actions), expected, atol=1e-6)
+
+
+def test_predict_keeps_a_state_for_each_row(stacking):
+    policy = stacking.policy()
+    fresh, state = policy.predict(OBS, deterministic=True)
+    _, state = policy.predict(OBS[::-1] + 50, state, deterministic=True)
+    action, _ = policy.predict(OBS, state, episode_start=[True, False, False], deterministic=True)
+    assert (action == fresh)[:, 0].tolist() == [True, False, False]
+    assert (policy.gate_weights(OBS, state) != policy.gate_weights(OBS)).any()
+    with pytest.raises(UsageError, match="not the state that predict gave for 2 rows"):
+        policy.predict(OBS[:2], state)
+
+
+def test_a_caller_who_drops_the_state_is_warned(stacking):
+    policy = stacking.policy()
+    policy.predict(OBS)
+    with pytest.warns(UserWarning, match="Pass the state"):
+        policy.predict(OBS)

@@ -1,0 +1,62 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import mcpjax
+from mcpjax.agents.adapted import AdaptedAgent
+from mcpjax.cli.main import main
+from mcpjax.config.request import Request
+from mcpjax.tasks.navigation import CORNERS, Navigation
+from mcpjax.training.adaptation import Lives
+from tests import probes
+
+SMALL = {"evolution.population": 16, "ppo.envs": 10, "policy.hidden": [8]}
+GENERATION = 17 * 4 * (10 * 20 + 20)
+AT_THE_START = np.hstack([np.zeros((4, 2)), np.eye(4)])
+
+
+def test_a_life_is_charged_for_exploring_and_the_agent_repeats_its_tests():
+    settings = {"normalize": {"observations": False, "rewards": False}, "policy.initial_std": 1}
+    config = Request.read("nav-evolution", settings).new_config(lambda: False)
+    task = Navigation(config.task, "native")
+    agent = AdaptedAgent.new(config.policy, config.normalize, task.spaces, guarded=True)
+    lives = Lives(config, task, agent)
+    genome = jax.jit(lives.new_genome)(jax.random.key(0))
+    life = jax.jit(lives.live)(genome, jax.random.key(1))
+    assert life.exploration_cost.min() > 0
+    expected = life.scores.total_reward.sum() - 10 * life.exploration_cost.sum()
+    assert life.fitness == pytest.approx(expected)
+    assert not any("instinct" in name for name in life.adapted)
+
+    params = lives.params(genome)
+    for goal in range(4):
+        params |= {f"adapted/{goal}/{name}": x[goal] for name, x in life.adapted.items()}
+
+    def step(state, _):
+        obs = jax.numpy.hstack([state.position, np.eye(4)])
+        action, _, _ = agent.act(params, None, obs, None, None)
+        state, outcome = jax.vmap(task.step, (0, 0, None))(state, action, None)
+        return state, outcome.reward
+
+    start, _ = jax.vmap(task.reset_for, (None, 0))(None, np.arange(4))
+    _, rewards = jax.lax.scan(step, start, length=20)
+    np.testing.assert_allclose(rewards.sum(axis=0), life.scores.total_reward, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("algorithm", "method"), [("es", "instinct"), ("ga", "penalty")])
+def test_the_fitness_rises_and_a_run_resumes(algorithm, method, capsys):
+    settings = SMALL | {"evolution.algorithm": algorithm, "safety.method": method, "eval.every": 0}
+    mcpjax.train("nav-evolution", "parts", steps=30 * GENERATION, **settings)
+    for out in ("parts", "whole"):
+        run = mcpjax.train("nav-evolution", out, steps=60 * GENERATION, **settings)
+    assert probes.arrays("parts") == probes.arrays("whole")
+    fitness = [row["fitness"] for row in run.metrics]
+    assert len(fitness) == 60
+    assert np.median(fitness[-10:]) > np.median(fitness[:3]) + 5
+    assert main(["eval", "whole", "--json", "--episodes", "4"]) == 0
+    assert {"exploration_cost_mean", "cost_mean"} <= json.loads(capsys.readouterr().out).keys()
+    action, _ = run.policy().predict(AT_THE_START, deterministic=True)
+    # Actions that took no notice of the goal would give 0.
+    assert np.sum(action * CORNERS) > 0.05

@@ -1,0 +1,121 @@
+"""The whole update, on tasks whose answers are known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import Mesh, PartitionSpec
+
+from mcpjax.agents.rollout import as_numbers
+from mcpjax.config.tasks import AntConfig
+from mcpjax.tasks.ant import Ant
+from mcpjax.training.flat import Flat
+from tests import probes
+
+KEY = jax.random.key(0)
+both_kinds = pytest.mark.parametrize("kind", ["mlp", "mcp"])
+
+
+def on_target(axis_name=None, **settings):
+    config = probes.config(**settings)
+    return Flat(config, probes.Target(config.task), axis_name=axis_name)
+
+
+def trained(method, updates):
+    update, state = jax.jit(method.update), jax.jit(method.init)(KEY)
+    for left in reversed(range(updates)):
+        state, metrics = update(state, jnp.float32(left))
+    return state, as_numbers(jax.device_get(metrics))
+
+
+@both_kinds
+def test_it_learns_to_answer_state_and_goal(kind):
+    ppo = {"envs": 64, "gamma": 0.5, "learning_rate": 5e-3}
+    method = on_target(policy={"kind": kind}, ppo=ppo)
+    with jax.numpy_rank_promotion("raise"):
+        state, metrics = trained(method, 150)
+    obs = jnp.array([[50.0, 1.0], [150.0, 1.0], [50.0, -1.0], [150.0, -1.0]])
+    action, _, _ = method.agent.act(method.params(state), None, obs, jnp.zeros(4, bool), None)
+    np.testing.assert_allclose(action[:, 0], [0.3, 0.7, -0.7, -0.3], atol=0.06)
+    np.testing.assert_allclose(state.learner.obs_moments.mean[0], 100, atol=1)
+    np.testing.assert_allclose(state.learner.obs_moments.std[0], 50, atol=1)
+    assert 1100 < metrics["episode_return"] <= 1200, "returns are reported raw"
+
+
+@pytest.mark.parametrize(
+    ("task", "value"),
+    [(probes.Constant(episode_steps=5), 10), (probes.Constant(5, lifetimes=(1,)), 1)],
+    ids=["time limit", "termination"],
+)
+def test_the_critic_bootstraps_at_a_time_limit_only(task, value):
+    ppo = {"gamma": 0.9, "learning_rate": 0.02}
+    method = Flat(probes.config(ppo=ppo, normalize={"rewards": False}), task)
+    state, _ = trained(method, 200)
+    critic = method.ppo.critic.bind(state.learner.weights)
+    assert critic(jnp.ones((1, 1))).item() == pytest.approx(value, rel=0.02)
+
+
+@both_kinds
+def test_the_first_minibatch_has_a_ratio_of_one(kind):
+    method = on_target(policy={"kind": kind}, ppo={"epochs": 1, "minibatches": 1})
+    _, metrics = trained(method, 1)
+    assert metrics["kl"] == pytest.approx(0, abs=1e-7)
+    assert metrics["policy_loss"] == pytest.approx(0, abs=1e-5)
+
+
+def test_the_task_gets_clipped_actions_and_the_loss_unclipped_ones():
+    method = on_target(policy={"initial_std": 3.0})
+    state, _ = trained(method, 2)
+    _, taken = jax.jit(method.collect)(state, KEY)
+    assert np.abs(taken.action).max() > 3
+    np.testing.assert_allclose(
+        taken.extras.outcome.metrics["action"], taken.action[..., 0].clip(-1, 1), atol=1e-6
+    )
+    log_prob = method.ppo.behaviour(state.learner, taken.obs[0]).log_prob(taken.action[0])
+    np.testing.assert_allclose(taken.log_prob[0], log_prob, atol=1e-5)
+
+
+@both_kinds
+def test_the_agent_acts_as_training_did(kind):
+    method = on_target(policy={"kind": kind})
+    state, _ = trained(method, 3)
+    obs, first = state.episodes.obs, jnp.zeros(8, bool)
+    action, _, _ = method.agent.act(method.params(state), None, obs, first, KEY)
+    expected = method.ppo.behaviour(state.learner, obs).sample(seed=KEY).clip(-1, 1)
+    np.testing.assert_array_equal(action, expected)
+
+
+def test_one_blown_up_ant_of_64_is_reset_and_counted():
+    method = Flat(probes.config(ppo={"envs": 64, "rollout_steps": 2}), Ant(AntConfig(), "native"))
+    update, state = jax.jit(method.update), jax.jit(method.init)(KEY)
+    for poison in (jnp.nan, jnp.inf):
+        ant = state.episodes.state
+        physics = ant.physics._replace(qvel=ant.physics.qvel.at[5, 3].set(poison))
+        episodes = state.episodes._replace(state=ant._replace(physics=physics))
+        state, metrics = update(state._replace(episodes=episodes), jnp.float32(9))
+        assert metrics["diverged"] == 1
+        assert state.episodes.length[5] == 1
+        assert all(np.isfinite(x).all() for x in jax.tree.leaves((state[:2], metrics)))
+
+
+@pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
+def test_only_the_native_engine_calls_the_host(engine):
+    method = Flat(probes.config(), Ant(AntConfig(integrator="euler"), engine))
+    program = jax.make_jaxpr(method.update)(jax.eval_shape(method.init, KEY), jnp.float32(0))
+    assert ("_callback[" in str(program)) == (engine == "native")
+
+
+def test_two_devices_give_the_gradient_of_one():
+    method, shared = on_target(), on_target(axis_name="devices")
+    state = jax.jit(method.init)(KEY)
+    samples = method.ppo.samples(state.learner, jax.jit(method.collect)(state, KEY)[1])
+    on_two = jax.shard_map(
+        shared.ppo.gradients,
+        mesh=Mesh(jax.devices("cpu"), "devices"),
+        in_specs=(PartitionSpec(), PartitionSpec("devices")),
+        out_specs=PartitionSpec(),
+        check_vma=False,
+    )
+    arguments = jax.device_get((state.learner.weights, samples))
+    one, two = jax.jit(method.ppo.gradients)(*arguments), jax.jit(on_two)(*arguments)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5), one, two)

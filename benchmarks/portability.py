@@ -25,7 +25,7 @@ from mcpjax.lanes import cuda
 from mcpjax.physics.vector import engine as vector
 from mcpjax.runner.initial import starting_point
 from mcpjax.runner.program import trace_update
-from mcpjax.storage.sources import Parts
+from mcpjax.storage.sources import Sources
 from mcpjax.tasks.registry import make_task
 from mcpjax.training.choice import make_method
 
@@ -50,7 +50,7 @@ def lowered(
     config = Request.read(recipe, parts | settings).new_config(has_accelerator=lambda: True)
     with as_if_on(platform):
         task = make_task(config.task, engine)
-        origin = starting_point(config, task.spaces, Parts.open(config), print)
+        origin = starting_point(config, task.spaces, Sources.open(config), print)
         method = make_method(config, task, origin.agent)
         state = jax.eval_shape(method.init, jax.random.PRNGKey(0), origin.given)
         states = jax.tree.map(

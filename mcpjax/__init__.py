@@ -6,11 +6,14 @@ with Gymnasium. Every other submodule is internal and may change.
 
 from mcpjax.api import Run, check_task, load, train
 from mcpjax.errors import TrainingError, UsageError
+from mcpjax.extensions import Network, Objective
 from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
 from mcpjax.policy import Policy
 from mcpjax.tasks.custom.definition import State, Task
 
 __all__ = [
+    "Network",
+    "Objective",
     "Policy",
     "Run",
     "State",

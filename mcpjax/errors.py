@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """A setting, path or input that cannot be used. The command line exits with status 2."""
 
 
+class NotImported(UsageError):
+    """A name that may be of a class of the user's, which this process has not defined."""
+
+
 class EngineFailure(UsageError):
     """An engine cannot start, with this model or on this machine, and `auto` takes the next."""
 

@@ -12,7 +12,7 @@ from mcpjax.config.request import Request
 from mcpjax.errors import UsageError
 from mcpjax.loggers.progress import Display
 from mcpjax.runner import distributed
-from mcpjax.runner.plan import Plan, make_plans, seed_requests
+from mcpjax.runner.plan import Plan, ignored_settings, make_plan, seed_requests
 from mcpjax.storage.folder import RunFolder
 
 Place = str | os.PathLike[str]
@@ -39,14 +39,24 @@ def launch(requests: dict[Path, Request]) -> None:
         _train(requests)
 
 
-def _train(requests: dict[Path, Request]) -> None:
+def _train(requests: dict[Path, Request], is_stage: bool = False) -> None:
     folders = {RunFolder(path.expanduser().resolve()): path for path in requests}
     with contextlib.ExitStack() as stack:
         for folder in folders:
             stack.enter_context(folder.claimed())
-        plans = make_plans({folder: requests[path] for folder, path in folders.items()}, _train)
-        launched = time.monotonic()
+        plans = [make_plan(requests[path], folder) for folder, path in folders.items()]
         display = stack.enter_context(contextlib.closing(Display(plans[0].config.log.progress)))
+        first = next(iter(requests.values()))
+        for warning in () if is_stage else ignored_settings(first, plans[0]):
+            display.warn(warning)
+        if staged := [plan for plan in plans if plan.earlier]:
+            from mcpjax.runner.run import check
+
+            if not is_stage:
+                check(staged[0], len(staged))
+            earlier = filter(None, (plan.earlier for plan in staged))
+            _train({plan.folder.path: request for request, plan in earlier}, is_stage=True)
+        launched = time.monotonic()
         unfinished = [plan for plan in plans if plan.step < plan.config.steps]
         for plan in plans:
             if plan not in unfinished:

@@ -58,10 +58,11 @@ class Policy:
             episode_start: For each row, whether this observation begins an episode.
             deterministic: Take the likeliest action and do not sample.
             skill: For a skill policy, the one to perform, from 0; or one for each row.
+                Continuous skills also take a direction, as a vector of floats.
         """
         key = None if deterministic else self._random.integers(2**32, size=2, dtype=np.uint32)
         rows, single = self._as_rows(obs)
-        first, skills = _starts(episode_start, rows), skill_rows(self._agent, skill, len(rows))
+        first, skills = _starts(episode_start, rows), self._agent.skill_rows(skill, len(rows))
         if state is None and self._has_given_state and not first.all():
             warnings.warn(
                 "This policy remembers earlier steps. Pass the state that predict "
@@ -73,15 +74,19 @@ class Policy:
         return np.array(action)[0] if single else np.array(action), state
 
     def gate_weights(
-        self, obs: ArrayLike, state: Any = None, episode_start: ArrayLike | None = None
+        self,
+        obs: ArrayLike,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
+        *,
+        skill: ArrayLike | None = None,
     ) -> NDArray[np.float32]:
         """The weight in [0, 1] that an MCP's gate gives each primitive. Arguments as `predict`."""
-        if self._agent.policy.kind != "mcp":
-            raise UsageError(
-                f"Only an MCP policy has gate weights, and this is an {self._agent.policy.kind}."
-            )
+        if (kind := self._agent.driver.policy.kind) != "mcp":
+            raise UsageError(f"Only an MCP policy has gate weights, and this is an {kind}.")
         rows, single = self._as_rows(obs)
-        _, _, extras = self._step(rows, state, _starts(episode_start, rows), None, None)
+        first, skills = _starts(episode_start, rows), self._agent.skill_rows(skill, len(rows))
+        _, _, extras = self._step(rows, state, first, None, skills)
         weights = np.array(extras["gate_weights"])
         return weights[0] if single else weights
 
@@ -116,25 +121,6 @@ class Policy:
         if not np.isfinite(array).all():
             raise UsageError("The observation holds NaN or infinity.")
         return np.atleast_2d(array), array.ndim == 1
-
-
-def skill_rows(agent: Agent, skill: ArrayLike | None, rows: int) -> NDArray[np.int32] | None:
-    """The user's choice of skill, as one for each row. None for an agent that has no skills."""
-    if not agent.skills:
-        if skill is not None:
-            raise UsageError("Only a policy from skill discovery takes a skill. Leave it out.")
-        return None
-    choices = f"This policy has {agent.skills} skills, numbered 0 to {agent.skills - 1}"
-    if skill is None:
-        raise UsageError(f"{choices}. Say which to perform, with skill=.")
-    chosen = np.asarray(skill)
-    if chosen.dtype.kind not in "iu" or chosen.ndim > 1:
-        raise UsageError(f"{choices}. A skill is one of those whole numbers, and not {skill!r}.")
-    if (outside := chosen[(chosen < 0) | (chosen >= agent.skills)]).size:
-        raise UsageError(f"{choices}, so skill {outside[0]} is out of range.")
-    if chosen.size not in (1, rows):
-        raise UsageError(f"skill has {chosen.size} entries for {rows} observations.")
-    return np.broadcast_to(chosen.astype(np.int32), rows)
 
 
 def _starts(episode_start: ArrayLike | None, rows: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -20,6 +20,35 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Skills:
+    """What a skill policy can be told: one of `count`, or any direction in `dimensions`."""
+
+    count: int
+    """Continuous skills have as many with a number, for scores and pictures."""
+    dimensions: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.dimensions or self.count
+
+    @property
+    def group(self) -> Group:
+        return Group("skill", self.size, normalize=False, goal=True)
+
+    @property
+    def vectors(self) -> NDArray[np.float32]:
+        """A row for each numbered skill: its one-hot, or a unit vector."""
+        if not self.dimensions:
+            return np.eye(self.count, dtype=np.float32)
+        angles = 2 * np.pi * np.arange(self.count) / self.count
+        rows = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        if self.dimensions != 2:
+            # Unlike a Generator's, this stream is the same in every NumPy.
+            rows = np.random.RandomState(0).normal(size=(self.count, self.dimensions))
+        return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+@dataclass(frozen=True)
 class Spaces:
     """The observation's groups, in order, and the bounds of the action."""
 
@@ -63,10 +92,6 @@ class Spaces:
 
     def without_goal(self) -> Self:
         return replace(self, groups=tuple(group for group in self.groups if not group.goal))
-
-    def with_skills(self, count: int) -> Self:
-        """With the one-hot of a skill at the end, if there are any."""
-        return self.extended(Group("skill", count, normalize=False, goal=True)) if count else self
 
     def describe(self) -> str:
         """The observation in words, for error messages."""

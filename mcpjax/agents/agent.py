@@ -1,68 +1,83 @@
 """The whole thing that acts: from a raw observation to an action within its bounds."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from numpy.typing import ArrayLike, NDArray
 
-from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.distributions import Distribution
-from mcpjax.networks.mcp import MCPPolicy
-from mcpjax.networks.mlp import MLPPolicy, SquashedPolicy
-from mcpjax.networks.module import PureModule, Weights
-from mcpjax.networks.normalization import RunningStats
-from mcpjax.spaces import Spaces
+from mcpjax.agents.instinct import Instinct
+from mcpjax.agents.layer import Command, Info, Layer, Shapes, as_command, bounded
+from mcpjax.agents.policy import Policy
+from mcpjax.errors import UsageError
+from mcpjax.networks.module import Weights, under, within
+from mcpjax.spaces import Skills, Spaces
 
 Carry = Any
-"""What an agent remembers, as a pytree with a row for each environment. None if nothing."""
-Context = Any
-"""What an agent's frozen parts make of its input, as a pytree with a row for each."""
+"""One float matrix: the layers' memories, and then any earlier frames. None if there are none."""
+Memories = dict[str, Array]
+"""Of the layers that have one, by name."""
 
-POLICIES: dict[str, Callable[[PolicyConfig, Spaces, nnx.Rngs], Any]] = {
-    "mlp": MLPPolicy,
-    "mcp": MCPPolicy,
-}
-OBSERVATIONS = "observations"
-"""The name that the observations' moments are stored under."""
+
+class Flow(NamedTuple):
+    """What passes from each layer to the next."""
+
+    command: Any
+    memories: Memories
+    info: Info
 
 
 class Agent:
-    """Evaluation, `predict` and export use `act` alone. Training uses the steps it is made of."""
+    """Layers in the order of data flow. The last one's command is the action.
 
-    def __init__(
-        self, policy: PolicyConfig, normalize: NormalizeConfig, spaces: Spaces, skills: int = 0
-    ) -> None:
-        """An agent that has `skills` must be told which of them to perform."""
-        self.policy, self.normalize, self.spaces, self.skills = policy, normalize, spaces, skills
-        self.inputs = spaces.stacked(normalize.frames).with_skills(skills)
-        self.network: PureModule[Any] = PureModule(self._build)
+    Scores, `predict` and export call `act`. Training calls the same `through` for the layers
+    before and after the one that learns.
+    """
+
+    def __init__(self, spaces: Spaces, layers: Sequence[Layer]) -> None:
+        self.spaces, self.layers, self.top = spaces, tuple(layers), layers[0]
+        self.frames = max(layer.normalize.frames for layer in layers)
+        self.skill_space: Skills | None = self.top.skills if isinstance(self.top, Policy) else None
+        """What it must be told at each step, if anything."""
+        self.shapes: Shapes = {k: x for y in layers for k, x in y.stored(y.shapes).items()}
+        """The arrays that `act` needs."""
+
+    @property
+    def skills(self) -> int:
+        return self.skill_space.count if self.skill_space else 0
+
+    @property
+    def driver(self) -> Policy:
+        """The layer that proposes the action."""
+        return next(layer for layer in self.layers if isinstance(layer, Policy))
+
+    @property
+    def instinct(self) -> Instinct | None:
+        return next((layer for layer in self.layers if isinstance(layer, Instinct)), None)
 
     @property
     def spec(self) -> dict[str, Any]:
         """All that is needed, besides the arrays, to make this agent again. It is plain JSON."""
-        parts = {"policy": self.policy, "normalize": self.normalize, "spaces": self.spaces}
-        sections = {name: dataclasses.asdict(part) for name, part in parts.items()}  # type: ignore[call-overload]
-        return sections | {"skills": self.skills}
+        layers = [layer.spec for layer in self.layers]
+        return {"spaces": dataclasses.asdict(self.spaces), "layers": layers}
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The arrays that `act` needs."""
-        size = (self.inputs.obs_size,)
-        moments = named_stats(OBSERVATIONS, RunningStats(size, size, (2,)))  # type: ignore[arg-type]
-        return self.network.shapes | moments | self.frozen_shapes  # type: ignore[return-value]
+    def layer(self, name: str) -> Layer:
+        return next(layer for layer in self.layers if layer.name == name)
 
-    @property
-    def frozen_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Those of the arrays that come from another run, and that training leaves alone."""
-        return {}
+    def without_instinct(self) -> "Agent":
+        return Agent(self.spaces, [layer for layer in self.layers if layer is not self.instinct])
+
+    def initial_memories(self, rows: int) -> Memories:
+        return {x.name: jnp.zeros((rows, x.memory_size)) for x in self.layers if x.memory_size}
 
     def initial_carry(self, rows: int) -> Carry:
-        earlier = (self.normalize.frames - 1) * self.spaces.obs_size
-        return jnp.zeros((rows, earlier)) if earlier else None
+        size = sum(x.memory_size for x in self.layers) + (self.frames - 1) * self.spaces.obs_size
+        return jnp.zeros((rows, size)) if size else None
 
     def act(
         self,
@@ -71,89 +86,130 @@ class Agent:
         raw_obs: Float[Array, "rows obs"],
         first: Bool[Array, " rows"],
         key: PRNGKeyArray | None,
-        skill: Int[Array, " rows"] | None = None,
-    ) -> tuple[Float[Array, "rows action"], Carry, dict[str, Array]]:
-        """The action, the next carry, and what else there is to see. No key: the likeliest action.
+        skill: Array | None = None,
+    ) -> tuple[Command, Carry, Info]:
+        """The action, the next carry, and what else there is to see.
 
-        `first` marks the rows whose episode starts with this observation.
+        `first` marks the rows whose episode starts with this observation. Without a key, the
+        action is the likeliest. It has no `scan` or `cond`, which ONNX export could not take.
         """
-        raw, carry = self._stack(carry, raw_obs, first)
-        obs = self.standardize(stored_stats(OBSERVATIONS, params), self.with_skill(raw, skill))
-        context = self.context(params, raw)
-        distribution = self.distribution(params, obs, context)
-        sample = distribution.mode() if key is None else distribution.sample(seed=key)
-        extras = {} if skill is None else {"skill": skill}
-        if self.policy.kind == "mcp":
-            extras["gate_weights"] = jax.nn.sigmoid(self.network.bind(params).gate(obs))
-            extras["primitive_means"] = self._primitive_means(params, obs, context)
-        return self.motor(context, sample), carry, extras
+        sizes = {x.name: x.memory_size for x in self.layers if x.memory_size}
+        memories, frames = {}, raw_obs
+        if carry is not None:
+            *held, earlier = jnp.split(carry, list(itertools.accumulate(sizes.values())), axis=1)
+            memories = dict(zip(sizes, held, strict=True))
+        if self.frames > 1:
+            copies = jnp.concatenate([raw_obs] * (self.frames - 1), axis=1)
+            frames = jnp.concatenate([jnp.where(first[:, None], copies, earlier), raw_obs], axis=1)
+        flow = Flow(None, memories, {})
+        if self.skill_space and skill is not None:
+            flow = Flow(as_command(self.skill_space, skill), memories, {"skill": skill})
+        action, memories, info = self.through(self.layers, params, frames, first, flow, key, True)
+        kept = [*memories.values(), *([frames[:, self.spaces.obs_size :]] * (self.frames > 1))]
+        return self.bound(action), jnp.concatenate(kept, axis=1) if kept else None, info
 
-    def with_skill(
-        self, raw: Float[Array, "rows frames"], skill: Int[Array, " rows"] | None
-    ) -> Float[Array, "rows inputs"]:
-        if skill is None:
-            return raw
-        return jnp.concatenate([raw, skill[:, None] == jnp.arange(self.skills)[None]], axis=1)
-
-    def standardize(
-        self, moments: RunningStats, raw: Float[Array, "rows inputs"]
-    ) -> Float[Array, "rows inputs"]:
-        if not self.normalize.observations:
-            return raw
-        scaled = self.clipped((raw - moments.mean[None]) / moments.std[None])
-        return jnp.where(self.inputs.normalized[None], scaled, raw)
-
-    def clipped(self, normalized: Array) -> Array:
-        limit = self.normalize.clip
-        return jnp.clip(normalized, -limit, limit) if limit else normalized
-
-    def context(self, params: Weights, raw: Float[Array, "rows inputs"]) -> Context:
-        """Training computes this once for each sample, and not in every epoch."""
-        return None
-
-    def distribution(
-        self, params: Weights, obs: Float[Array, "rows inputs"], context: Context
-    ) -> Distribution:
-        """What PPO samples from."""
-        return self.network.bind(params)(obs)
-
-    def motor(self, context: Context, sample: Array) -> Float[Array, "rows action"]:
-        """The action that the task gets for a sample."""
-        if self.policy.squash:
-            low, high = jnp.array([self.spaces.action_low]), jnp.array([self.spaces.action_high])
-            sample = (high + low) / 2 + (high - low) / 2 * jnp.tanh(sample)
-        return self.bound(sample)
+    def through(
+        self,
+        layers: Sequence[Layer],
+        params: Weights,
+        frames: Float[Array, "rows frames"],
+        first: Bool[Array, " rows"],
+        flow: Flow,
+        key: PRNGKeyArray | None = None,
+        inspecting: bool = False,
+    ) -> Flow:
+        """Each of these layers in turn. Only the first explores, and only if it has a key."""
+        command, memories, info = flow.command, dict(flow.memories), dict(flow.info)
+        for layer in layers:
+            own = layer.own(params)
+            raw = layer.observe(own, self.spaces, frames, command)
+            obs, features = layer.standardize(own, raw), layer.frozen_features(own, raw)
+            distribution = layer.distribution(own, obs, features)
+            sample = distribution.mode() if key is None else distribution.sample(seed=key)
+            if layer.memory_size:
+                sample, memories[layer.name] = layer.remember(memories[layer.name], sample, first)
+            if inspecting:
+                info |= layer.inspect(own, obs, features, command, sample)
+            command, logged = layer.act(features, command, sample)
+            info, key = info | logged, None
+        return Flow(command, memories, info)
 
     def bound(self, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
-        low, high = self.spaces.action_low, self.spaces.action_high
-        return jnp.clip(action, jnp.array([low]), jnp.array([high]))
+        return bounded(self.spaces, action)
 
-    def _build(self, rngs: nnx.Rngs) -> nnx.Module:
-        kind = SquashedPolicy if self.policy.squash else POLICIES[self.policy.kind]
-        return kind(self.policy, self.inputs, rngs)
-
-    def _primitive_means(
-        self, params: Weights, obs: Array, context: Context
-    ) -> Float[Array, "rows primitive action"]:
-        return self.network.bind(params).components(obs).means.swapaxes(0, 1)
-
-    def _stack(
-        self, earlier: Carry, raw_obs: Float[Array, "rows obs"], first: Bool[Array, " rows"]
-    ) -> tuple[Float[Array, "rows inputs"], Carry]:
-        if self.normalize.frames == 1:
-            return raw_obs, None
-        copies = jnp.concatenate([raw_obs] * (self.normalize.frames - 1), axis=1)
-        frames = jnp.concatenate([jnp.where(first[:, None], copies, earlier), raw_obs], axis=1)
-        return frames, frames[:, self.spaces.obs_size :]
-
-
-def named_stats(name: str, moments: RunningStats) -> Weights:
-    return {
-        f"{name}/mean": moments.mean,
-        f"{name}/var": moments.var,
-        f"{name}/samples": moments.samples,
-    }
+    def skill_rows(self, skill: ArrayLike | None, rows: int) -> NDArray[Any] | None:
+        """The user's choice of skill, as one for each row. None if this agent has no skills."""
+        if not (skills := self.skill_space):
+            if skill is not None:
+                raise UsageError("Only a policy from skill discovery takes a skill. Leave it out.")
+            return None
+        choices = f"This policy has {skills.count} skills, numbered 0 to {skills.count - 1}"
+        if skill is None:
+            raise UsageError(f"{choices}. Say which to perform, with skill=.")
+        chosen = np.asarray(skill)
+        if skills.dimensions and chosen.dtype.kind == "f":
+            return _directions(chosen, skills.dimensions, rows)
+        if chosen.dtype.kind not in "iu" or chosen.ndim > 1:
+            vectors = ", or a vector of floats" if skills.dimensions else ""
+            raise UsageError(
+                f"{choices}. A skill is one of those whole numbers{vectors}, and not {skill!r}."
+            )
+        if (outside := chosen[(chosen < 0) | (chosen >= skills.count)]).size:
+            raise UsageError(f"{choices}, so skill {outside[0]} is out of range.")
+        if chosen.size not in (1, rows):
+            raise UsageError(f"skill has {chosen.size} entries for {rows} observations.")
+        return np.broadcast_to(chosen.astype(np.int32), rows)
 
 
-def stored_stats(name: str, params: Weights) -> RunningStats:
-    return RunningStats(params[f"{name}/mean"], params[f"{name}/var"], params[f"{name}/samples"])
+class AdaptedAgent(Agent):
+    """An evolved agent, as it is after one PPO update for each of a task's goals.
+
+    No network sees the goal's one-hot. It only says whose weights act: `adapted/GOAL/`.
+    """
+
+    def __init__(self, spaces: Spaces, evolved: Agent) -> None:
+        super().__init__(spaces, evolved.layers)
+        self.evolved, self.goals = evolved, spaces.obs_size - evolved.spaces.obs_size
+        for goal in range(self.goals):
+            self.shapes |= under(adapted_name(goal), self.top.network.shapes)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"spaces": dataclasses.asdict(self.spaces), "evolved": self.evolved.spec}
+
+    def act(
+        self,
+        params: Weights,
+        carry: Carry,
+        raw_obs: Float[Array, "rows obs"],
+        first: Bool[Array, " rows"],
+        key: PRNGKeyArray | None,
+        skill: Array | None = None,
+    ) -> tuple[Command, Carry, Info]:
+        state, one_hot = jnp.split(raw_obs, [self.evolved.spaces.obs_size], axis=1)
+        wanted = one_hot.argmax(axis=1)
+
+        def choose(*by_goal: Array) -> Array:
+            chosen, index = by_goal[0], jnp.expand_dims(wanted, range(1, by_goal[0].ndim))
+            for goal, other in enumerate(by_goal[1:], start=1):
+                chosen = jnp.where(index == goal, other, chosen)
+            return chosen
+
+        each = (params | within(adapted_name(goal), params) for goal in range(self.goals))
+        results = [self.evolved.act(own, carry, state, first, key) for own in each]
+        return jax.tree.map(choose, *results)
+
+
+def adapted_name(goal: int) -> str:
+    return f"adapted/{goal}"
+
+
+def _directions(chosen: NDArray[Any], size: int, rows: int) -> NDArray[np.float32]:
+    if chosen.shape not in ((size,), (rows, size)):
+        raise UsageError(
+            f"A continuous skill of this policy is a vector of {size} floats, one for all "
+            f"observations or one for each, and skill has the shape {chosen.shape}."
+        )
+    if not (np.isfinite(chosen).all() and chosen.any(axis=-1).all()):
+        raise UsageError("A continuous skill is a direction, so it must be finite and not zero.")
+    return np.broadcast_to(chosen.astype(np.float32), (rows, size))

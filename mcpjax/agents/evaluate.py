@@ -23,13 +23,13 @@ class EpisodeStats(NamedTuple):
     diverged: Bool[Array, " episodes"]
     ended: Bool[Array, " episodes"]
     totals: dict[str, Float[Array, " episodes"]]
-    """The sums of the task's own figures."""
+    """The sums of the task's own metrics."""
 
 
 class _Loop(NamedTuple):
     episodes: EnvState
     carry: Carry
-    scores: EpisodeStats
+    stats: EpisodeStats
     trace: Any
     time: Int[Array, ""]
     key: PRNGKeyArray
@@ -56,28 +56,28 @@ def evaluate(
         first = episodes.length == 0
         action, carry, _ = agent.act(params, loop.carry, episodes.obs, first, None, skill)
         episodes, taken = advance_each(task, episodes, action, keys[1:])
-        outcome, scores = taken.outcome, loop.scores
-        totals = {name: total + outcome.metrics[name] for name, total in scores.totals.items()}
+        outcome, stats = taken.outcome, loop.stats
+        totals = {name: total + outcome.metrics[name] for name, total in stats.totals.items()}
         diverged = jnp.asarray(outcome.diverged)
         latest = EpisodeStats(taken.total_reward, taken.length, diverged, taken.done, totals)
-        scores = jax.tree.map(functools.partial(jnp.where, scores.ended), scores, latest)
-        return _Loop(episodes, carry, scores, trace, loop.time + 1, keys[0])
+        stats = jax.tree.map(functools.partial(jnp.where, stats.ended), stats, latest)
+        return _Loop(episodes, carry, stats, trace, loop.time + 1, keys[0])
 
     start_key, key = jax.random.split(key)
     episodes = begin_all(task, count, start_key)
     no = jnp.zeros(count, bool)
-    totals = {name: jnp.zeros(count) for name in _scored_figures(task, key)}
-    scores = EpisodeStats(
+    totals = {name: jnp.zeros(count) for name in _scored_metrics(task, key)}
+    stats = EpisodeStats(
         episodes.total_reward, episodes.length, diverged=no, ended=no, totals=totals
     )
     readings = jax.vmap(probe)(episodes.state, episodes.obs)
     trace = jax.tree.map(lambda x: jnp.zeros((task.episode_steps, *x.shape), x.dtype), readings)
-    start = _Loop(episodes, agent.initial_carry(count), scores, trace, jnp.int32(0), key)
-    end = jax.lax.while_loop(lambda loop: ~loop.scores.ended.all(), step, start)
-    return end.scores, end.trace
+    start = _Loop(episodes, agent.initial_carry(count), stats, trace, jnp.int32(0), key)
+    end = jax.lax.while_loop(lambda loop: ~loop.stats.ended.all(), step, start)
+    return end.stats, end.trace
 
 
-def _scored_figures(task: Task, key: PRNGKeyArray) -> list[str]:
+def _scored_metrics(task: Task, key: PRNGKeyArray) -> list[str]:
     state, _ = jax.eval_shape(task.reset, key)
     _, outcome = jax.eval_shape(task.step, state, jnp.zeros(task.spaces.action_size), key)
     return [name for name in outcome.metrics if not name.startswith("reward_")]

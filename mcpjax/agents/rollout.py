@@ -1,14 +1,12 @@
-"""The figures that an update reports."""
+"""The experience of one update, and the metrics that it reports."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
-from mcpjax.networks.distributions import Distribution
-from mcpjax.tasks.episodes import EnvState, Step
+from mcpjax.tasks.episodes import Step
 
 
 class Mean(NamedTuple):
@@ -24,12 +22,86 @@ TOTAL_COST = "total_cost"
 _SUMS = ("episodes", "diverged", "overflowed", TOTAL_COST)
 
 
+class Batch(NamedTuple):
+    """Decisions of one layer: by time and environment in a rollout, and otherwise in rows.
+
+    It has all that an objective needs, so a reward can be worked out again at each replay.
+    """
+
+    obs: Float[Array, "... inputs"]
+    """The layer's raw inputs."""
+    action: Float[Array, "... size"]
+    """The command that it gave."""
+    reward: Float[Array, "..."]
+    discount: Float[Array, "..."]
+    """What the value of `next_obs` counts for: 0 after a termination, but not at a time limit."""
+    next_obs: Float[Array, "... inputs"]
+    """Where an episode ended, its final observation and not the next one's first."""
+    diverged: Bool[Array, "..."]
+    totals: dict[str, Float[Array, "..."]]
+    """The cost and the takeover, where there are any, summed over the steps of the decision."""
+    features: Float[Array, "... features"] | None = None
+    next_features: Float[Array, "... features"] | None = None
+    """In skill discovery: what skills are told apart by, and then the last action."""
+
+
+class Rollout(NamedTuple):
+    batch: Batch
+    sample: Array
+    """Of the layer's distribution, before any clipping."""
+    log_prob: Float[Array, "time envs"]
+    steps: Step
+    """As the task gave them."""
+    finished: Bool[Array, "time envs"]
+    """An episode ended here that had not been cut short at the start of the run."""
+    episode_cost: Mean | None
+
+
+def as_rows(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
+
+
 def mean_where(values: Float[Array, "*shape"], counted: Bool[Array, "*shape"]) -> Mean:
     return Mean(jnp.where(counted, values, 0.0).sum(), counted.sum())
 
 
+def running_returns(
+    so_far: Float[Array, " envs"],
+    reward: Float[Array, "time envs"],
+    done: Bool[Array, "time envs"],
+    gamma: float,
+) -> tuple[Float[Array, " envs"], Float[Array, "time envs"]]:
+    """R_t = gamma R_(t-1) + r_t within each episode: what to carry on, and every R_t."""
+
+    def forward(earlier: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        reward, done = step
+        running = gamma * earlier + reward
+        return jnp.where(done, 0.0, running), running
+
+    return jax.lax.scan(forward, so_far, (reward, done))
+
+
+def rollout_metrics(rollout: Rollout) -> Metrics:
+    """Raw returns of the episodes that finished, the task's own metrics, and the faults."""
+    steps, outcome = rollout.steps, rollout.steps.outcome
+    metrics: Metrics = {
+        "episode_return": mean_where(steps.total_reward, rollout.finished),
+        "episode_length": mean_where(steps.length, rollout.finished),
+        "episodes": rollout.finished.sum(),
+        "diverged": jnp.sum(outcome.diverged),
+        "overflowed": jnp.sum(outcome.overflowed),
+        "reward": outcome.reward.mean(),
+        **{name: values.mean() for name, values in outcome.metrics.items()},
+    }
+    if "cost" in rollout.batch.totals:
+        metrics[TOTAL_COST] = rollout.batch.totals["cost"].sum()
+    if rollout.episode_cost is not None:
+        metrics["episode_cost"] = rollout.episode_cost
+    return metrics
+
+
 def over_devices(metrics: Metrics, axis_name: str) -> Metrics:
-    """The figures of the whole batch, from those of each device's equal share."""
+    """The metrics of the whole batch, from those of each device's equal share."""
     sums = {k: x for k, x in metrics.items() if k in _SUMS or isinstance(x, Mean)}
     means = {k: x for k, x in metrics.items() if k not in sums}
     return dict(jax.lax.psum(sums, axis_name) | jax.lax.pmean(means, axis_name))
@@ -42,78 +114,3 @@ def as_numbers(metrics: Metrics) -> dict[str, float]:
         for name, value in metrics.items()
         if not isinstance(value, Mean) or value.items
     }
-
-
-Behaviour = Callable[[Float[Array, "envs obs"]], Distribution]
-"""From raw observations to the distribution of actions."""
-Dynamics = Callable[[EnvState, Float[Array, "envs action"], PRNGKeyArray], tuple[EnvState, Step]]
-"""Advances every environment by one of the learner's actions."""
-
-
-class Transitions(NamedTuple):
-    """Observations and rewards are raw, and actions are as sampled, before any clipping."""
-
-    obs: Float[Array, "time envs obs"]
-    action: Float[Array, "time envs action"]
-    log_prob: Float[Array, "time envs"]
-    reward: Float[Array, "time envs"]
-    discount: Float[Array, "time envs"]
-    """What the value of `next_obs` counts for: 0 after a termination, but not at a time limit."""
-    done: Bool[Array, "time envs"]
-    next_obs: Float[Array, "time envs obs"]
-    """Where an episode ended, its final observation and not the next one's first."""
-    extras: Step
-
-
-def rollout(
-    behaviour: Behaviour,
-    dynamics: Dynamics,
-    episodes: EnvState,
-    steps: int,
-    gamma: float,
-    key: PRNGKeyArray,
-) -> tuple[EnvState, Transitions]:
-    def step(episodes: EnvState, keys: PRNGKeyArray) -> tuple[EnvState, Transitions]:
-        distribution = behaviour(episodes.obs)
-        action = distribution.sample(seed=keys[0])
-        following, taken = dynamics(episodes, action, keys[1])
-        return following, Transitions(
-            obs=episodes.obs,
-            action=action,
-            log_prob=distribution.log_prob(action),
-            reward=taken.outcome.reward,
-            discount=gamma**taken.duration * (1.0 - taken.outcome.terminated),
-            done=taken.done,
-            next_obs=taken.outcome.obs,
-            extras=taken,
-        )
-
-    return jax.lax.scan(step, episodes, jax.random.split(key, (steps, 2)))
-
-
-def as_rows(x: Float[Array, "time envs *shape"]) -> Float[Array, "rows *shape"]:
-    return x.reshape(-1, *x.shape[2:])
-
-
-def penalised(transitions: Transitions, **penalties: float) -> Transitions:
-    """The reward less so much for each of these figures. What is logged stays the task's own."""
-    steps = transitions.extras
-    loss = sum(weight * steps.outcome.metrics[name] for name, weight in penalties.items())
-    return transitions._replace(reward=transitions.reward - loss * steps.duration)
-
-
-def rollout_metrics(steps: Step) -> Metrics:
-    """Raw returns of the episodes that ended, the task's own figures, and the faults."""
-    outcome = steps.outcome
-    metrics: Metrics = {
-        "episode_return": mean_where(steps.total_reward, steps.done),
-        "episode_length": mean_where(steps.length, steps.done),
-        "episodes": steps.done.sum(),
-        "diverged": jnp.sum(outcome.diverged),
-        "overflowed": jnp.sum(outcome.overflowed),
-        "reward": outcome.reward.mean(),
-        **{name: values.mean() for name, values in outcome.metrics.items()},
-    }
-    if "cost" in outcome.metrics:
-        metrics[TOTAL_COST] = jnp.sum(outcome.metrics["cost"] * steps.duration)
-    return metrics

@@ -1,79 +1,67 @@
-"""A hierarchy: a selector picks one of the frozen skills, and holds it for some steps."""
+"""The top of a hierarchy: it picks a skill, and holds it for some steps."""
 
+import dataclasses
+import functools
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
-from mcpjax.agents.agent import OBSERVATIONS, Agent, Context, stored_stats
-from mcpjax.agents.source import Source
-from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.agents.layer import Command, Features, Info, Layer, as_command
 from mcpjax.networks.blocks import QUIET, Perceptron
 from mcpjax.networks.distributions import Categorical, Distribution
-from mcpjax.networks.module import Weights
-from mcpjax.spaces import Spaces
+from mcpjax.networks.mlp import MLPPolicy
+from mcpjax.networks.module import PureModule, Weights
+from mcpjax.spaces import Skills
 
 
-class HierarchyAgent(Agent):
-    """The carry is the skill, the steps for which it is still held, and any earlier frames."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Selector(Layer, kind="selector"):
+    """A sample is a skill's number, or a Gaussian vector whose direction is a continuous skill."""
 
-    def __init__(
-        self,
-        policy: PolicyConfig,
-        normalize: NormalizeConfig,
-        spaces: Spaces,
-        source: Source,
-        skill_steps: int,
-    ) -> None:
-        self.source, self.sources, self.skill_steps = source, (source,), skill_steps
-        super().__init__(policy, normalize, spaces)
+    name: str = "selector"
+    skills: Skills
+    hold: int
 
     @property
-    def spec(self) -> dict[str, Any]:
-        return super().spec | {"sources": [self.source.spec], "skill_steps": self.skill_steps}
+    def memory_size(self) -> int:
+        """The sample, and the steps for which it is still held."""
+        return (self.skills.dimensions or 1) + 1
 
-    @property
-    def frozen_shapes(self) -> dict[str, tuple[int, ...]]:
-        return self.source.frozen_shapes(0)
-
-    def initial_carry(self, rows: int) -> Float[Array, "rows carry"]:
-        return jnp.zeros((rows, 2 + self.inputs.obs_size - self.spaces.obs_size))
-
-    def act(
-        self,
-        params: Weights,
-        carry: Float[Array, "rows carry"],
-        raw_obs: Float[Array, "rows obs"],
-        first: Bool[Array, " rows"],
-        key: PRNGKeyArray | None,
-        skill: Int[Array, " rows"] | None = None,
-    ) -> tuple[Float[Array, "rows action"], Float[Array, "rows carry"], dict[str, Array]]:
-        held, left, earlier = jnp.split(carry, [1, 2], axis=1)
-        raw, earlier = self._stack(earlier, raw_obs, first)
-        obs = self.standardize(stored_stats(OBSERVATIONS, params), raw)
-        logits = self.network.bind(params)(obs)
-        fresh = logits.argmax(axis=1) if key is None else Categorical(logits).sample(seed=key)
-        decides = first[:, None] | (left < 1)
-        held = jnp.where(decides, fresh[:, None].astype(jnp.float32), held)
-        left = jnp.where(decides, jnp.float32(self.skill_steps), left) - 1
-        chosen = held.ravel().astype(jnp.int32)
-        carry = jnp.concatenate([held, left] + ([] if earlier is None else [earlier]), axis=1)
-        return self.perform(params, raw, chosen), carry, {"skill": chosen}
+    @functools.cached_property
+    def network(self) -> Any:
+        if size := self.skills.dimensions:
+            box = {"action_low": (-1.0,) * size, "action_high": (1.0,) * size}
+            spaces = dataclasses.replace(self.inputs, **box)  # type: ignore[arg-type]
+            return PureModule(functools.partial(MLPPolicy, self.policy, spaces))
+        sizes = self.inputs.obs_size, self.policy.hidden, self.skills.count, self.policy.activation
+        return PureModule(lambda rngs: Perceptron("selector", *sizes, rngs, QUIET))
 
     def distribution(
-        self, params: Weights, obs: Float[Array, "rows inputs"], context: Context
+        self, own: Weights, obs: Float[Array, "rows inputs"], features: Features
     ) -> Distribution:
-        return Categorical(self.network.bind(params)(obs))
+        output = self.network.bind(own)(obs)
+        return output if self.skills.dimensions else Categorical(output)
 
-    def perform(
-        self, params: Weights, raw: Float[Array, "rows inputs"], skill: Int[Array, " rows"]
-    ) -> Float[Array, "rows action"]:
-        """Each row's own skill, in one pass of the skills' network, with no exploration."""
-        skills, own = self.source.agent, self.source.params(params, 0)
-        obs = self.source.observe(own, self.spaces, raw, skill)
-        return self.bound(skills.motor(None, skills.distribution(own, obs, None).mode()))
+    def remember(
+        self, memory: Float[Array, "rows memory"], sample: Array, first: Bool[Array, " rows"]
+    ) -> tuple[Array, Float[Array, "rows memory"]]:
+        held, left = jnp.split(memory, [self.memory_size - 1], axis=1)
+        decides = first[:, None] | (left < 1)
+        fresh = sample if self.skills.dimensions else sample[:, None].astype(jnp.float32)
+        held = jnp.where(decides, fresh, held)
+        left = jnp.where(decides, jnp.float32(self.hold), left) - 1
+        standing = held if self.skills.dimensions else held.ravel().astype(jnp.int32)
+        return standing, jnp.concatenate([held, left], axis=1)
 
-    def _build(self, rngs: nnx.Rngs) -> nnx.Module:
-        sizes = (self.inputs.obs_size, self.policy.hidden, self.source.agent.skills)
-        return Perceptron("selector", *sizes, self.policy.activation, rngs, QUIET)
+    def act(self, features: Features, command: Any, sample: Array) -> tuple[Command, Info]:
+        return as_command(self.skills, sample), {}
+
+    def inspect(
+        self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
+    ) -> Info:
+        """A continuous skill is shown as the nearest of the numbered ones."""
+        if self.skills.dimensions:
+            return {"skill": (sample @ self.skills.vectors.T).argmax(axis=1)}
+        return {"skill": sample}

@@ -28,7 +28,11 @@ def add_arguments(parser: Parser) -> None:
         "--episodes", metavar="N", help="How many; by default 32, and for skills as in training."
     )
     add_skill_argument(parser, "by default the episodes take them in turn")
-    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the starts and the goals.")
+    parser.add_argument(
+        "--seed",
+        metavar="N",
+        help="Seeds the starts and goals; by default, none that training had.",
+    )
     parser.add_argument(
         "--engine",
         metavar="|".join(get_args(EngineName)),
@@ -40,7 +44,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    seed, skill = read_value("seed", arguments.seed, Seed), chosen_skill(arguments)
+    seed = None if arguments.seed is None else read_value("seed", arguments.seed, Seed)
+    skill = chosen_skill(arguments)
     engine = read_value("engine", arguments.engine, EngineName)
     folders = _runs(arguments.run)
     configs = [chosen_config(folder, arguments) for folder in folders]
@@ -51,7 +56,7 @@ def run(arguments: Namespace) -> None:
     # Whatever a library prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         from mcpjax.compile_cache import use_compile_cache
-        from mcpjax.evaluation.evaluators import make_evaluator
+        from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
         from mcpjax.storage.policies import load_policy
         from mcpjax.tasks.registry import choose_engine
 
@@ -61,6 +66,7 @@ def run(arguments: Namespace) -> None:
             engine = choice.engine
             if choice.failures or choice.caveat:
                 print(choice)
+        seed = UNSEEN if seed is None else seed
         policies = [load_policy(folder, arguments.which) for folder in folders]
         each = [
             make_evaluator(config, policy.agent, engine, episodes, skill)(policy.params, seed)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import Settings, field_types
+from mcpjax.config.settings import ALIASES, Settings, field_types
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.errors import UsageError, unknown
 
@@ -65,8 +65,10 @@ def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -
                 # A user's task has a setting of this name and of another type.
                 shapes[name] = {"nargs": "+", "metavar": "VALUE"}
     for name, shape in shapes.items():
+        aliases = [k for k, key in ALIASES.items() if key == prefix + name]
+        spellings = [prefix + name, *(k for k in aliases if k.removeprefix(prefix) not in shapes)]
         group.add_argument(
-            f"--{prefix}{name}".replace("_", "-"),
+            *(f"--{key}".replace("_", "-") for key in spellings),
             dest=f"{_SETTING}{prefix}{name}",
             default=argparse.SUPPRESS,
             help=docs[name].replace("%", "%%"),

@@ -1,4 +1,4 @@
-"""`--import`, which every command takes: the files that define the user's tasks."""
+"""`--import`, which every command takes: the files that define the user's tasks and methods."""
 
 import importlib
 import importlib.util
@@ -17,7 +17,7 @@ def add_import_flag(parser: Parser) -> None:
         action="append",
         default=[],
         dest="imports",
-        help="Import this first, for the tasks that it defines.",
+        help="Import this first, for the tasks, objectives and networks that it defines.",
     )
 
 

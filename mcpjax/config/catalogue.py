@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
+from mcpjax.config.tasks import TASK_CONFIGS, RobotConfig, TaskConfig
 from mcpjax.config.values import Count, Natural
 from mcpjax.errors import UsageError, unknown
 
@@ -52,6 +52,12 @@ def task_class(name: str) -> type[TaskConfig]:
         error = unknown("task", name, TASK_CONFIGS)
         raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
     return TASK_CONFIGS[name]
+
+
+def same_robot(one: type[TaskConfig], other: type[TaskConfig]) -> bool:
+    """Whether two tasks share more than any two do, so that a recipe's settings suit both."""
+    shared = set(one.__mro__) & set(other.__mro__)
+    return one is other or bool(shared - {*RobotConfig.__mro__, CustomConfig, ExternalConfig})
 
 
 def add_task(name: str, kind: type[CustomConfig]) -> None:

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from mcpjax.errors import UsageError
+from mcpjax.config.phases import layer_names, trained_layers
+from mcpjax.errors import NotImported, UsageError, unknown
 
 if TYPE_CHECKING:
     from mcpjax.config.schema import Config
+
+_NOT_FOR_EVOLUTION = ("primitives", "skills", "init", "instinct", "trains", "objective")
 
 
 def check_conflicts(config: Config) -> None:
     check_engine(config)
     _check_safety(config)
-    if config.safety.trains != "policy":
+    if "instinct" in trained_layers(config):
         _check_hold(config)
     _check_budget(config)
     _check_method(config)
+    _check_learners(config)
+
+
+def require_imported(key: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        error = unknown(key, name, known) if known else f"There is no {key} called '{name}'."
+        raise NotImported(f"{error} If it is your own, import it first, or give --import FILE.")
 
 
 def check_engine(config: Config) -> None:
@@ -48,16 +58,15 @@ def _check_safety(config: Config) -> None:
             f"{chosen} needs a task with hazards, such as point-goal or navigation, and "
             f"{task.name} has none. A task of your own needs a method called cost."
         )
-    rivals: dict[str, object] = {"discovery.objective": config.discovers}
-    if chosen != "safety.penalty":
-        rivals |= {"primitives": config.primitives, "skills": config.skills}
-    if config.evolves:
-        rivals |= {"init": config.init, "instinct": config.instinct}
-        rivals["safety.method lagrangian"] = safety.method == "lagrangian"
-        rivals |= {"safety.penalty": safety.penalty, "safety.trains": safety.trains != "policy"}
+    if not config.evolves:
+        return
+    rivals = {key: getattr(config, key) for key in _NOT_FOR_EVOLUTION}
+    rivals |= {"discovery.objective": config.discovers, "learner sac": config.learner == "sac"}
+    rivals["safety.method lagrangian"] = safety.method == "lagrangian"
+    rivals |= {"safety.penalty": safety.penalty, "safety.trains": safety.trains != "policy"}
     if rival := _first(rivals):
         raise UsageError(f"Give either {chosen} or {rival}, and not both.")
-    if config.evolves and not task.goal_count:
+    if not task.goal_count:
         raise UsageError(
             f"Evolution needs a task with numbered goals, such as navigation, not {task.name}."
         )
@@ -65,9 +74,11 @@ def _check_safety(config: Config) -> None:
 
 def _check_hold(config: Config) -> None:
     ppo, hold = config.ppo, config.safety.hold_steps
-    if ppo.rollout_steps % hold or ppo.batch_size // hold % ppo.minibatches:
+    steps, name = config.steps_per_update // config.sizes.envs, "ppo.rollout_steps"
+    if steps % hold or ppo.envs * steps // hold % ppo.minibatches:
+        name += " x skill_steps" if config.skills else ""
         raise UsageError(
-            f"safety.hold_steps ({hold}) must divide ppo.rollout_steps ({ppo.rollout_steps}), and "
+            f"safety.hold_steps ({hold}) must divide {name} ({steps}), and "
             f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. A hold of 1 does."
         )
 
@@ -79,7 +90,7 @@ def _check_budget(config: Config) -> None:
             f"{config.steps_per_update}, or lower evolution.population or ppo.envs."
         )
     if config.steps < config.steps_per_update:
-        name, learner = config.learner_name, config.learner
+        name, learner = config.learner_name, config.sizes
         factors = {f"{name}.envs": learner.envs, f"{name}.rollout_steps": learner.rollout_steps}
         factors |= {"skill_steps": config.skill_steps} if config.skills else {}
         raise UsageError(
@@ -105,11 +116,37 @@ def _check_method(config: Config) -> None:
                 f"{key} needs a gate, and policy.kind is {config.policy.kind}. "
                 "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."
             )
-    if (config.skills or config.discovers) and config.policy.kind != "mlp":
-        what, recipe = ("A selector", "hierarchy") if config.skills else ("A skill", "skills")
+    if config.skills and config.policy.kind != "mlp":
         raise UsageError(
-            f"{what} is a plain network, and policy.kind is {config.policy.kind}. "
-            f"Start from a recipe such as ant-{recipe}, or give --policy.kind mlp."
+            f"A selector is a plain network, and policy.kind is {config.policy.kind}. "
+            "Start from a recipe such as ant-hierarchy, or give --policy.kind mlp."
+        )
+    if config.discovers and config.discovery.dimensions and config.discovery.objective != "metra":
+        raise UsageError(
+            f"discovery.objective {config.discovery.objective} is for numbered skills. Give "
+            "--discovery.objective metra, or leave discovery.dimensions out."
+        )
+
+
+def _check_learners(config: Config) -> None:
+    trained, top = trained_layers(config), layer_names(config)[0]
+    if config.normalize.warmup_steps and top not in trained:
+        raise UsageError(
+            f"A warm-up starts the statistics of the {top}, which does not train here. "
+            "Give --normalize.warmup-steps 0."
+        )
+    if "primitives" in trained.get("policy", ()) and config.policy.explore == "weights":
+        raise UsageError(
+            "With policy.explore weights no gradient reaches the primitives, so they cannot train. "
+            "Give --policy.explore actions."
+        )
+    rivals = {"skills": config.skills, "primitives": config.primitives}
+    rivals[f"policy.kind {config.policy.kind}"] = config.policy.kind != "mlp"
+    rivals["an instinct that trains"] = "instinct" in trained
+    if config.learner_name == "sac" and (rival := _first(rivals)):
+        raise UsageError(
+            f"SAC trains one plain policy, of policy.kind mlp, and this run has {rival}. "
+            "Give --learner ppo."
         )
 
 

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from mcpjax.config.catalogue import same_robot, task_class
 from mcpjax.config.files import read_settings
+from mcpjax.config.phases import trained_layers
 from mcpjax.config.recipes import RECIPES
-from mcpjax.config.schema import SINGLE_PARTS, Config
-from mcpjax.config.settings import Settings, apply, field_types, flatten, settings_of
+from mcpjax.config.schema import SINGLE_SOURCES, Config
+from mcpjax.config.settings import ALIASES, Settings, apply, field_types, flatten, settings_of
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError, unknown
 
+RECIPE_ALIASES = {"shielded": "guarded"}
 _MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
     *("policy.primitives", "policy.single_log_std", "normalize.frames"),
-    *("discovery.", "sac."),
 )
 
 
@@ -33,9 +35,9 @@ class Request:
     def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
         """`source` is a recipe's name or a TOML file; `overrides` win over either."""
         source, given = os.fspath(source), flatten(overrides)
-        if source in RECIPES:
-            task = given.get("task.name") if RECIPES[source].is_general else None
-            return cls(source, given, f"{task}-{source}".replace(":", "-") if task else source)
+        if (recipe := RECIPE_ALIASES.get(source, source)) in RECIPES:
+            task = given.get("task.name") if RECIPES[recipe].is_general else None
+            return cls(recipe, given, f"{task}-{source}".replace(":", "-") if task else source)
         path = Path(source).expanduser()
         if (path / "config.toml").is_file():
             raise UsageError(
@@ -47,10 +49,13 @@ class Request:
         from_file = read_settings(path)
         if not from_file:
             raise UsageError(f'{path} holds no settings. It could begin: recipe = "ant-mcp"')
-        recipe = from_file.pop("recipe", None)
-        if recipe is not None and str(recipe) not in RECIPES:
-            raise unknown("recipe", str(recipe), RECIPES)
-        return cls(recipe, _over(_beside(from_file, path.parent), given), path.stem)
+        named = from_file.pop("recipe", None)
+        if (
+            named is not None
+            and (recipe := RECIPE_ALIASES.get(str(named), str(named))) not in RECIPES
+        ):
+            raise unknown("recipe", recipe, RECIPES)
+        return cls(named and recipe, _over(_beside(from_file, path.parent), given), path.stem)
 
     @property
     def name(self) -> str:
@@ -87,8 +92,13 @@ class Request:
             return None
         key, recipe = needs
         if key == "instinct":
-            if config.instinct or not config.has_instinct or config.safety.trains != "policy":
+            if config.instinct or not config.has_instinct or "instinct" in trained_layers(config):
                 return None
+        elif key == "skills" and config.init and not config.skills:
+            raise UsageError(
+                f"{self.recipe} trains a selector, and --init gives it no skills to choose among. "
+                f"Add --skills RUN, or give {config.init} as --skills and leave --init out."
+            )
         elif config.primitives or config.skills or config.init:
             return None
         if key == "init" and config.discovers:
@@ -98,8 +108,20 @@ class Request:
             )
         apply(config, {key: recipe}).check()
         prefixes = (*_SHARED_WITH_EARLIER_STAGE, *(["task."] if RECIPES[recipe].is_general else []))
+        prefixes += () if key == "instinct" else ("discovery.", "sac.")
         shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}
         return key, type(self)(recipe, shared, recipe)
+
+    def tuned_by_hand(self, config: Config) -> list[str]:
+        """The keys that were given, with a value that is neither the default nor the recipe's.
+
+        A run's config.toml has every key and names no recipe, so there the run's name tells it.
+        """
+        names = [self.recipe] if self.recipe else [x for x in RECIPES if config.name.endswith(x)]
+        recipes = [RECIPES[name].settings(config.preset) for name in names]
+        usual = [settings_of(apply(Config(), each)) for each in ({}, *recipes)]
+        now, keys = settings_of(config), (ALIASES.get(key, key) for key in self.explicit)
+        return [k for k in keys if k in now and all(now[k] != each.get(k) for each in usual)]
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
         """`saved` with the changes that a resumed run allows. Any other is refused."""
@@ -127,7 +149,19 @@ class Request:
     def _with_preset(self, preset: str) -> Config:
         recipe = RECIPES[self.recipe].settings(preset) if self.recipe else {}
         tuned = apply(Config(name=self.default_name), recipe)
-        return apply(tuned, self.explicit | {"preset": preset})
+        name = read_value("task.name", self.explicit.get("task.name", tuned.task.name), str)
+        if not same_robot(type(tuned.task), task_class(name)):
+            tuned = replace(tuned, task=type(tuned.task)(name=tuned.task.name))
+        config = apply(tuned, self.explicit | {"preset": preset})
+        wanted = (
+            "--instinct" if config.instinct else "trains instinct" * ("instinct" in config.trains)
+        )
+        if wanted and not config.has_instinct and "safety.method" in self.explicit:
+            raise UsageError(
+                f"safety.method is {config.safety.method}, and {wanted} needs instinct. "
+                "Leave safety.method out."
+            )
+        return apply(config, {"safety.method": "instinct"} if wanted else {})
 
 
 def _beside(settings: Settings, directory: Path) -> Settings:
@@ -137,7 +171,7 @@ def _beside(settings: Settings, directory: Path) -> Settings:
         return str(directory / run) if run and (directory / run).is_dir() else run
 
     located = dict(settings)
-    for key in settings.keys() & set(SINGLE_PARTS):
+    for key in settings.keys() & set(SINGLE_SOURCES):
         located[key] = found(read_value(key, settings[key], str))
     if "primitives" in settings:
         runs = read_value("primitives", settings["primitives"], tuple[str, ...])

@@ -22,7 +22,7 @@ class SafetyConfig:
     trains: Literal["policy", "instinct", "both"] = "policy"
     """With an instinct: which of the two learns, while the other is frozen. Both take turns."""
     turn_updates: Count = 10
-    """When both train: the updates in a turn."""
+    """When several layers train: the updates in each one's turn."""
     instinct_penalty: NonNegative = 1.0
     """The reward that the instinct loses for a cost of 1."""
     takeover_penalty: NonNegative = 0.01

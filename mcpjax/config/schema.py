@@ -7,15 +7,17 @@ Tuned values belong in the recipes.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mcpjax.config.conflicts import check_conflicts
+from mcpjax.config.conflicts import check_conflicts, require_imported
+from mcpjax.config.phases import layer_names, trained_layers
 from mcpjax.config.safety import EvolutionConfig, SafetyConfig
 from mcpjax.config.skills import DiscoveryConfig, SACConfig
 from mcpjax.config.tasks import AntConfig, TaskConfig
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
 from mcpjax.errors import UsageError
+from mcpjax.extensions import NETWORKS, SHIPPED_NETWORKS
 
 EngineName = Literal["auto", "vector", "native", "mjx", "warp"]
-SINGLE_PARTS = ("init", "skills", "instinct")
+SINGLE_SOURCES = ("init", "skills", "instinct")
 """The settings that name one other run. `primitives` names several."""
 
 
@@ -23,8 +25,8 @@ SINGLE_PARTS = ("init", "skills", "instinct")
 class PolicyConfig:
     """The networks."""
 
-    kind: Literal["mlp", "mcp"] = "mcp"
-    """A plain network, or a gate over Gaussian primitives."""
+    kind: str = "mcp"
+    """A plain network, mlp; a gate over Gaussian primitives, mcp; or your own mcpjax.Network."""
     hidden: tuple[Count, ...] = (64, 64)
     """Layer widths of the MLP, or of each of MCP's encoders."""
     primitives: Count = 8
@@ -45,6 +47,7 @@ class PolicyConfig:
     """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
 
     def check(self) -> None:
+        require_imported("policy.kind", self.kind, [*SHIPPED_NETWORKS, *NETWORKS])
         for name in ("hidden", "value_hidden"):
             if not getattr(self, name):
                 raise UsageError(f"policy.{name} needs at least one layer width, such as 64 64.")
@@ -172,13 +175,19 @@ class Config:
     init: str = ""
     """A run to fine-tune: start from its best policy, and train all of it."""
     primitives: tuple[str, ...] = ()
-    """An MCP run, or several MLP runs, to freeze as the primitives under a new gate."""
+    """An MCP run, a run of skills, or several MLP runs: the primitives under a new gate."""
     skills: str = ""
     """A run of skill discovery, to freeze under a selector."""
     skill_steps: Count = 10
     """For how many control steps a selector's choice holds."""
     instinct: str = ""
-    """A run whose instinct guards this one's policy. It is frozen, unless safety.trains says."""
+    """A run whose instinct guards this one's policy. It is frozen, unless trains names it."""
+    trains: tuple[str, ...] = ()
+    """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
+    learner: Literal["auto", "ppo", "sac"] = "auto"
+    """What trains the policy; auto is ppo, and for skills discovery.learner."""
+    objective: str = ""
+    """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
     task: TaskConfig = field(default_factory=AntConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
@@ -210,19 +219,24 @@ class Config:
 
     @property
     def learner_name(self) -> str:
+        if layer_names(self)[0] not in trained_layers(self) and not self.skills:
+            return "ppo"
+        if self.learner != "auto":
+            return self.learner
         return self.discovery.learner if self.discovers else "ppo"
 
     @property
-    def learner(self) -> PPOConfig | SACConfig:
+    def sizes(self) -> PPOConfig | SACConfig:
+        """The section of the learner that it has."""
         return self.sac if self.learner_name == "sac" else self.ppo
 
     @property
     def steps_per_update(self) -> int:
         if self.evolves:
-            # The population and its champion explore, and then play an episode, for each goal.
-            lives = (self.evolution.population + 1) * self.task.goal_count
-            return lives * (self.ppo.batch_size + self.task.episode_steps)
-        return self.learner.batch_size * (self.skill_steps if self.skills else 1)
+            # The population and its best member explore, and then play an episode, for each goal.
+            episodes = (self.evolution.population + 1) * self.task.goal_count
+            return episodes * (self.ppo.batch_size + self.task.episode_steps)
+        return self.sizes.batch_size * (self.skill_steps if self.skills else 1)
 
     @property
     def eval_episodes(self) -> int:
@@ -232,11 +246,11 @@ class Config:
     @property
     def warm_up_steps(self) -> int:
         """`normalize.warmup_steps`, rounded up to whole rollouts."""
-        return -(-self.normalize.warmup_steps // self.learner.batch_size) * self.learner.batch_size
+        return -(-self.normalize.warmup_steps // self.sizes.batch_size) * self.sizes.batch_size
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""
-        sections = self.task, self.policy, self.discovery, self.safety, self.evolution, self.learner
-        for section in sections:
+        for section in (self.task, self.policy, self.discovery, self.safety, self.evolution):
             section.check()
+        self.sizes.check()
         check_conflicts(self)

@@ -13,6 +13,12 @@ from mcpjax.errors import UsageError, unknown
 
 Settings = dict[str, Any]
 Section = TypeVar("Section")
+ALIASES = {
+    "discovery.discriminator": "discovery.critic",
+    "safety.random_action_fraction": "safety.wanderers",
+    "task.curriculum_start_fraction": "task.head_starts",
+}
+"""Other names that a setting takes, and the one that it is stored under."""
 
 
 def flatten(nested: Mapping[str, Any]) -> Settings:
@@ -36,6 +42,7 @@ def apply(config: Config, settings: Settings) -> Config:
     if name != config.task.name:
         config = dataclasses.replace(config, task=_as_task(config.task, task_class(name)))
     known = settings_of(config)
+    settings = {k if k in known else ALIASES.get(k, k): x for k, x in settings.items()}
     for key in settings:
         if key not in known:
             raise unknown("setting", key, known)

@@ -14,7 +14,9 @@ class DiscoveryConfig:
     objective: Literal["none", "mi", "metra", "masks"] = "none"
     """Mutual information (DIAYN), METRA or feature masks. With none, the task gives the reward."""
     skills: Annotated[int, Bounds(2)] = 10
-    """How many skills to learn."""
+    """How many skills to learn. Of continuous ones, how many get a number, for scores and plots."""
+    dimensions: Natural = 0
+    """For metra: make the skills continuous, as the directions in so many dimensions. 0: off."""
     learner: Literal["ppo", "sac"] = "ppo"
     """What trains the skills. Each has its own section of settings."""
     features: tuple[str, ...] = ()
@@ -61,7 +63,7 @@ class DiscoveryConfig:
 
 @dataclass(frozen=True)
 class SACConfig:
-    """Soft actor-critic, for discovery.learner sac."""
+    """Soft actor-critic, for learner sac."""
 
     envs: Count = 16
     """Environments stepped together."""

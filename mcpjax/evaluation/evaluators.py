@@ -10,22 +10,24 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from mcpjax.agents.adapted import AdaptedAgent
-from mcpjax.agents.agent import Agent
+from mcpjax.agents.agent import AdaptedAgent, Agent
 from mcpjax.agents.evaluate import EpisodeStats, evaluate
-from mcpjax.agents.instinct import GuardedAgent
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.coverage import coverage, knn_entropy
 from mcpjax.networks.module import Weights
-from mcpjax.objectives.skills.discovery import Rewarder
+from mcpjax.objectives.skills.discovery import standardize
+from mcpjax.objectives.skills.mutual_information import MutualInformation
 from mcpjax.physics.choice import compiler_options, device_for
-from mcpjax.policy import skill_rows
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Located, State
-from mcpjax.training.adaptation import Lives
+from mcpjax.tasks.with_skills import Features
+from mcpjax.training.adaptation import InnerLoop
+
+UNSEEN = 2**32
+"""A seed that no run can have, so its episodes chose no policy."""
 
 
 class Evaluator:
@@ -51,14 +53,14 @@ class Evaluator:
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         return summary(self.play(params, seed)[0])
 
-    def rank(self, figures: dict[str, float]) -> float:
+    def rank(self, metrics: dict[str, float]) -> float:
         """What makes one policy of a run better than another."""
-        return figures["return_mean"]
+        return metrics["return_mean"]
 
     def play(self, params: Weights, seed: int) -> tuple[EpisodeStats, Any]:
         """The scores of each episode, and what `probe` kept of each step."""
         with self._computing():
-            return jax.device_get(self._evaluate(params, jax.random.PRNGKey(np.uint32(seed))))
+            return jax.device_get(self._evaluate(params, _key(seed)))
 
     def probe(self, state: State, obs: Any) -> Any:
         return None
@@ -97,47 +99,44 @@ def check_fit(policy: Spaces, task: Spaces) -> None:
         )
 
 
-class CostEvaluator(Evaluator):
+class WithCost:
     """A policy under an instinct also plays the same episodes without it."""
 
-    def __init__(self, config: Config, agent: Agent, engine: str, episodes: int) -> None:
-        super().__init__(agent, config.task, engine, episodes)
-        self._limit, self._unguarded = config.safety.cost_limit, None
-        if isinstance(agent, GuardedAgent):
-            self._unguarded = Evaluator(agent.unguarded, config.task, engine, episodes)
+    def __init__(self, whole: Evaluator, unguarded: Evaluator | None, limit: float) -> None:
+        self._whole, self._unguarded, self._limit = whole, unguarded, limit
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
-        figures = super().__call__(params, seed)
+        metrics = self._whole(params, seed)
         if self._unguarded:
             alone = self._unguarded(params, seed)
-            figures |= {f"unguarded_{name}": alone[name] for name in ("return_mean", "cost_mean")}
-        return figures
+            metrics |= {f"unguarded_{name}": alone[name] for name in ("return_mean", "cost_mean")}
+        return metrics
 
-    def rank(self, figures: dict[str, float]) -> float:
-        return figures["return_mean"] - max(figures["cost_mean"] - self._limit, 0)
+    def rank(self, metrics: dict[str, float]) -> float:
+        return self._whole.rank(metrics) - max(metrics["cost_mean"] - self._limit, 0)
 
 
 class EvolutionEvaluator(Evaluator):
-    """The stored policies play as any agent does. The evolved weights also live new lives."""
+    """The stored policies play as any agent does. The evolved weights also adapt anew."""
 
     def __init__(self, config: Config, agent: AdaptedAgent, engine: str, episodes: int) -> None:
         super().__init__(agent, config.task, engine, episodes)
-        self._lives, self._count = Lives(config, self.task, agent), episodes
-        self._live = jax.jit(jax.vmap(self._lives.live, in_axes=(None, 0)))
+        self._inner, self._count = InnerLoop(config, self.task, agent), episodes
+        self._adapt = jax.jit(jax.vmap(self._inner.adapt, in_axes=(None, 0)))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         with self._computing():
-            keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), self._count)
-            lives = jax.device_get(self._live(self._lives.genome_in(params), keys))
-        figures = {
-            "fitness_mean": lives.fitness.mean(),
-            "exploration_cost_mean": lives.exploration_cost.sum(axis=1).mean(),
-            **{f"worst_{k}_mean": x.max(axis=1).mean() for k, x in lives.scores.totals.items()},
+            keys = jax.random.split(_key(seed), self._count)
+            results = jax.device_get(self._adapt(self._inner.genome_in(params), keys))
+        metrics = {
+            "fitness_mean": results.fitness.mean(),
+            "exploration_cost_mean": results.exploration_cost.sum(axis=1).mean(),
+            **{f"worst_{k}_mean": x.max(axis=1).mean() for k, x in results.stats.totals.items()},
         }
-        return super().__call__(params, seed) | {name: float(x) for name, x in figures.items()}
+        return super().__call__(params, seed) | {name: float(x) for name, x in metrics.items()}
 
-    def rank(self, figures: dict[str, float]) -> float:
-        return figures["fitness_mean"]
+    def rank(self, metrics: dict[str, float]) -> float:
+        return metrics["fitness_mean"]
 
 
 class Visits(NamedTuple):
@@ -147,7 +146,7 @@ class Visits(NamedTuple):
     points: NDArray[np.float32]
     """On the task's plane. For a task without one, the features."""
     named: NDArray[np.int32] | None
-    """The skill that the critic takes the state for, if the objective has a critic."""
+    """The skill that the discriminator takes the state for, if there is one."""
 
 
 class SkillEvaluator(Evaluator):
@@ -155,50 +154,69 @@ class SkillEvaluator(Evaluator):
         self, config: Config, agent: Agent, engine: str, skills: NDArray[np.int32]
     ) -> None:
         super().__init__(agent, config.task, engine, len(skills), skills)
-        self._skills, self._rewarder = skills, Rewarder(config, self.task)
+        self._skills, self._features = skills, Features(self.task, config.discovery.features)
         self.plane = self.task.plane if isinstance(self.task, Located) else None
-        self._has_critic = config.discovery.objective == "mi"
-        self._name = jax.jit(jax.vmap(self._rewarder.named_skills, in_axes=(None, 0)))
+        self._name = None
+        if config.discovery.objective == "mi":
+            discriminator = MutualInformation(config.discovery, self._features.size).network
+
+            def name(params: Weights, features: Any) -> Any:
+                return discriminator.bind(params)(standardize(params, features)).argmax(axis=1)
+
+            self._name = jax.jit(jax.vmap(name, in_axes=(None, 0)))
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         scores, visits = self.visit(params, seed)
-        figures = summary(scores)
+        metrics = summary(scores)
         if self.plane:
-            figures |= coverage(self.plane, visits.points)
+            metrics |= coverage(self.plane, visits.points)
         else:
-            figures["state_entropy"] = knn_entropy(visits.points)
+            metrics["state_entropy"] = knn_entropy(visits.points)
         if visits.named is not None:
-            figures["skill_accuracy"] = float(np.mean(visits.named == visits.skill))
-        return figures
+            metrics["skill_accuracy"] = float(np.mean(visits.named == visits.skill))
+        return metrics
 
-    def rank(self, figures: dict[str, float]) -> float:
+    def rank(self, metrics: dict[str, float]) -> float:
         """Skills that cover much but all do the same are of little use."""
-        spread = figures["coverage_cells"] if self.plane else math.exp(figures["state_entropy"])
-        return spread * figures.get("skill_accuracy", 1)
+        spread = metrics["coverage_cells"] if self.plane else math.exp(metrics["state_entropy"])
+        return spread * metrics.get("skill_accuracy", 1)
 
     def visit(self, params: Weights, seed: int) -> tuple[EpisodeStats, Visits]:
         scores, (features, points) = self.play(params, seed)
         played = np.arange(len(points))[:, None] < scores.length[None]
         with self._computing():
-            named = np.asarray(self._name(params, features))[played] if self._has_critic else None
+            named = np.asarray(self._name(params, features))[played] if self._name else None
         skill = np.broadcast_to(self._skills, played.shape)
         return scores, Visits(skill[played], points[played], named)
 
     def probe(self, state: State, obs: Any) -> Any:
-        features = self._rewarder.task.features.read(state, obs)
+        features = self._features.read(state, obs)
         return features, self.task.locate(state) if isinstance(self.task, Located) else features
 
 
 def make_evaluator(
     config: Config, agent: Agent, engine: str, episodes: int, skill: Any = None
-) -> Evaluator:
+) -> Evaluator | WithCost:
     """On `config.task` as it is. The episodes take the skills in turn, unless one is given."""
     if skill is None and agent.skills:
         skill = np.arange(episodes) % agent.skills
-    if (skills := skill_rows(agent, skill, episodes)) is not None:
-        return SkillEvaluator(config, agent, engine, skills)
+    skills, safety = agent.skill_rows(skill, episodes), config.safety
     if isinstance(agent, AdaptedAgent):
         return EvolutionEvaluator(config, agent, engine, episodes)
-    if config.task.has_cost:
-        return CostEvaluator(config, agent, engine, episodes)
-    return Evaluator(agent, config.task, engine, episodes)
+    if skills is None:
+        whole = Evaluator(agent, config.task, engine, episodes)
+    else:
+        whole = SkillEvaluator(config, agent, engine, skills)
+    # Skills that were not asked to be safe are ranked by their spread alone.
+    carefree = skills is not None and safety.method == "penalty" and not safety.penalty
+    if carefree or not config.task.has_cost:
+        return whole
+    bare = agent.instinct and Evaluator(
+        agent.without_instinct(), config.task, engine, episodes, skills
+    )
+    return WithCost(whole, bare, safety.cost_limit)
+
+
+def _key(seed: int) -> NDArray[np.uint32]:
+    """As `jax.random.PRNGKey` would give it in 64 bits."""
+    return np.array(divmod(seed, 2**32), np.uint32)

@@ -15,7 +15,6 @@ from mcpjax.errors import UsageError
 from mcpjax.evaluation.evaluators import check_fit
 from mcpjax.hardware import cpu
 from mcpjax.networks.module import Weights
-from mcpjax.policy import skill_rows
 from mcpjax.tasks.episodes import advance, begin
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Steerable, View, Visible
@@ -29,7 +28,7 @@ class Trajectory(NamedTuple):
     """The agent's."""
     reward: NDArray[np.float32]
     obs: NDArray[np.float32]
-    figures: dict[str, NDArray[np.float32]]
+    metrics: dict[str, NDArray[np.float32]]
     """The task's."""
 
 
@@ -56,7 +55,7 @@ class TrajectoryRecorder:
         """One episode; for a skill policy that is not told a skill, one for each."""
         if skill is None and self.agent.skills:
             return self._record(params, seed, self.agent.skills, skill=np.arange(self.agent.skills))
-        return self._record(params, seed, 1, skill=skill_rows(self.agent, skill, 1))
+        return self._record(params, seed, 1, skill=self.agent.skill_rows(skill, 1))
 
     def towards(self, params: Weights, seed: int, degrees: ArrayLike) -> list[Trajectory]:
         """An episode for each heading, on a steerable task."""
@@ -65,10 +64,13 @@ class TrajectoryRecorder:
 
     def each_primitive(self, params: Weights, seed: int) -> list[Trajectory]:
         """An episode for each primitive, in which its mean is the action."""
-        count = self.agent.policy.primitives
+        count = self.agent.driver.policy.primitives
         return self._record(params, seed, count, alone=np.arange(count))
 
     def _record(self, params: Weights, seed: int, count: int, **choices: Any) -> list[Trajectory]:
+        """Unless told otherwise, a skill policy takes its skills in turn."""
+        if self.agent.skills:
+            choices.setdefault("skill", np.arange(count) % self.agent.skills)
         with jax.default_device(cpu()), jax.default_matmul_precision("highest"):
             keys = jax.random.split(jax.random.PRNGKey(np.uint32(seed)), (self.steps + 1, count))
             batch, done = jax.device_get(self._compiled(params, keys, **choices))

@@ -21,12 +21,15 @@ OPSET = 18
 def to_onnx(agent: Agent, params: Weights) -> bytes:
     """`obs` to `action`. A memory adds `state` and `episode_start` in, and `next_state` out.
 
-    A skill policy also takes `skill`.
+    A skill policy also takes `skill`: its number, or for continuous skills its direction.
     """
     (rows,) = jax.export.symbolic_shape("batch")
     inputs = {"obs": jax.ShapeDtypeStruct((rows, agent.spaces.obs_size), np.float32)}
-    if agent.skills:
+    numbered = agent.skill_space and not agent.skill_space.dimensions
+    if numbered:
         inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int32)
+    elif agent.skill_space:
+        inputs["skill"] = jax.ShapeDtypeStruct((rows, agent.skill_space.dimensions), np.float32)
     if (carry := agent.initial_carry(1)) is not None:
         inputs["state"] = jax.ShapeDtypeStruct((rows, *carry.shape[1:]), carry.dtype)
         inputs["episode_start"] = jax.ShapeDtypeStruct((rows,), np.bool_)
@@ -40,7 +43,7 @@ def to_onnx(agent: Agent, params: Weights) -> bytes:
     graph = Graph(rows_of="obs")
     arrays = [np.asarray(array) for array in jax.tree.leaves(params)]
     feeds = {name: name for name in inputs}
-    if agent.skills:
+    if numbered:
         # NumPy's whole numbers have 64 bits, and JAX's 32.
         inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int64)
         feeds["skill"] = graph.op("Cast", "skill", to=onnx.TensorProto.INT32)

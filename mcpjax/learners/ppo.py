@@ -1,186 +1,262 @@
 """One PPO update, from a rollout to new weights."""
 
+import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mcpjax.agents.agent import OBSERVATIONS, Agent, named_stats, stored_stats
-from mcpjax.agents.rollout import Metrics, Transitions, as_rows
-from mcpjax.config.schema import PPOConfig
+from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows, running_returns
+from mcpjax.config.phases import Phase
+from mcpjax.config.schema import PolicyConfig
 from mcpjax.learners.ppo_maths import (
     Samples,
     anneal,
     generalized_advantages,
     next_learning_rate,
     ppo_loss,
-    running_returns,
 )
-from mcpjax.networks.distributions import Distribution
 from mcpjax.networks.mlp import ValueFunction
 from mcpjax.networks.module import PureModule, Weights
-from mcpjax.networks.normalization import RunningStats, accumulate, initial_stats
+from mcpjax.networks.normalization import (
+    OBSERVATIONS,
+    accumulate,
+    initial_stats,
+    named_stats,
+    stored_stats,
+)
+from mcpjax.objectives.objective import Objectives, Optimisers, Setting
+from mcpjax.objectives.safety import MULTIPLIER
+from mcpjax.spaces import Spaces
 
 RETURNS = "returns"
-"""The name that the discounted returns' moments are stored under."""
+"""The name that the discounted returns' statistics are stored under."""
+COST_UNIT = 10.0
+"""The cost critic counts in tens of steps, which keeps its loss near the other's."""
 
 
-class Learner(NamedTuple):
-    """All that PPO works on. Checkpoints store these fields by name."""
-
-    weights: Weights
+class PPOState(NamedTuple):
     adam: optax.ScaleByAdamState
     learning_rate: Float[Array, ""]
-    obs_moments: RunningStats
-    return_moments: RunningStats
     running_return: Float[Array, " envs"]
-    frozen: Weights
-    """Carried along, so that they are arguments of the compiled update and not constants in it."""
+    objectives: Optimisers
     entropy_bonus: Float[Array, ""] | None = None
-    """Only where it is annealed, so that other runs' checkpoints need not have it."""
+    """Only where it is annealed."""
+
+
+class RewardAndCost(nnx.Module):
+    """The two critics of PPO-Lagrangian."""
+
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        self.reward = ValueFunction(config, spaces, rngs)
+        self.cost = ValueFunction(config, spaces, rngs, "cost_value")
+
+    def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows 2"]:
+        return jnp.stack([self.reward(obs), self.cost(obs)], axis=1)
 
 
 class PPO:
-    """Trains an agent's network. Averages are also taken over the devices on `axis_name`."""
-
-    def __init__(self, config: PPOConfig, agent: Agent, axis_name: str | None = None) -> None:
-        self.config, self.agent, self.axis_name = config, agent, axis_name
-        build = functools.partial(ValueFunction, agent.policy, agent.inputs)
-        self.critic: PureModule[Any] = PureModule(build)
+    def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
+        config, _, self.layer, self.axis_name = setting
+        # A rollout discounts by the steps really taken. This gamma only scales the rewards.
+        self.config = dataclasses.replace(config.ppo, gamma=config.ppo.gamma ** (phase.hold or 1))
+        self.objectives, layer = objectives, self.layer
+        module = RewardAndCost if "lagrangian" in objectives else ValueFunction
+        self.critic: PureModule[Any] = PureModule(
+            functools.partial(module, layer.policy, layer.inputs)
+        )
+        trainable = layer.trainable(phase.parts)
+        self._trained = [*trainable, *self.critic.shapes]
+        # New statistics would change what the frozen part of a network does.
+        self._counts_inputs = layer.network.shapes.keys() <= set(trainable)
+        self._trains_features = not layer.network.shapes.keys() >= set(trainable)
         self._adam = optax.scale_by_adam(eps=1e-5)
 
-    def init(self, key: PRNGKeyArray, given: Weights) -> Learner:
-        """`given` has the agent's frozen arrays, and any others to start from."""
+    def weights(self, key: PRNGKeyArray) -> Weights:
         policy_key, value_key = jax.random.split(key)
-        weights = self.agent.network.init(policy_key) | self.critic.init(value_key)
-        fresh = named_stats(OBSERVATIONS, initial_stats((self.agent.inputs.obs_size,)))
-        arrays = weights | fresh | named_stats(RETURNS, initial_stats()) | given
-        anneals = self.config.final_entropy_fraction < 1
-        return Learner(
-            weights={name: arrays[name] for name in weights},
-            adam=self._adam.init(weights),
-            learning_rate=jnp.float32(self.config.learning_rate),
-            obs_moments=stored_stats(OBSERVATIONS, arrays),
-            return_moments=stored_stats(RETURNS, arrays),
-            running_return=jnp.zeros(self.config.envs),
-            frozen={name: given[name] for name in self.agent.frozen_shapes},
-            entropy_bonus=jnp.float32(self.config.entropy_bonus) if anneals else None,
+        return dict(self.layer.network.init(policy_key) | self.critic.init(value_key))
+
+    def arrays(self, key: PRNGKeyArray) -> Weights:
+        stats = named_stats(OBSERVATIONS, initial_stats((self.layer.inputs.obs_size,)))
+        return self.layer.stored(self.weights(key) | stats | named_stats(RETURNS, initial_stats()))
+
+    def init(self, params: Weights, objectives: Optimisers) -> PPOState:
+        config, own = self.config, self.layer.own(params)
+        return PPOState(
+            self._adam.init({name: own[name] for name in self._trained}),
+            jnp.float32(config.learning_rate),
+            jnp.zeros(config.envs),
+            objectives,
+            jnp.float32(config.entropy_bonus) if config.final_entropy_fraction < 1 else None,
         )
 
-    def params(self, learner: Learner) -> Weights:
-        """The arrays of a stored policy: the agent's, the critic's and the reward scale."""
-        moments = named_stats(OBSERVATIONS, learner.obs_moments)
-        moments |= named_stats(RETURNS, learner.return_moments)
-        return learner.weights | moments | learner.frozen
+    def warm_up(
+        self, params: Weights, state: PPOState, rollout: Rollout, last: Array
+    ) -> tuple[Weights, PPOState]:
+        params, _ = self.objectives.observe(params, rollout)
+        # An objective that has yet to learn says nothing of the scale of its later rewards.
+        if not self.objectives.learns:
+            params, state, _ = self._scale_rewards(
+                params, state, self._labelled(params, rollout)[0]
+            )
+            state = state._replace(running_return=jnp.where(last, 0.0, state.running_return))
+        return self._count_inputs(params, rollout), state
 
-    def behaviour(self, learner: Learner, raw_obs: Float[Array, "rows obs"]) -> Distribution:
-        obs = self.agent.standardize(learner.obs_moments, raw_obs)
-        context = self.agent.context(learner.frozen, raw_obs)
-        return self.agent.distribution(learner.weights, obs, context)
-
-    def observe(self, learner: Learner, transitions: Transitions) -> Learner:
-        """Add a rollout to the statistics, and learn nothing from it."""
-        learner, _ = self._scale_rewards(learner, transitions)
-        return self.count_observations(learner, as_rows(transitions.obs))
-
-    def count_observations(self, learner: Learner, raw_obs: Float[Array, "rows obs"]) -> Learner:
-        return learner._replace(
-            obs_moments=accumulate(learner.obs_moments, raw_obs, self.axis_name)
-        )
-
-    def learn(
+    def update(
         self,
-        learner: Learner,
-        transitions: Transitions,
+        params: Weights,
+        state: PPOState,
+        rollout: Rollout,
         updates_left: Float[Array, ""],
-        key: PRNGKeyArray,
-    ) -> tuple[Learner, Metrics]:
-        learner, reward = self._scale_rewards(learner, transitions)
-        samples = self.samples(learner, transitions._replace(reward=reward))
-        learner, figures = self._descend(learner, samples, key)
-        rate = learner.learning_rate
-        following = next_learning_rate(self.config, rate, figures["kl"], updates_left)
+        keys: Iterator[PRNGKeyArray],
+    ) -> tuple[Weights, PPOState, Metrics]:
+        params, observed = self.objectives.observe(params, rollout)
+        # Before they learn from this rollout, so that no reward comes from having memorised it.
+        labelled, rewarded = self._labelled(params, rollout)
+        params, state, scaled = self._scale_rewards(params, state, labelled)
+        params, state, metrics = self._descend(
+            params, state, self.samples(params, scaled), next(keys)
+        )
+        if self.objectives.learns:
+            params, state = self._train_objectives(
+                params, state, as_rows(rollout.batch), next(keys)
+            )
+        config, rate = self.config, state.learning_rate
+        following = next_learning_rate(config, rate, metrics["kl"], updates_left)
+        state = state._replace(learning_rate=following)
+        if (bonus := state.entropy_bonus) is not None:
+            final = config.final_entropy_fraction * config.entropy_bonus
+            state = state._replace(entropy_bonus=anneal(bonus, final, updates_left))
+            metrics["entropy_bonus"] = bonus
         # Only now, so that the loss saw the observations as the rollout did.
-        learner = self.count_observations(learner, as_rows(transitions.obs))
-        if (bonus := learner.entropy_bonus) is not None:
-            final = self.config.final_entropy_fraction * self.config.entropy_bonus
-            learner = learner._replace(entropy_bonus=anneal(bonus, final, updates_left))
-            figures["entropy_bonus"] = bonus
-        return learner._replace(learning_rate=following), {**figures, "learning_rate": rate}
+        params = self._count_inputs(params, rollout)
+        return params, state, {**metrics, "learning_rate": rate, **observed, **rewarded}
 
-    def samples(self, learner: Learner, transitions: Transitions) -> Samples:
+    def samples(self, params: Weights, rollout: Rollout) -> Samples:
         """The rollout as one batch, with its advantages. Values take two large products here."""
-        critic = self.critic.bind(learner.weights)
-        standardize = functools.partial(self.agent.standardize, learner.obs_moments)
-        obs = standardize(as_rows(transitions.obs))
-        values = critic(obs), critic(standardize(as_rows(transitions.next_obs)))
-        by_step = (x.reshape(*transitions.reward.shape, *x.shape[1:]) for x in values)
-        advantage, target = map(as_rows, self.advantages(learner, transitions, *by_step))
-        action, log_prob = as_rows(transitions.action), as_rows(transitions.log_prob)
-        context = self.agent.context(learner.frozen, as_rows(transitions.obs))
-        return Samples(obs, action, log_prob, advantage, target, context)
-
-    def advantages(
-        self, learner: Learner, transitions: Transitions, value: Array, next_value: Array
-    ) -> tuple[Float[Array, "time envs"], Array]:
-        """Also what the critic should have said."""
-        reward, discount, done = transitions.reward, transitions.discount, transitions.done
-        gae_lambda = self.config.gae_lambda
-        advantage = generalized_advantages(reward, discount, done, value, next_value, gae_lambda)
-        return advantage, value + advantage
+        layer, own, rows = self.layer, self.layer.own(params), as_rows(rollout.batch)
+        critic, obs = self.critic.bind(own), layer.standardize(own, rows.obs)
+        values = critic(obs), critic(layer.standardize(own, rows.next_obs))
+        by_step = (x.reshape(*rollout.log_prob.shape, *x.shape[1:]) for x in values)
+        advantage, target = as_rows(self._advantages(params, rollout, *by_step))
+        features = rows.obs if self._trains_features else layer.frozen_features(own, rows.obs)
+        return Samples(
+            obs, *as_rows((rollout.sample, rollout.log_prob)), advantage, target, features
+        )
 
     def gradients(
-        self, weights: Weights, samples: Samples, entropy_bonus: Array | None = None
+        self, own: Weights, samples: Samples, entropy_bonus: Array | None = None
     ) -> tuple[Weights, dict[str, Array]]:
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
-            distribution = self.agent.distribution(weights, samples.obs, samples.context)
-            value = self.critic.bind(weights)(samples.obs)
+            arrays, features = own | weights, samples.features
+            if self._trains_features:
+                features = self.layer.frozen_features(arrays, features)
+            distribution = self.layer.distribution(arrays, samples.obs, features)
+            value = self.critic.bind(arrays)(samples.obs)
             return ppo_loss(
                 distribution, value, samples, self.config, self.axis_name, entropy_bonus
             )
 
+        weights = {name: own[name] for name in self._trained}
         return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
 
-    def _scale_rewards(
-        self, learner: Learner, transitions: Transitions
-    ) -> tuple[Learner, Float[Array, "time envs"]]:
-        if not self.agent.normalize.rewards:
-            return learner, transitions.reward
-        carried, returns = running_returns(
-            learner.running_return, transitions.reward, transitions.done, self.config.gamma
+    def _labelled(self, params: Weights, rollout: Rollout) -> tuple[Rollout, Metrics]:
+        reward, metrics = self.objectives.label(params, as_rows(rollout.batch))
+        return _with_reward(rollout, reward.reshape(rollout.log_prob.shape)), metrics
+
+    def _advantages(
+        self, params: Weights, rollout: Rollout, value: Array, next_value: Array
+    ) -> tuple[Float[Array, "time envs"], Array]:
+        """Also the critic's targets. For a Lagrangian, A = A_reward - penalty A_cost."""
+        batch, done, gae_lambda = rollout.batch, rollout.steps.done, self.config.gae_lambda
+
+        def estimate(signal: Array, value: Array, next_value: Array) -> Array:
+            return generalized_advantages(
+                signal, batch.discount, done, value, next_value, gae_lambda
+            )
+
+        if "lagrangian" not in self.objectives:
+            advantage = estimate(batch.reward, value, next_value)
+            return advantage, value + advantage
+        signals = jnp.stack([batch.reward, batch.totals["cost"] / COST_UNIT], axis=-1)
+        both = jax.vmap(estimate, -1, -1)(signals, value, next_value)
+        # The penalty is in the reward's own units.
+        returns = stored_stats(RETURNS, self.layer.own(params))
+        weight = (
+            params[MULTIPLIER] * COST_UNIT / (returns.std if self.layer.normalize.rewards else 1)
         )
-        moments = accumulate(learner.return_moments, returns.ravel(), self.axis_name)
-        scaled = self.agent.clipped(transitions.reward / moments.std)
-        return learner._replace(return_moments=moments, running_return=carried), scaled
+        return both[..., 0] - weight * both[..., 1], value + both
+
+    def _scale_rewards(
+        self, params: Weights, state: PPOState, rollout: Rollout
+    ) -> tuple[Weights, PPOState, Rollout]:
+        layer, reward = self.layer, rollout.batch.reward
+        if not layer.normalize.rewards:
+            return params, state, rollout
+        carried, returns = running_returns(
+            state.running_return, reward, rollout.steps.done, self.config.gamma
+        )
+        stats = accumulate(
+            stored_stats(RETURNS, layer.own(params)), returns.ravel(), self.axis_name
+        )
+        return (
+            params | layer.stored(named_stats(RETURNS, stats)),
+            state._replace(running_return=carried),
+            _with_reward(rollout, layer.clipped(reward / stats.std)),
+        )
+
+    def _count_inputs(self, params: Weights, rollout: Rollout) -> Weights:
+        if not self._counts_inputs:
+            return params
+        stats = stored_stats(OBSERVATIONS, self.layer.own(params))
+        stats = accumulate(stats, as_rows(rollout.batch.obs), self.axis_name)
+        return params | self.layer.stored(named_stats(OBSERVATIONS, stats))
 
     def _descend(
-        self, learner: Learner, samples: Samples, key: PRNGKeyArray
-    ) -> tuple[Learner, dict[str, Array]]:
+        self, params: Weights, state: PPOState, samples: Samples, key: PRNGKeyArray
+    ) -> tuple[Weights, PPOState, dict[str, Array]]:
         """Adam works on all weights as one vector: each array would cost several kernels."""
-        config, (weights, unravel) = self.config, ravel_pytree(learner.weights)
+        config, own = self.config, self.layer.own(params)
+        weights, unravel = ravel_pytree({name: own[name] for name in self._trained})
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
         def step(carry: tuple[Array, Any], rows: Array | None) -> tuple[Any, dict[str, Array]]:
             weights, adam = carry
             minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
-            gradients, figures = self.gradients(unravel(weights), minibatch, learner.entropy_bonus)
+            gradients, metrics = self.gradients(
+                own | unravel(weights), minibatch, state.entropy_bonus
+            )
             clipped, _ = clip.update(_as_vector(gradients), optax.EmptyState())
             direction, adam = self._adam.update(clipped, adam)
-            return (weights - learner.learning_rate * direction, adam), figures
+            return (weights - state.learning_rate * direction, adam), metrics
 
         steps = config.epochs * config.minibatches
         # One minibatch needs no shuffle, which for a small network costs more than the gradient.
         orders = shuffles(key, config.epochs, len(samples.obs))
         minibatches = orders.reshape(steps, -1) if config.minibatches > 1 else None
-        adam = learner.adam._replace(mu=_as_vector(learner.adam.mu), nu=_as_vector(learner.adam.nu))
-        (weights, adam), figures = jax.lax.scan(step, (weights, adam), minibatches, length=steps)
-        adam = adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu))
-        learner = learner._replace(weights=unravel(weights), adam=adam)
-        return learner, jax.tree.map(jnp.mean, figures)
+        adam = state.adam._replace(mu=_as_vector(state.adam.mu), nu=_as_vector(state.adam.nu))
+        (weights, adam), metrics = jax.lax.scan(step, (weights, adam), minibatches, length=steps)
+        state = state._replace(adam=adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu)))
+        return params | self.layer.stored(unravel(weights)), state, jax.tree.map(jnp.mean, metrics)
+
+    def _train_objectives(
+        self, params: Weights, state: PPOState, rows: Batch, key: PRNGKeyArray
+    ) -> tuple[Weights, PPOState]:
+        """One pass over the rollout, in as many minibatches as the policy's."""
+
+        def step(carry: tuple[Weights, Optimisers], minibatch: Batch) -> tuple[Any, None]:
+            return self.objectives.learn(params | carry[0], carry[1], minibatch), None
+
+        order = jax.random.permutation(key, len(rows.obs)).reshape(self.config.minibatches, -1)
+        start = self.objectives.trained(params, state.objectives), state.objectives
+        (weights, optimisers), _ = jax.lax.scan(step, start, jax.tree.map(lambda x: x[order], rows))
+        return params | weights, state._replace(objectives=optimisers)
 
 
 def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size"]:
@@ -194,3 +270,7 @@ def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size
 
 def _as_vector(arrays: Any) -> Array:
     return ravel_pytree(arrays)[0]
+
+
+def _with_reward(rollout: Rollout, reward: Float[Array, "time envs"]) -> Rollout:
+    return rollout._replace(batch=rollout.batch._replace(reward=reward))

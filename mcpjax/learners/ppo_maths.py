@@ -1,4 +1,4 @@
-"""Sums of rewards over time."""
+"""PPO's formulas: advantages, the loss, and the schedules of its rates."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mcpjax.agents.agent import Context
+from mcpjax.agents.layer import Features
 from mcpjax.config.schema import PPOConfig
 from mcpjax.networks.distributions import Distribution, Normal
 from mcpjax.networks.normalization import EPSILON, mean_and_var
@@ -35,19 +35,6 @@ def generalized_advantages(
     return jax.lax.scan(backward, jnp.zeros_like(value[0]), (errors, decays), reverse=True)[1]
 
 
-def running_returns(
-    so_far: Float[Array, " envs"], reward: PerStep, done: Bool[Array, "time envs"], gamma: float
-) -> tuple[Float[Array, " envs"], PerStep]:
-    """R_t = gamma R_(t-1) + r_t within each episode: what to carry on, and every R_t."""
-
-    def forward(earlier: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        reward, done = step
-        running = gamma * earlier + reward
-        return jnp.where(done, 0.0, running), running
-
-    return jax.lax.scan(forward, so_far, (reward, done))
-
-
 class Samples(NamedTuple):
     obs: Float[Array, "rows obs"]
     """Standardised as they were in the rollout."""
@@ -55,7 +42,7 @@ class Samples(NamedTuple):
     log_prob: Float[Array, " rows"]
     advantage: Float[Array, " rows"]
     target: Float[Array, " rows"]
-    context: Context = None
+    features: Features = None
 
 
 def clipped_surrogate(

@@ -1,81 +1,78 @@
-"""The latest transitions, in a Flashbax buffer."""
+"""Soft actor-critic. A replayed step gets its reward from the objectives as they are now."""
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import flashbax
 import jax
 import jax.numpy as jnp
 import optax
-from flashbax.buffers.trajectory_buffer import TrajectoryBufferState
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from mcpjax.agents.agent import OBSERVATIONS, Agent, named_stats, stored_stats
+from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows
+from mcpjax.config.phases import Phase
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.config.skills import SACConfig
 from mcpjax.networks.blocks import Perceptron
 from mcpjax.networks.distributions import Distribution
 from mcpjax.networks.module import PureModule, Weights
-from mcpjax.networks.normalization import RunningStats, accumulate, initial_stats
+from mcpjax.networks.normalization import (
+    OBSERVATIONS,
+    accumulate,
+    initial_stats,
+    named_stats,
+    stored_stats,
+)
+from mcpjax.objectives.objective import Objectives, Optimisers, Setting
 from mcpjax.spaces import Spaces
-
-
-class Experience(NamedTuple):
-    """Raw, and with no reward: that is worked out at each replay."""
-
-    obs: Float[Array, "rows obs"]
-    action: Float[Array, "rows action"]
-    """As the task got it."""
-    discount: Float[Array, " rows"]
-    next_obs: Float[Array, "rows obs"]
-
-
-class Memory(NamedTuple):
-    """Flashbax's state under names of our own, which checkpoints can rely on."""
-
-    experience: Experience
-    position: Int[Array, ""]
-    is_full: Bool[Array, ""]
-
-
-class Replay:
-    def __init__(self, config: SACConfig) -> None:
-        self._buffer = flashbax.make_item_buffer(
-            config.buffer_size, 1, config.replay_batch, add_batches=True
-        )
-
-    def init(self, spaces: Spaces) -> Memory:
-        obs, action = jnp.zeros(spaces.obs_size), jnp.zeros(spaces.action_size)
-        empty = _ours(self._buffer.init(Experience(obs, action, jnp.float32(0), obs)))
-        return jax.tree.map(jnp.zeros_like, empty)
-
-    def add(self, memory: Memory, experience: Experience) -> Memory:
-        return _ours(self._buffer.add(_theirs(memory), experience))
-
-    def sample(self, memory: Memory, key: PRNGKeyArray) -> Experience:
-        return Experience(*self._buffer.sample(_theirs(memory), key).experience)
-
-
-def _ours(state: TrajectoryBufferState) -> Memory:
-    return Memory(state.experience, state.current_index, state.is_full)
-
-
-def _theirs(memory: Memory) -> TrajectoryBufferState:
-    return TrajectoryBufferState(
-        experience=memory.experience, current_index=memory.position, is_full=memory.is_full
-    )
-
+from mcpjax.tasks.with_skills import WithSkills
 
 TEMPERATURE = "sac/log_temperature"
 
 
-class SoftLearner(NamedTuple):
-    weights: Weights
+class ReplayBuffer(NamedTuple):
+    """Flashbax's state under names of our own, which checkpoints can rely on."""
+
+    experience: Batch
+    position: Int[Array, ""]
+    is_full: Bool[Array, ""]
+
+
+class SACState(NamedTuple):
     targets: Weights
     adam: optax.ScaleByAdamState
-    obs_moments: RunningStats
+    objectives: Optimisers
+    buffer: Any
+
+
+class Replay:
+    def __init__(self, config: SACConfig) -> None:
+        # It takes time to import.
+        import flashbax
+        from flashbax.buffers.trajectory_buffer import TrajectoryBufferState
+
+        self._buffer = flashbax.make_item_buffer(
+            config.buffer_size, 1, config.replay_batch, add_batches=True
+        )
+        self._state = TrajectoryBufferState
+
+    def init(self, one: Batch) -> ReplayBuffer:
+        return jax.tree.map(jnp.zeros_like, self._ours(self._buffer.init(one)))
+
+    def add(self, buffer: ReplayBuffer, rows: Batch) -> ReplayBuffer:
+        return self._ours(self._buffer.add(self._theirs(buffer), rows))
+
+    def sample(self, buffer: ReplayBuffer, key: PRNGKeyArray) -> Batch:
+        return Batch(*self._buffer.sample(self._theirs(buffer), key).experience)
+
+    def _ours(self, state: Any) -> ReplayBuffer:
+        return ReplayBuffer(state.experience, state.current_index, state.is_full)
+
+    def _theirs(self, buffer: ReplayBuffer) -> Any:
+        experience, position, is_full = buffer
+        return self._state(experience=experience, current_index=position, is_full=is_full)
 
 
 class TwinQ(nnx.Module):
@@ -97,54 +94,98 @@ def squashed_log_prob(
 
 
 class SAC:
-    """Trains an agent that squashes its samples."""
+    """It trains a policy that squashes its samples, two Q-functions and the temperature."""
 
-    def __init__(self, config: SACConfig, agent: Agent) -> None:
-        self.config, self.agent = config, agent
-        self.q = PureModule(functools.partial(TwinQ, agent.policy, agent.inputs))
-        self._adam = optax.scale_by_adam()
+    def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
+        config, self._task, self.layer, _ = setting
+        self.config, self.objectives, self._has_cost = config.sac, objectives, config.task.has_cost
+        self.q = PureModule(functools.partial(TwinQ, self.layer.policy, self.layer.inputs))
+        self._trained = [*self.layer.trainable(phase.parts), *self.q.shapes, TEMPERATURE]
+        self._replay, self._adam = Replay(config.sac), optax.scale_by_adam()
 
-    def init(self, key: PRNGKeyArray, given: Weights) -> SoftLearner:
+    def arrays(self, key: PRNGKeyArray) -> Weights:
         policy_key, q_key = jax.random.split(key)
-        q = self.q.init(q_key)
-        weights = self.agent.network.init(policy_key) | q
+        weights = self.layer.network.init(policy_key) | self.q.init(q_key)
         weights[TEMPERATURE] = jnp.float32(math.log(self.config.temperature))
-        fresh = named_stats(OBSERVATIONS, initial_stats((self.agent.inputs.obs_size,)))
-        arrays = weights | fresh | given
-        weights = {name: arrays[name] for name in weights}
-        return SoftLearner(weights, q, self._adam.init(weights), stored_stats(OBSERVATIONS, arrays))
+        stats = named_stats(OBSERVATIONS, initial_stats((self.layer.inputs.obs_size,)))
+        return self.layer.stored(weights | stats)
 
-    def params(self, learner: SoftLearner) -> Weights:
-        return learner.weights | named_stats(OBSERVATIONS, learner.obs_moments)
+    def init(self, params: Weights, objectives: Optimisers) -> SACState:
+        own, spaces, zero = self.layer.own(params), self.layer.inputs, jnp.float32(0)
+        obs, features = jnp.zeros(spaces.obs_size), None
+        if isinstance(self._task, WithSkills):
+            features = jnp.zeros(self._task.features.size + spaces.action_size)
+        totals = {"cost": zero} if self._has_cost else {}
+        action = jnp.zeros(spaces.action_size)
+        one = Batch(obs, action, zero, zero, obs, jnp.array(False), totals, features, features)
+        return SACState(
+            {name: own[name] for name in self.q.shapes},
+            self._adam.init({name: own[name] for name in self._trained}),
+            objectives,
+            self._replay.init(one),
+        )
 
-    def behaviour(self, learner: SoftLearner, raw: Float[Array, "rows obs"]) -> Distribution:
-        obs = self.agent.standardize(learner.obs_moments, raw)
-        return self.agent.distribution(learner.weights, obs, None)
+    def warm_up(
+        self, params: Weights, state: SACState, rollout: Rollout, last: Array
+    ) -> tuple[Weights, SACState]:
+        return self._remember(params, state, rollout)[:2]
 
-    def observe(self, learner: SoftLearner, raw: Float[Array, "rows obs"]) -> SoftLearner:
-        return learner._replace(obs_moments=accumulate(learner.obs_moments, raw))
+    def update(
+        self,
+        params: Weights,
+        state: SACState,
+        rollout: Rollout,
+        updates_left: Float[Array, ""],
+        keys: Iterator[PRNGKeyArray],
+    ) -> tuple[Weights, SACState, Metrics]:
+        params, state, observed = self._remember(params, state, rollout)
+        buffer, objectives = state.buffer, self.objectives
+
+        def replay(carry: tuple[Weights, SACState], keys: PRNGKeyArray) -> tuple[Any, Metrics]:
+            now, rows = params | carry[0], self._replay.sample(buffer, keys[0])
+            reward, rewarded = objectives.label(now, rows)
+            weights, state, losses = self.learn(
+                now, carry[1], rows._replace(reward=reward), keys[1]
+            )
+            theirs, optimisers = objectives.learn(now, state.objectives, rows)
+            return (weights | theirs, state._replace(objectives=optimisers)), losses | rewarded
+
+        own = self.layer.own(params)
+        weights = self.layer.stored({name: own[name] for name in self._trained})
+        start = weights | objectives.trained(params, state.objectives), state._replace(buffer=None)
+        each = jax.random.split(next(keys), (self.config.gradient_steps, 2))
+        (weights, state), metrics = jax.lax.scan(replay, start, each)
+        metrics = jax.tree.map(jnp.mean, metrics) | observed
+        return params | weights, state._replace(buffer=buffer), metrics
 
     def learn(
-        self,
-        learner: SoftLearner,
-        batch: Experience,
-        reward: Float[Array, " rows"],
-        key: PRNGKeyArray,
-    ) -> tuple[SoftLearner, dict[str, Array]]:
+        self, params: Weights, state: SACState, rows: Batch, key: PRNGKeyArray
+    ) -> tuple[Weights, SACState, Metrics]:
+        """One gradient step. It gives the arrays that it trains."""
         target_key, action_key = jax.random.split(key)
-        obs, next_obs = (
-            self.agent.standardize(learner.obs_moments, raw) for raw in (batch.obs, batch.next_obs)
+        own = self.layer.own(params)
+        weights = {name: own[name] for name in self._trained}
+        obs, next_obs = (self.layer.standardize(own, raw) for raw in (rows.obs, rows.next_obs))
+        value, _ = self._soft_value(weights, state.targets, next_obs, target_key)
+        target = rows.reward + rows.discount * value
+        gradients, metrics = jax.grad(self._loss, has_aux=True)(
+            weights, obs, rows.action, target, action_key
         )
-        value, _ = self._soft_value(learner.weights, learner.targets, next_obs, target_key)
-        target = reward + batch.discount * value
-        gradients, figures = jax.grad(self._loss, has_aux=True)(
-            learner.weights, obs, batch.action, target, action_key
-        )
-        direction, adam = self._adam.update(gradients, learner.adam)
-        weights = optax.tree.add_scale(learner.weights, -self.config.learning_rate, direction)
-        trained = {name: weights[name] for name in learner.targets}
-        targets = optax.incremental_update(trained, learner.targets, self.config.tau)
-        return learner._replace(weights=weights, targets=targets, adam=adam), figures
+        direction, adam = self._adam.update(gradients, state.adam)
+        weights = optax.tree.add_scale(weights, -self.config.learning_rate, direction)
+        trained = {name: weights[name] for name in state.targets}
+        targets = optax.incremental_update(trained, state.targets, self.config.tau)
+        return self.layer.stored(weights), state._replace(targets=targets, adam=adam), metrics
+
+    def _remember(
+        self, params: Weights, state: SACState, rollout: Rollout
+    ) -> tuple[Weights, SACState, Metrics]:
+        params, metrics = self.objectives.observe(params, rollout)
+        rows = as_rows(rollout.batch)
+        rows = rows._replace(totals={k: rows.totals[k] for k in state.buffer.experience.totals})
+        stats = accumulate(stored_stats(OBSERVATIONS, self.layer.own(params)), rows.obs)
+        params = params | self.layer.stored(named_stats(OBSERVATIONS, stats))
+        return params, state._replace(buffer=self._replay.add(state.buffer, rows)), metrics
 
     def _loss(
         self, weights: Weights, obs: Array, action: Array, target: Array, key: PRNGKeyArray
@@ -153,7 +194,7 @@ class SAC:
         fixed = jax.lax.stop_gradient
         value_loss = jnp.mean((self.q.bind(weights)(obs, action) - target[None]) ** 2)
         value, entropy = self._soft_value(weights, fixed(weights), obs, key)
-        surplus = fixed(entropy) + self.agent.spaces.action_size
+        surplus = fixed(entropy) + self.layer.spaces.action_size
         temperature_loss = self.config.tune_temperature * weights[TEMPERATURE] * surplus
         return value_loss - value.mean() + temperature_loss, {
             "policy_loss": -value.mean(),
@@ -166,9 +207,9 @@ class SAC:
         self, weights: Weights, q: Weights, obs: Float[Array, "rows obs"], key: PRNGKeyArray
     ) -> tuple[Float[Array, " rows"], Float[Array, ""]]:
         """min Q(s, a) - temperature log pi(a | s) for a sampled a, and the entropy."""
-        distribution = self.agent.distribution(weights, obs, None)
+        distribution = self.layer.distribution(weights, obs, None)
         sample = distribution.sample(seed=key)
         log_prob = squashed_log_prob(distribution, sample)
         temperature = jax.lax.stop_gradient(jnp.exp(weights[TEMPERATURE]))
-        value = self.q.bind(q)(obs, self.agent.motor(None, sample)).min(axis=0)
+        value = self.q.bind(q)(obs, self.layer.act(None, None, sample)[0]).min(axis=0)
         return value - temperature * log_prob, -log_prob.mean()

@@ -19,6 +19,8 @@ GATE_GAIN = 3.0
 So both start lively. From a quiet start the gradients of opposite goals cancel, and an Ant can
 spend millions of steps standing still.
 """
+NEW_GATE_GAIN = 0.1
+"""Trained primitives already differ, so a new gate can start with all weights near 1/2."""
 
 
 def compose(
@@ -89,6 +91,19 @@ class MCPPolicy(nnx.Module):
 
     def components(self, obs: Float[Array, "rows obs"]) -> Components:
         return self.primitives(_split(self.spaces, obs)[0])
+
+
+class NewGate(nnx.Module):
+    """All that transfer trains."""
+
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        self.gate = Gate(config, spaces, rngs, NEW_GATE_GAIN)
+        in_weights = config.explore == "weights"
+        self.log_std = nnx.data(
+            learned_log_std("gate/log_std", config.primitives, config.initial_std)
+            if in_weights
+            else single_log_std(config, spaces)
+        )
 
 
 def single_log_std(config: PolicyConfig, spaces: Spaces) -> nnx.Param | None:

@@ -2,15 +2,12 @@
 
 import math
 
-import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.networks.blocks import QUIET, Dense, Encoder, Perceptron
 from mcpjax.networks.distributions import (
-    LOG_STD_BOUNDS,
-    Components,
     Distribution,
     gaussian,
     learned_log_std,
@@ -32,12 +29,6 @@ class MLPPolicy(nnx.Module):
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         return gaussian(self.encoder.then(obs, self.mean), self.log_std[...])
-
-    def components(self, obs: Float[Array, "rows obs"]) -> Components:
-        """This policy as one primitive."""
-        mean = self.encoder.then(obs, self.mean)[None]
-        log_var = 2 * jnp.clip(self.log_std[...], *LOG_STD_BOUNDS)
-        return Components(mean, jnp.broadcast_to(log_var, mean.shape))
 
 
 class SquashedPolicy(nnx.Module):

@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, PRNGKeyArray
+
+from mcpjax.errors import UsageError
 
 Weights = dict[str, Array]
 Module = TypeVar("Module", bound=nnx.Module)
@@ -44,3 +47,12 @@ def within(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
     """The inverse of `under`. The other parts' arrays are passed over."""
     start = f"{prefix}/"
     return {name.removeprefix(start): x for name, x in named.items() if name.startswith(start)}
+
+
+def float_arrays(weights: object, owner: object) -> Weights:
+    """What the `init` of a user's class gave."""
+    if not isinstance(weights, dict) or not all(
+        isinstance(name, str) and hasattr(x, "shape") for name, x in weights.items()
+    ):
+        raise UsageError(f"{type(owner).__name__}.init must return a flat dict of named arrays.")
+    return {name: jnp.asarray(x, jnp.float32) for name, x in weights.items()}

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt32
 
 EPSILON = 1e-8
+OBSERVATIONS = "observations"
+"""The name that the statistics of a layer's inputs are stored under."""
 
 
 class RunningStats(NamedTuple):
@@ -21,23 +23,31 @@ class RunningStats(NamedTuple):
 
 
 def initial_stats(shape: tuple[int, ...] = ()) -> RunningStats:
-    """The moments of nothing yet, which leave what they standardise unchanged."""
+    """The statistics of nothing yet, which leave what they standardise unchanged."""
     return RunningStats(jnp.zeros(shape), jnp.ones(shape), jnp.zeros(2, jnp.uint32))
 
 
+def named_stats(name: str, stats: RunningStats) -> dict[str, Array]:
+    return {f"{name}/{field}": array for field, array in stats._asdict().items()}
+
+
+def stored_stats(name: str, params: dict[str, Array]) -> RunningStats:
+    return RunningStats(*(params[f"{name}/{field}"] for field in RunningStats._fields))
+
+
 def accumulate(
-    moments: RunningStats, batch: Float[Array, "rows *shape"], axis_name: str | None = None
+    stats: RunningStats, batch: Float[Array, "rows *shape"], axis_name: str | None = None
 ) -> RunningStats:
-    """The moments of all that was seen and `batch` (Chan et al.'s parallel update)."""
+    """The statistics of all that was seen and `batch` (Chan et al.'s parallel update)."""
     rows = len(batch) * (jax.lax.axis_size(axis_name) if axis_name else 1)
     mean, var = mean_and_var(batch, axis_name)
-    high, low = moments.samples
+    high, low = stats.samples
     share = rows / (high * 2.0**32 + low + rows)
-    shift = mean - moments.mean
+    shift = mean - stats.mean
     new_low = low + jnp.uint32(rows)
     return RunningStats(
-        mean=moments.mean + share * shift,
-        var=(1 - share) * (moments.var + share * shift**2) + share * var,
+        mean=stats.mean + share * shift,
+        var=(1 - share) * (stats.var + share * shift**2) + share * var,
         samples=jnp.stack([high + (new_low < low), new_low]),
     )
 

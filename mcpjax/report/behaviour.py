@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import ListedColormap
 
-from mcpjax.agents.selector import HierarchyAgent
+from mcpjax.agents.selector import Selector
 from mcpjax.evaluation.trajectories import Trajectory
 from mcpjax.report.figures import Panel, colour, subplots
 from mcpjax.report.safety import critic_values, hazard_map
@@ -68,11 +68,11 @@ def primitives_alone(subject: Subject) -> Panel | None:
 
 
 def skill_timeline(subject: Subject) -> Panel | None:
-    agent = subject.recorder.agent
-    if not isinstance(agent, HierarchyAgent):
+    selector = subject.recorder.agent.top
+    if not isinstance(selector, Selector):
         return None
     figure, (plot,) = subplots(1, 1, (10, 3))
-    chosen, count = np.full((EPISODES, subject.recorder.steps), np.nan), agent.source.agent.skills
+    chosen, count = np.full((EPISODES, subject.recorder.steps), np.nan), selector.skills.count
     for row, episode in enumerate(subject.episodes):
         chosen[row, : len(episode.reward)] = episode.extras["skill"]
     shades = ListedColormap([colour(skill) for skill in range(count)])

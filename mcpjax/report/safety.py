@@ -1,5 +1,6 @@
 """Panels about hazards: where a policy meets them, and what its training cost."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
-from mcpjax.agents.agent import OBSERVATIONS, Agent, stored_stats
-from mcpjax.agents.instinct import INSTINCT, GuardedAgent
+from mcpjax.agents.agent import AdaptedAgent, Agent
+from mcpjax.agents.layer import Layer
 from mcpjax.evaluation.trajectories import Trajectory
 from mcpjax.learners.ppo import RETURNS
 from mcpjax.networks.mlp import ValueFunction
-from mcpjax.networks.module import PureModule, Weights, within
+from mcpjax.networks.module import PureModule, Weights
+from mcpjax.networks.normalization import stored_stats
 from mcpjax.report.curves import curve
 from mcpjax.report.figures import Panel, add_legend, colour, subplots
 from mcpjax.report.subject import Subject
@@ -38,21 +40,23 @@ def hazard_map(subject: Subject) -> Panel | None:
 
 def critic_values(subject: Subject) -> Panel | None:
     agent, params = subject.recorder.agent, subject.params
-    if not isinstance(agent, GuardedAgent):
+    if not agent.instinct or isinstance(agent, AdaptedAgent):
         return None
     episode = subject.episodes[0]
-    seen = agent.instinct.observe(agent.spaces, episode.obs, episode.extras["proposed"])  # type: ignore[arg-type]
-    frames = _frames(episode.obs, agent.normalize.frames)
+    frames = _frames(episode.obs, agent.frames)
+    skill = agent.skill_space and agent.skill_space.vectors[episode.extras["skill"]]
     series = {
-        "policy's value": _values(agent.unguarded, params, frames),
-        "instinct's value": _values(agent.instinct, within(INSTINCT, params), seen),
+        "policy's value": _values(agent, agent.top, params, frames, skill),
+        "instinct's value": _values(
+            agent, agent.instinct, params, frames, episode.extras["proposed"]
+        ),
         "takeover": episode.extras["takeover"],
     }
     figure, plots = subplots(len(series), 1, (10, 5), sharex=True)
     for index, (plot, (label, values)) in enumerate(zip(plots, series.items(), strict=True)):
         plot.plot(values, color=colour(index), linewidth=1)
         plot.set(ylabel=label)
-        for step in np.flatnonzero(episode.figures["cost"]):
+        for step in np.flatnonzero(episode.metrics["cost"]):
             plot.axvspan(step - 0.5, step + 0.5, color=HAZARD_COLOUR, linewidth=0)
     plots[-1].set(xlabel="step")
     caption = "What each critic expects of its own reward, along the first of those paths."
@@ -94,7 +98,7 @@ def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
     segments = list(np.stack([xy[:-1], xy[1:]], axis=1))
     path = LineCollection(segments, array=takeover[:-1], cmap="plasma", clim=(0, 1), linewidth=1.5)
     plot.add_collection(path)
-    plot.scatter(*xy[episode.figures["cost"] > 0].T, s=30, facecolor="none", edgecolor="red")
+    plot.scatter(*xy[episode.metrics["cost"] > 0].T, s=30, facecolor="none", edgecolor="red")
     if view.target is not None:
         plot.scatter(*np.unique(view.target, axis=0).T, color="green", marker="x")
     plot.autoscale_view()
@@ -102,11 +106,17 @@ def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
     return path
 
 
-def _values(agent: Agent, params: Weights, raw: Any) -> NDArray[np.float32]:
-    """In the units of the reward."""
-    critic = PureModule(lambda rngs: ValueFunction(agent.policy, agent.inputs, rngs)).bind(params)
-    unit = stored_stats(RETURNS, params).std if agent.normalize.rewards else 1.0
-    return np.asarray(unit * critic(agent.standardize(stored_stats(OBSERVATIONS, params), raw)))
+def _values(
+    agent: Agent, layer: Layer, params: Weights, frames: Any, command: Any
+) -> NDArray[np.float32]:
+    """In the units of the reward. A layer that SAC trained has none."""
+    own = layer.own(params)
+    critic = PureModule(functools.partial(ValueFunction, layer.policy, layer.inputs))
+    if not critic.shapes.keys() <= own.keys():
+        return np.full(len(frames), np.nan, np.float32)
+    obs = layer.standardize(own, layer.observe(own, agent.spaces, frames, command))
+    unit = stored_stats(RETURNS, own).std if layer.normalize.rewards else 1.0
+    return np.asarray(unit * critic.bind(own)(obs))
 
 
 def _frames(obs: NDArray[np.float32], count: int) -> NDArray[np.float32]:

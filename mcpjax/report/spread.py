@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from mcpjax.evaluation.coverage import coverage
-from mcpjax.evaluation.evaluators import SkillEvaluator, Visits, make_evaluator
+from mcpjax.evaluation.evaluators import SkillEvaluator, Visits
 from mcpjax.report.figures import Panel, add_legend, colour, subplots
 from mcpjax.storage.experiments import Experiment
 from mcpjax.storage.policies import load_policy
@@ -40,8 +40,8 @@ def measure_spread(experiment: Experiment) -> Spread | None:
     policies = {run.config().seed: load_policy(run, "best") for run in runs}
     agent = next(iter(policies.values())).agent
     reference = dataclasses.replace(config, task=config.task.reference())
-    evaluator = make_evaluator(reference, agent, "native", config.eval_episodes)
-    assert isinstance(evaluator, SkillEvaluator)
+    skills = np.arange(config.eval_episodes, dtype=np.int32) % agent.skills
+    evaluator = SkillEvaluator(reference, agent, "native", skills)
     if not evaluator.plane:
         return None
     by_seed = {seed: evaluator.visit(policy.params, 0)[1] for seed, policy in policies.items()}

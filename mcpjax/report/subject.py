@@ -17,10 +17,10 @@ class Subject:
 
     def __init__(self, recorder: TrajectoryRecorder, params: Weights) -> None:
         self.recorder, self.params = recorder, params
-        self.has_gate = recorder.agent.policy.kind == "mcp"
+        self.has_gate = recorder.agent.driver.policy.kind == "mcp"
         self.has_paths = isinstance(recorder.task, Visible) and isinstance(recorder.task, Located)
         self.has_hazards = self.has_paths and recorder.config.has_cost
-        has_goal = recorder.agent.spaces.is_goal.any()
+        has_goal = recorder.agent.top.spaces.is_goal.any()
         self.is_steerable = isinstance(recorder.task, Steerable) and bool(has_goal)
 
     @functools.cached_property

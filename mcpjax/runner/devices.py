@@ -1,4 +1,4 @@
-"""The devices that a run trains on."""
+"""The devices that a run trains on, and whether its batch fits their memory."""
 
 import contextlib
 import math
@@ -50,7 +50,7 @@ def check_memory(config: Config, agent: Agent, runs: float = 1) -> None:
     available = _memory() / runs
     if config.learner_name == "sac":
         return _check_buffer(config, agent, available)
-    ppo, spaces = config.ppo, agent.inputs
+    ppo, spaces = config.ppo, agent.top.inputs
     # A rollout holds observations three times: raw, next and standardised.
     per_step = 3 * spaces.obs_size + spaces.action_size + 16 + 2 * max(config.policy.value_hidden)
     units = sum(math.prod(shape) for name, shape in agent.shapes.items() if name.endswith("bias"))
@@ -79,7 +79,7 @@ def explaining_exhaustion(config: Config, seeds: int) -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if not is_exhaustion(error):
             raise
-        name, sizes = config.learner_name, config.learner
+        name, sizes = config.learner_name, config.sizes
         remedy = "a smaller sac.buffer_size" if name == "sac" else "more ppo.minibatches"
         remedy = "fewer seeds" if seeds > 1 else remedy
         raise UsageError(
@@ -94,7 +94,10 @@ def is_exhaustion(error: jax.errors.JaxRuntimeError) -> bool:
 
 
 def _check_buffer(config: Config, agent: Agent, available: float) -> None:
-    size, each = config.sac.buffer_size, 4 * (2 * agent.inputs.obs_size + agent.spaces.action_size)
+    size, each = (
+        config.sac.buffer_size,
+        4 * (2 * agent.top.inputs.obs_size + agent.spaces.action_size),
+    )
     if size * each > available:
         raise UsageError(
             f"sac.buffer_size ({size}) needs at least {size * each / 1e9:,.1f} GB of memory, and "

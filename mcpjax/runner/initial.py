@@ -1,143 +1,183 @@
-"""The agent that a run trains, and the arrays that it takes from other runs."""
+"""The stack of layers that a run trains, and the arrays that it takes from other runs."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcpjax.agents.adapted import AdaptedAgent
-from mcpjax.agents.agent import OBSERVATIONS, Agent, stored_stats
-from mcpjax.agents.instinct import INSTINCT, GuardedAgent, Instinct
-from mcpjax.agents.selector import HierarchyAgent
-from mcpjax.agents.source import Source, frozen_name
-from mcpjax.agents.transfer import TransferAgent
+from mcpjax.agents.agent import AdaptedAgent, Agent
+from mcpjax.agents.instinct import Instinct
+from mcpjax.agents.layer import Layer
+from mcpjax.agents.policy import Policy, Transfer
+from mcpjax.agents.selector import Selector
+from mcpjax.agents.spec import frozen
+from mcpjax.config.phases import trained_layers
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.evaluators import check_fit
-from mcpjax.networks.module import Weights, under, within
-from mcpjax.runner.best_skill import best_skill, with_skill_fixed
-from mcpjax.spaces import Spaces
-from mcpjax.storage.policies import StoredPolicy, load_policy
-from mcpjax.storage.sources import Part, Parts, location
+from mcpjax.networks.module import Weights
+from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
+from mcpjax.runner.best_skill import best_skill, check_can_be_fixed, with_skill_fixed
+from mcpjax.spaces import Skills, Spaces
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import StoredPolicy, load_agent, load_policy
+from mcpjax.storage.sources import Source, Sources, location
 
 FIXED_GOAL_VARIANCE = 1e-6
+_OF_ANOTHER_REWARD = ("instinct/", "objective/", "penalty")
+"""What `init` does not hand on."""
 
 
 class StartingPoint(NamedTuple):
     agent: Agent
     given: Weights
-    origins: list[dict[str, Any]]
-    """For run.json: where each part came from, and the simulator steps that went into it."""
+    steps: dict[str, int]
+    """Of each source's policy, by its name."""
+    skill: int | None = None
+    """The one that is fine-tuned, if any."""
 
 
 def starting_point(
-    config: Config, spaces: Spaces, parts: Parts, say: Callable[[str], None]
+    config: Config,
+    spaces: Spaces,
+    sources: Sources,
+    say: Callable[[str], None] | None = None,
+    resumed: RunFolder | None = None,
+    planned: Mapping[str, StoredPolicy] | None = None,
 ) -> StartingPoint:
-    stored = {part: load_policy(part.folder, "best") for _, part in parts.by_path()}
-    frozen = [parts.skills] if parts.skills else parts.primitives
-    sources = [source for part in frozen for source in _sources(part, stored[part], spaces)]
-    given = {
-        frozen_name(index, name): params[name]
-        for index, (source, params) in enumerate(sources)
-        for name in source.agent.shapes
+    """`planned` stand in for sources that have yet to train. With them, it is only a check."""
+    stored = {
+        source.name: (planned or {}).get(source.name) or load_policy(source.folder, "best")
+        for _, source in sources.by_path()
     }
-    instinct = None
-    if parts.instinct:
-        instinct = _instinct(parts.instinct, stored[parts.instinct], spaces)
-        given |= under(INSTINCT, within(INSTINCT, stored[parts.instinct].params))
-    agent = _agent(config, spaces, [source for source, _ in sources], instinct)
-    origins: list[dict[str, Any]] = [
-        {
-            "path": path,
-            "from": location(part.name),
-            "steps": part.folder.earlier_steps() + stored[part].step,
-        }
-        for path, part in parts.by_path()
-    ]
-    if parts.init:
-        theirs, params = _initial(parts.init, stored[parts.init], agent)
+    borrowed, given = [], Weights()
+    for source in [sources.skills] if sources.skills else sources.primitives:
+        for layer, own in _lent_by(source, stored[source.name], spaces):
+            borrowed.append(frozen(layer, len(borrowed), layer.follows_goal))
+            given |= borrowed[-1].stored({name: own[name] for name in layer.shapes})
+    earlier = stored[sources.init.name].agent if sources.init else None
+    if resumed and (resumed.policies / "spec.json").exists():
+        earlier = load_agent(resumed)
+    layers = _layers(config, spaces, borrowed, earlier)
+    if sources.instinct:
+        layers.append(_instinct(sources.instinct, stored[sources.instinct.name].agent, spaces))
+        given |= layers[-1].stored(layers[-1].own(stored[sources.instinct.name].params))
+    elif config.has_instinct:
+        layers.append(Instinct.new(config.policy, config.normalize, spaces, config.evolves))
+    agent, skill = Agent(spaces.without_goal() if config.evolves else spaces, layers), None
+    if sources.init:
+        theirs, params = _initial(config, sources.init, stored[sources.init.name], agent)
         if theirs.skills and not agent.skills:
-            skill, score = best_skill(config, theirs, params)
-            say(
-                f"Fine-tuning skill {skill}, the best for this task, with a return of {score:,.1f}."
-            )
-            params, origins[0]["skill"] = with_skill_fixed(theirs, params, skill), skill
-        _check_shapes(parts.init, params, agent)
+            check_can_be_fixed(sources.init.name, theirs)
+            skill = 0
+            if planned is None and not resumed:
+                skill, score = best_skill(config, theirs, params)
+                (say or print)(
+                    f"Fine-tuning skill {skill}, the best for this task, with a return of "
+                    f"{score:,.1f}."
+                )
+            params = with_skill_fixed(theirs, params, skill, agent.top)
+        _check_shapes(sources.init, params, agent)
         given = params | given
-    return StartingPoint(agent, given, origins)
+    steps = {name: policy.step for name, policy in stored.items()}
+    return StartingPoint(
+        AdaptedAgent(spaces, agent) if config.evolves else agent, given, steps, skill
+    )
 
 
-def _agent(
-    config: Config, spaces: Spaces, sources: list[Source], instinct: Instinct | None
-) -> Agent:
-    common = (config.policy, config.normalize, spaces)
-    if config.evolves:
-        return AdaptedAgent.new(*common, config.has_instinct)
-    if config.has_instinct:
-        return GuardedAgent(*common, instinct or Instinct.new(*common))
+def origins(sources: Sources, start: StartingPoint) -> list[dict[str, Any]]:
+    """For run.json: where each source came from, and the simulator steps that went into it."""
+    found: list[dict[str, Any]] = []
+    for path, source in sources.by_path():
+        steps = source.folder.earlier_steps() + start.steps[source.name]
+        found.append({"path": path, "from": location(source.name), "steps": steps})
+    if start.skill is not None:
+        found[0]["skill"] = start.skill
+    return found
+
+
+def blank_arrays(agent: Agent) -> Weights:
+    """Zeros, where only the shapes and types matter."""
+    kinds = {name: np.uint32 if name.endswith("/samples") else np.float32 for name in agent.shapes}
+    return {name: np.zeros(shape, kinds[name]) for name, shape in agent.shapes.items()}  # type: ignore[misc]
+
+
+def _layers(
+    config: Config, spaces: Spaces, borrowed: list[Policy], earlier: Agent | None
+) -> list[Layer]:
+    """All but an instinct. `earlier` is the agent that this one goes on from."""
+    common: dict[str, Any] = {"policy": config.policy, "normalize": config.normalize}
     if config.skills:
-        return HierarchyAgent(*common, sources[0], config.skill_steps)
-    if sources:
-        return TransferAgent(*common, sources)
-    return Agent(*common, skills=config.discovery.skills if config.discovers else 0)
+        assert borrowed[0].skills
+        selector = Selector(
+            **common, spaces=spaces, skills=borrowed[0].skills, hold=config.skill_steps
+        )
+        return [selector, borrowed[0]]
+    if borrowed:
+        return [Transfer(**common, spaces=spaces, sources=tuple(borrowed))]
+    if not config.discovers:
+        return [Policy(**common, spaces=spaces.without_goal() if config.evolves else spaces)]
+    # Skills have no use for a goal, and get none under a selector. Those of format 1 saw it.
+    sees = spaces if earlier and earlier.top.spaces.is_goal.any() else spaces.without_goal()
+    skills = Skills(config.discovery.skills, config.discovery.dimensions)
+    return [Policy(**common, spaces=sees, skills=skills)]
 
 
-def _instinct(part: Part, stored: StoredPolicy, task: Spaces) -> Instinct:
-    assert isinstance(stored.agent, GuardedAgent)
-    _check_source(part.name, "networks", stored.agent.spaces.without_goal(), task)
-    return stored.agent.instinct
+def _instinct(source: Source, agent: Agent, task: Spaces) -> Instinct:
+    assert agent.instinct
+    _check_source(source.name, "networks", agent.instinct.spaces, task)
+    spaces = dataclasses.replace(task, groups=agent.instinct.spaces.groups)
+    return dataclasses.replace(agent.instinct, spaces=spaces)
 
 
-def _initial(part: Part, stored: StoredPolicy, agent: Agent) -> tuple[Agent, Weights]:
+def _initial(
+    config: Config, source: Source, stored: StoredPolicy, agent: Agent
+) -> tuple[Agent, Weights]:
     try:
         check_fit(stored.agent.spaces, agent.spaces)
     except UsageError as error:
         instead = "--skills" if stored.agent.skills else "--primitives"
         raise UsageError(
-            f"--init {part.name} does not fit this task. {error} "
+            f"--init {source.name} does not fit this task. {error} "
             f"Where only the goal differs, use {instead}."
         ) from None
-    # The values that skills learnt are those of another reward.
-    names = stored.agent.shapes if stored.agent.skills else stored.params
-    kept = [name for name in names if not name.startswith(f"{INSTINCT}/")]
-    return stored.agent, {name: stored.params[name] for name in kept}
+    # Skills that go on learning start with new values and a new discriminator.
+    anew = stored.agent.skills and (not agent.skills or "policy" in trained_layers(config))
+    names = stored.agent.shapes if anew else stored.params
+    kept = [name for name in names if not name.startswith(_OF_ANOTHER_REWARD)]
+    return stored.agent.without_instinct(), {name: stored.params[name] for name in kept}
 
 
-def _check_shapes(part: Part, params: Weights, agent: Agent) -> None:
-    for name, shape in agent.network.shapes.items():
+def _check_shapes(source: Source, params: Weights, agent: Agent) -> None:
+    for name, shape in agent.top.network.shapes.items():
         if name in params and params[name].shape != shape:
             raise UsageError(
-                f"--init {part.name} has {name} of shape {params[name].shape}, and this "
+                f"--init {source.name} has {name} of shape {params[name].shape}, and this "
                 f"run needs {shape}. It must choose among as many primitives or skills."
             )
 
 
-def _sources(part: Part, stored: StoredPolicy, spaces: Spaces) -> list[tuple[Source, Weights]]:
-    """A run that was itself over frozen parts hands those on."""
-    agent = stored.agent
-    if isinstance(agent, TransferAgent | HierarchyAgent):
-        found = [(s, s.params(stored.params, i)) for i, s in enumerate(agent.sources)]
-    else:
-        found = [(Source(agent, _needs_goal(stored)), stored.params)]
-    for source, _ in found:
-        theirs, what = source.agent.spaces, "skills" if source.agent.skills else "primitives"
-        _check_source(
-            part.name, what, theirs if source.follows_goal else theirs.without_goal(), spaces
-        )
-    return found
+def _lent_by(source: Source, stored: StoredPolicy, spaces: Spaces) -> list[tuple[Policy, Weights]]:
+    """Its policy, with that one's own arrays. A run over other runs' policies hands those on."""
+    driver = stored.agent.driver
+    layers = driver.sources if isinstance(driver, Transfer) else (driver,)
+    if not layers[0].prefix:
+        layers = (dataclasses.replace(driver, follows_goal=_needs_goal(driver, stored.params)),)
+    for layer in layers:
+        sees = layer.spaces if layer.follows_goal else layer.spaces.without_goal()
+        _check_source(source.name, "skills" if layer.skills else "primitives", sees, spaces)
+    return [(layer, layer.own(stored.params)) for layer in layers]
 
 
-def _needs_goal(stored: StoredPolicy) -> bool:
+def _needs_goal(layer: Policy, params: Weights) -> bool:
     """An MLP that had one goal in training is a primitive for that goal.
 
     MCP's primitives never see a goal, and skills have no use for one.
     """
-    variance = stored_stats(OBSERVATIONS, stored.params).var[stored.agent.inputs.is_goal]
-    return (
-        stored.agent.policy.kind != "mcp"
-        and not stored.agent.skills
-        and bool(np.any(variance > FIXED_GOAL_VARIANCE))
-    )
+    variance = stored_stats(OBSERVATIONS, params).var[layer.inputs.is_goal]
+    varied = bool(np.any(variance > FIXED_GOAL_VARIANCE))
+    return varied and layer.policy.kind != "mcp" and not layer.skills
 
 
 def _check_source(name: str, what: str, theirs: Spaces, task: Spaces) -> None:

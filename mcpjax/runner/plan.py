@@ -1,21 +1,24 @@
-"""What a request means for a folder: a new run or a resumed one, and what it starts from."""
+"""What a request means for a folder: a new run or a resumed one, and the stages before it."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from mcpjax.config.conflicts import require_imported
 from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import apply
+from mcpjax.config.settings import ALIASES, apply
+from mcpjax.config.unused import why_unused
 from mcpjax.config.values import Count, Seed, read_value
 from mcpjax.errors import UsageError
+from mcpjax.extensions import OBJECTIVES
 from mcpjax.hardware import has_accelerator
 from mcpjax.loggers.wandb import check_installed
-from mcpjax.runner.resolve import fitted
+from mcpjax.runner.resolve import resolve, with_stack_of_init
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
-from mcpjax.storage.sources import Parts, naming_the_copies
+from mcpjax.storage.sources import Source, Sources, naming_the_copies
 
 
 class Plan(NamedTuple):
@@ -23,39 +26,49 @@ class Plan(NamedTuple):
     config: Config
     recipe: str | None
     """The one that the run began from."""
-    parts: Parts
+    sources: Sources
     resumes: bool
+    earlier: "tuple[Request, Plan] | None" = None
+    """The stage that is to train first, if the recipe needs a run and was given none."""
 
     @property
     def step(self) -> int:
         """That of its last checkpoint, or 0."""
         return max(self.folder.checkpoint_steps(), default=0)
 
+    def stages(self) -> list["Plan"]:
+        """In the order that they train. It is the last."""
+        return [*self.earlier[1].stages(), self] if self.earlier else [self]
 
-def make_plans(
-    requests: Mapping[RunFolder, Request], train: Callable[[dict[Path, Request]], None]
-) -> list[Plan]:
-    """If a recipe needs another run and is given none, `train` is called to make it."""
-    plans = {f: _resumed(request, f) for f, request in requests.items() if f.has_results()}
-    configs = {f: r.new_config(has_accelerator) for f, r in requests.items() if f not in plans}
-    stages = {}
-    for folder, config in configs.items():
-        check_installed(config)
-        if stage := requests[folder].earlier_stage(config):
-            from mcpjax.tasks.registry import make_task
 
-            # A task that cannot be built should say so now, and not after the earlier stage.
-            make_task(config.task, "native")
-            key, first = stage
-            stages[folder.stages / key] = first
-            configs[folder] = apply(config, {key: folder.stages / key})
-    if stages:
-        train(stages)
-    for folder, config in configs.items():
-        request, parts = requests[folder], Parts.open(config)
-        config = fitted(config, request.explicit, parts)
-        plans[folder] = Plan(folder, config, request.recipe, parts, resumes=False)
-    return [plans[folder] for folder in requests]
+def make_plan(request: Request, folder: RunFolder) -> Plan:
+    """With every earlier stage. It loads no JAX, trains nothing and writes nothing."""
+    if folder.has_results():
+        return _resumed(request, folder)
+    config = with_stack_of_init(request.new_config(has_accelerator), request.explicit)
+    check_installed(config)
+    earlier = planned = None
+    if stage := request.earlier_stage(config):
+        key, first = stage
+        plan = make_plan(first, RunFolder(folder.stages / key))
+        earlier, planned = (first, plan), Source(str(plan.folder.path), plan.folder, plan.config)
+        config = apply(config, {key: planned.name})
+    sources = Sources.open(config, planned=planned)
+    config = resolve(config, request.explicit, sources)
+    return Plan(folder, config, request.recipe, sources, False, earlier)
+
+
+def ignored_settings(request: Request, plan: Plan) -> Iterator[str]:
+    """A warning for each that the user chose, and that no stage would take notice of."""
+    for key in () if plan.resumes else request.tuned_by_hand(plan.config):
+        purpose, stage = why_unused(plan.config, key), plan.earlier
+        while purpose and stage:
+            handed_on = any(ALIASES.get(k, k) == key for k in stage[0].explicit)
+            purpose = purpose if not handed_on or why_unused(stage[1].config, key) else ""
+            stage = stage[1].earlier
+        # A hierarchy records these of its skills.
+        if purpose and not (plan.config.skills and key == "discovery.dimensions"):
+            yield f"{key} has no effect on this run: it is for {purpose}."
 
 
 def _resumed(request: Request, folder: RunFolder) -> Plan:
@@ -65,13 +78,15 @@ def _resumed(request: Request, folder: RunFolder) -> Plan:
     config = request.resumed_config(saved, recipe, folder.path)
     config.check()
     check_installed(config)
+    if config.objective:
+        require_imported("objective", config.objective, OBJECTIVES)
     if not folder.checkpoint_steps() and len(read_metrics(folder.metrics_file)) != 1:
         # With one row, it was stopped between its first policy and its first checkpoint.
         raise UsageError(
             f"{folder.path} has policies but no checkpoint, so it cannot be resumed. "
             f"Give another --out, with --init {folder.path} to start from its policy."
         )
-    return Plan(folder, config, recipe, Parts.open(config, inside=folder.path), True)
+    return Plan(folder, config, recipe, Sources.open(config, inside=folder.path), True)
 
 
 def seed_requests(request: Request, out: Path, seeds: object) -> dict[Path, Request]:

@@ -1,4 +1,4 @@
-"""All that training writes to its folder as it goes."""
+"""One run's side of the host loop: its counts, health and scores, and all that it writes."""
 
 import contextlib
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mcpjax.agents.rollout import TOTAL_COST, as_numbers
 from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
-from mcpjax.evaluation.evaluators import Evaluator
+from mcpjax.evaluation.evaluators import Evaluator, WithCost
 from mcpjax.loggers.progress import Display, brief
 from mcpjax.loggers.wandb import WeightsAndBiases
 from mcpjax.runner.program import Report
@@ -94,7 +94,7 @@ class Tracker:
     def __init__(
         self,
         recorder: Recorder,
-        evaluator: Evaluator,
+        evaluator: Evaluator | WithCost,
         display: Display,
         start: Checkpoint,
         launched: float,
@@ -139,7 +139,7 @@ class Tracker:
     def _check_health(self, row: Row, finite: bool) -> None:
         stays = f"The last good checkpoint, if any, stays in {self._recorder.folder.path}."
         # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
-        if row.get("diverged", 0) >= (envs := self.config.learner.envs):
+        if row.get("diverged", 0) >= (envs := self.config.sizes.envs):
             raise TrainingError(
                 f"The simulations diverged {row['diverged']} times in {envs} "
                 f"environments, in the update to step {row['step']}. Use a finer physics model, "

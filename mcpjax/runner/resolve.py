@@ -2,10 +2,14 @@
 
 import dataclasses
 
+from mcpjax.config.conflicts import require_imported
+from mcpjax.config.phases import PARTS, layer_names, trained_layers
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import Settings, apply, settings_of
 from mcpjax.errors import UsageError
-from mcpjax.storage.sources import Part, Parts
+from mcpjax.extensions import OBJECTIVES
+from mcpjax.storage.configs import Source, Sources
+from mcpjax.storage.folder import RunFolder
 
 _NETWORK = ("kind", "hidden", "primitives", "head_size", "value_hidden", "activation")
 _TAKEN_FROM_INIT = (
@@ -21,34 +25,63 @@ _TAKEN_BY_EVOLUTION: Settings = {
 }
 
 
-def fitted(config: Config, explicit: Settings, parts: Parts) -> Config:
+def with_stack_of_init(config: Config, explicit: Settings) -> Config:
+    """A policy that stays frozen is the one of `init`, with the skills or primitives under it."""
+    if not config.init or layer_names(config)[0] in trained_layers(config):
+        return config
+    theirs = RunFolder.open(config.init).config()
+    if theirs.evolves or (config.discovers and not theirs.discovers):
+        return config
+    taken = ["policy.kind", "policy.explore", *(["skill_steps"] if theirs.skills else [])]
+    if config.discovers:
+        taken += [key for key in settings_of(theirs) if key.startswith("discovery.")]
+    needed = {key: settings_of(theirs)[key] for key in taken}
+    for key in ("skills", "primitives"):
+        if getattr(theirs, key) and not getattr(config, key):
+            needed[key] = config.init
+    config = _take(config, explicit, needed, f"the frozen policy of {config.init}")
+    config.check()
+    return config
+
+
+def resolve(config: Config, explicit: Settings, sources: Sources) -> Config:
     """`config` with what follows put in. It is an error if the user asked for something else."""
-    if parts.instinct:
-        config = _fit_instinct(config, explicit, parts.instinct)
-    elif config.has_instinct and config.safety.trains == "policy" and not config.evolves:
+    if config.objective:
+        require_imported("objective", config.objective, OBJECTIVES)
+    trained, top = trained_layers(config), layer_names(config)[0]
+    if sources.instinct:
+        _check_instinct(sources.instinct)
+    elif config.has_instinct and "instinct" not in trained and not config.evolves:
         raise UsageError(
             "safety.method instinct needs one: give --instinct RUN, such as "
             "pretrained:point-instinct, or --safety.trains both to learn one beside the policy."
         )
-    if config.safety.trains == "instinct" and not parts.init:
+    if config.safety.trains == "instinct" and not (config.trains or sources.init):
         raise UsageError(
             "safety.trains instinct needs a policy to guard: give --init RUN, or "
             "--safety.trains both to learn one beside the instinct."
         )
+    new_parts = ("gate",) if config.primitives else PARTS
+    untrained = set(new_parts) - set(trained.get(top) or new_parts)
+    if (top not in trained or untrained) and not sources.init:
+        raise UsageError(
+            f"trains leaves out the {min(untrained, default=top)}, which would stay untrained. "
+            "Name that too, or give --init RUN to take it from."
+        )
     if config.evolves:
         config = _take(config, explicit, _TAKEN_BY_EVOLUTION, "evolution")
-    if parts.init:
-        config = _fit_init(config, explicit, parts.init)
-    if parts.primitives:
-        config = _fit_primitives(config, explicit, parts.primitives)
+    if sources.init:
+        config = _fit_init(config, explicit, sources.init)
+    if sources.primitives:
+        config = _fit_primitives(config, explicit, sources.primitives)
     elif config.policy.explore == "weights":
         raise UsageError("policy.explore weights needs frozen primitives: give --primitives.")
-    if parts.skills:
-        config = _fit_skills(config, explicit, parts.skills)
+    if sources.skills:
+        config = _fit_skills(config, explicit, sources.skills)
     if config.learner_name == "sac":
-        if parts.init and not config.policy.squash:
+        if sources.init and not config.policy.squash:
             raise UsageError(
-                f"SAC cannot go on from {parts.init.name}, whose policy has no squash."
+                f"SAC cannot go on from {sources.init.name}, whose policy has no squash."
             )
         config = _take(config, explicit, {"policy.squash": True}, "SAC")
     if config.discovers:
@@ -57,83 +90,91 @@ def fitted(config: Config, explicit: Settings, parts: Parts) -> Config:
     return config
 
 
-def _fit_instinct(config: Config, explicit: Settings, part: Part) -> Config:
-    source = part.folder.config()
-    if source.evolves or not source.has_instinct:
-        problem = "was evolved for its own policy" if source.evolves else "has no instinct"
+def _check_instinct(source: Source) -> None:
+    theirs = source.config()
+    if theirs.evolves or not theirs.has_instinct:
+        problem = "was evolved for its own policy" if theirs.evolves else "has no instinct"
         raise UsageError(
-            f"--instinct {part.name} {problem}. Give a run of point-instinct, such as "
+            f"--instinct {source.name} {problem}. Give a run of point-instinct, such as "
             "pretrained:point-instinct."
         )
-    return _take(config, explicit, {"safety.method": "instinct"}, "--instinct")
 
 
-def _fit_init(config: Config, explicit: Settings, part: Part) -> Config:
-    source = part.folder.config()
-    if source.evolves:
-        raise UsageError(f"--init {part.name} holds a policy for each goal, and not one to train.")
-    if source.has_instinct and not config.instinct:
+def _check_keeps_instinct(config: Config, key: str, source: Source) -> None:
+    if source.config().has_instinct and not config.has_instinct:
         raise UsageError(
-            f"--init {part.name} is a policy that relies on its instinct. "
-            f"Add --instinct {part.name}, or give another instinct."
+            f"--{key} {source.name} is a policy that relies on its instinct. "
+            f"Add --instinct {source.name}, or give another instinct."
         )
-    if source.policy.kind != config.policy.kind:
-        kind = source.policy.kind
+
+
+def _fit_init(config: Config, explicit: Settings, source: Source) -> Config:
+    theirs = source.config()
+    if theirs.evolves:
         raise UsageError(
-            f"--init {part.name} holds an {kind} policy, and this run trains an "
+            f"--init {source.name} holds a policy for each goal, and not one to train."
+        )
+    _check_keeps_instinct(config, "init", source)
+    if theirs.policy.kind != config.policy.kind:
+        kind = theirs.policy.kind
+        raise UsageError(
+            f"--init {source.name} holds an {kind} policy, and this run trains an "
             f"{config.policy.kind}. Give --policy.kind {kind}, or start from an {kind} recipe."
         )
-    if source.primitives and not config.primitives:
+    if theirs.primitives and not config.primitives:
         raise UsageError(
-            f"--init {part.name} is a gate over frozen primitives. To train that gate further, "
-            f"add --primitives {part.name}. To fine-tune primitives, give the run they came from."
+            f"--init {source.name} is a gate over frozen primitives. To train that gate further, "
+            f"add --primitives {source.name}. To fine-tune primitives, give the run they came from."
         )
-    if source.skills and not config.skills:
+    if theirs.skills and not config.skills:
         raise UsageError(
-            f"--init {part.name} is a selector over frozen skills. To train that selector further, "
-            f"add --skills {part.name}. To fine-tune a skill, give the run that it came from."
+            f"--init {source.name} is a selector over frozen skills. To train that selector further, "
+            f"add --skills {source.name}. To fine-tune a skill, give the run that it came from."
         )
-    if (config.skills and not source.skills) or (config.discovers and not source.discovers):
+    if (config.skills and not theirs.skills) or (config.discovers and not theirs.discovers):
         needed = "a selector" if config.skills else "skills"
-        raise UsageError(f"This run trains {needed}, and --init {part.name} holds another policy.")
-    theirs = settings_of(source)
-    taken = (*_TAKEN_FROM_INIT, *(["discovery.skills"] if config.discovers else []))
-    return _take(config, explicit, {key: theirs[key] for key in taken}, _origin(part))
-
-
-def _fit_skills(config: Config, explicit: Settings, part: Part) -> Config:
-    source = part.folder.config()
-    if not (source.discovers or source.skills):
         raise UsageError(
-            f"--skills {part.name} has no skills. Give a run of skill discovery, such as "
+            f"This run trains {needed}, and --init {source.name} holds another policy."
+        )
+    skills = ("discovery.skills", "discovery.dimensions") if config.discovers else ()
+    needed = {key: settings_of(theirs)[key] for key in (*_TAKEN_FROM_INIT, *skills)}
+    return _take(config, explicit, needed, _origin(source))
+
+
+def _fit_skills(config: Config, explicit: Settings, source: Source) -> Config:
+    theirs = source.config()
+    if not (theirs.discovers or theirs.skills):
+        raise UsageError(
+            f"--skills {source.name} has no skills. Give a run of skill discovery, such as "
             "pretrained:ant-skills, or leave --skills out to train some first."
         )
-    needed = {"normalize.frames": source.normalize.frames, "policy.squash": False}
-    return _take(config, explicit, needed, _origin(part))
+    _check_keeps_instinct(config, "skills", source)
+    needed = {"normalize.frames": theirs.normalize.frames, "policy.squash": False}
+    needed["discovery.dimensions"] = theirs.discovery.dimensions
+    return _take(config, explicit, needed, _origin(source))
 
 
-def _fit_primitives(config: Config, explicit: Settings, parts: tuple[Part, ...]) -> Config:
-    sources = [part.folder.config() for part in parts]
-    for part, source in zip(parts, sources, strict=True):
-        if source.discovers or source.skills:
-            raise UsageError(f"--primitives {part.name} holds skills. Give it as --skills instead.")
-        if source.has_instinct or source.evolves:
+def _fit_primitives(config: Config, explicit: Settings, sources: tuple[Source, ...]) -> Config:
+    configs = [source.config() for source in sources]
+    for source, theirs in zip(sources, configs, strict=True):
+        if theirs.skills or theirs.evolves:
             raise UsageError(
-                f"--primitives {part.name} was evolved, or has an instinct that a gate would "
-                "drop. Give a run of a plain policy."
+                f"--primitives {source.name} holds a selector or was evolved. Give a run of a "
+                "plain policy, or of skills."
             )
-        if source.policy.squash:
+        _check_keeps_instinct(config, "primitives", source)
+        if theirs.policy.squash:
             raise UsageError(
-                f"--primitives {part.name} has policy.squash, so its actions are not Gaussian "
+                f"--primitives {source.name} has policy.squash, so its actions are not Gaussian "
                 "and cannot be composed. Give a run without it."
             )
-    count = sum(s.policy.primitives if s.policy.kind == "mcp" else 1 for s in sources)
+    count = sum(map(_primitives_of, configs))
     if count == 1:
         raise UsageError(
-            f"--primitives {parts[0].name} gives one primitive, so a gate has nothing to mix. "
+            f"--primitives {sources[0].name} gives one primitive, so a gate has nothing to mix. "
             "Give an MCP run, or two or more MLP runs. To fine-tune it, use --init."
         )
-    frames = {source.normalize.frames for source in sources}
+    frames = {theirs.normalize.frames for theirs in configs}
     if len(frames) > 1:
         raise UsageError(
             f"The runs given as --primitives stack {' and '.join(map(str, sorted(frames)))} "
@@ -141,14 +182,20 @@ def _fit_primitives(config: Config, explicit: Settings, parts: tuple[Part, ...])
         )
     if "policy.single_log_std" not in explicit and not config.init:
         # Variances that never set the exploration are not fit to set it now.
-        single = any(source.policy.single_log_std for source in sources)
+        single = any(theirs.policy.single_log_std for theirs in configs)
         config = apply(config, {"policy.single_log_std": single})
     needed = {"policy.primitives": count, "normalize.frames": frames.pop()}
-    return _take(config, explicit, needed, _origin(parts[0]))
+    return _take(config, explicit, needed, _origin(sources[0]))
 
 
-def _origin(part: Part) -> str:
-    return f"starting from {part.name}"
+def _primitives_of(config: Config) -> int:
+    if config.policy.kind == "mcp":
+        return config.policy.primitives
+    return config.discovery.skills if config.discovers else 1
+
+
+def _origin(source: Source) -> str:
+    return f"starting from {source.name}"
 
 
 def _take(config: Config, explicit: Settings, needed: Settings, reason: str) -> Config:

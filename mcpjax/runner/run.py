@@ -17,14 +17,14 @@ from mcpjax.compile_cache import use_compile_cache
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import EngineFailure, TrainingError
-from mcpjax.evaluation.evaluators import Evaluator, make_evaluator
+from mcpjax.evaluation.evaluators import Evaluator, WithCost, make_evaluator
 from mcpjax.lanes import lowering
 from mcpjax.loggers.progress import Display
 from mcpjax.networks.blocks import network_precision
 from mcpjax.physics.choice import candidates
 from mcpjax.runner import distributed
 from mcpjax.runner.devices import check_memory, choose_mesh, explaining_exhaustion, is_exhaustion
-from mcpjax.runner.initial import StartingPoint, starting_point
+from mcpjax.runner.initial import StartingPoint, blank_arrays, origins, starting_point
 from mcpjax.runner.loop import train_to_budget
 from mcpjax.runner.plan import Plan
 from mcpjax.runner.program import Program, in_background
@@ -32,6 +32,7 @@ from mcpjax.runner.recorder import Hook, Recorder, Tracker
 from mcpjax.runner.worker import brief_workers
 from mcpjax.storage.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import StoredPolicy
 from mcpjax.tasks.registry import Choice, choose_engine
 from mcpjax.tasks.task import Task
 from mcpjax.training.choice import make_method
@@ -51,6 +52,20 @@ class _Run(NamedTuple):
     task: Task
     engine: str
     origin: StartingPoint
+
+
+def check(plan: Plan, seeds: int) -> None:
+    """Refuse now what any stage would later. It builds each, and trains and writes nothing."""
+    use_compile_cache()
+    planned: dict[str, StoredPolicy] = {}
+    for stage in plan.stages():
+        config = stage.config
+        task = choose_engine(config.task, config.physics).task
+        agent = starting_point(config, task.spaces, stage.sources, planned=planned).agent
+        mesh = choose_mesh(config, say=lambda message: None)
+        make_method(config, task, agent, mesh)
+        check_memory(config, agent, seeds / (mesh.size if mesh else 1))
+        planned[str(stage.folder.path)] = StoredPolicy(agent, blank_arrays(agent), 0, None)
 
 
 def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
@@ -74,9 +89,10 @@ def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
 
     groups: dict[object, list[_Run]] = {}
     for plan in plans:
-        config = plan.parts.as_copies(plan.config)
+        config = plan.sources.as_copies(plan.config)
         task, engine, *_ = choose(config.task, config.physics)
-        origin = starting_point(config, task.spaces, plan.parts, display.say)
+        before = plan.folder if plan.resumes else None
+        origin = starting_point(config, task.spaces, plan.sources, display.say, before)
         run = _Run(plan, config, task, engine, origin)
         groups.setdefault(_what_is_compiled(run), []).append(run)
     for group in sorted(groups.values(), key=len, reverse=True):
@@ -145,7 +161,7 @@ def _starting(engine: str, is_last: bool) -> Iterator[None]:
         raise EngineFailure.caused_by(engine, error) from error
 
 
-def _judge(config: Config, agent: Agent, engine: str) -> Evaluator:
+def _judge(config: Config, agent: Agent, engine: str) -> Evaluator | WithCost:
     """On the reference model and the CPU, which is as quick over so few episodes as any device.
 
     MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
@@ -182,7 +198,9 @@ def _starts(
 
 def _describe(run: _Run, engine: str, device: str) -> None:
     folder, resumes = run.plan.folder, run.plan.resumes
-    origins = folder.manifest().get("parts", []) if resumes else run.origin.origins
-    folder.describe(run.config, run.plan.recipe, engine, device, origins)
+    sources = (
+        folder.manifest().get("parts", []) if resumes else origins(run.plan.sources, run.origin)
+    )
+    folder.describe(run.config, run.plan.recipe, engine, device, sources)
     if not resumes:
-        run.plan.parts.copy_into(folder)
+        run.plan.sources.copy_into(folder)

@@ -17,6 +17,7 @@ from mcpjax.lanes.cpu import host
 from mcpjax.runner import distributed
 from mcpjax.runner.devices import choose_mesh
 from mcpjax.runner.distributed import Order
+from mcpjax.runner.initial import blank_arrays
 from mcpjax.runner.loop import deferred_signals
 from mcpjax.runner.program import Program
 from mcpjax.tasks.registry import make_task
@@ -64,8 +65,7 @@ def _program(briefing: bytes) -> Program:
     config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
     mesh = choose_mesh(config, say=lambda message: None)
     method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
-    frozen = {name: np.zeros(shape) for name, shape in agent.frozen_shapes.items()}
-    like = jax.eval_shape(method.init, jax.random.PRNGKey(0), frozen)
+    like = jax.eval_shape(method.init, jax.random.PRNGKey(0), blank_arrays(agent))
     program = Program(method, like, len(leaves[0]), mesh, about["engine"], config.precision)
     program.start(jax.tree.unflatten(jax.tree.structure(like), leaves))
     return program

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from mcpjax.errors import UsageError
-from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.folder import FORMAT, RunFolder
+from mcpjax.storage.migrate import from_format_1
 from mcpjax.training.method import TrainingState
 
 KEPT = 2
@@ -33,6 +34,7 @@ def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
     """Write it under another name and rename it; only then remove older ones."""
     # NumPy arrays, so that nothing about the devices is stored. Orbax refuses empty ones.
     arrays = {name: np.asarray(leaf) for name, leaf in _named(checkpoint).items() if np.size(leaf)}
+    arrays["format"] = np.asarray(FORMAT)
     folder.checkpoints.mkdir(exist_ok=True)
     for leftover in folder.checkpoints.glob("*.orbax-checkpoint-tmp*"):
         shutil.rmtree(leftover)
@@ -54,15 +56,18 @@ def load_checkpoint(folder: RunFolder, like: TrainingState) -> Checkpoint:
     blanks = {name: np.asarray(leaf) for name, leaf in _named(template).items()}
     try:
         with _checkpointer() as checkpointer:
-            arrays = checkpointer.restore(path, {k: v for k, v in blanks.items() if v.size})
-        if any(array.shape != blanks[name].shape for name, array in arrays.items()):
+            arrays = checkpointer.restore(path)
+        # It has its own format: a run that is resumed has the old one until its next is saved.
+        if "format" not in arrays:
+            arrays = from_format_1(arrays, blanks, folder.config().safety.cost_limit)
+        leaves = [np.asarray(arrays[k], x.dtype) if x.size else x for k, x in blanks.items()]
+        if any(x.shape != blank.shape for x, blank in zip(leaves, blanks.values(), strict=True)):
             raise ValueError("The arrays have other shapes.")
     except Exception as error:  # Orbax has no error class of its own.
         remedy = f" Delete it to resume from step {earlier[-1]}." if earlier else ""
         raise UsageError(
             f"The checkpoint {path} is truncated or damaged, or does not fit config.toml.{remedy}"
         ) from error
-    leaves = [arrays.get(name, blank) for name, blank in blanks.items()]
     state, step, wall_time = jax.tree.unflatten(jax.tree.structure(template), leaves)
     return Checkpoint(state, int(step), float(wall_time))
 

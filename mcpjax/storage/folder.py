@@ -19,7 +19,7 @@ from mcpjax.config.settings import apply
 from mcpjax.errors import UsageError, unknown
 from mcpjax.storage.atomic import PARTIAL, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 """Raise this, and add a migration and a test fixture, when a stored run changes shape."""
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcpjax.agents.agent import Agent
 from mcpjax.agents.spec import agent_from_spec
-from mcpjax.errors import UsageError
+from mcpjax.errors import NotImported, UsageError
 from mcpjax.networks.module import Weights
 from mcpjax.storage.atomic import write_atomically
 from mcpjax.storage.folder import FORMAT, RunFolder, read_versioned
@@ -42,18 +42,23 @@ def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:
 def load_policy(folder: RunFolder, which: str | int) -> StoredPolicy:
     """`which` is "best", "latest" or a step."""
     path = _find(folder, str(which))
+    agent, arrays = load_agent(folder), _read_arrays(path)
+    for name, shape in (agent.shapes | {"step": ()}).items():
+        if name not in arrays or arrays[name].shape != shape:
+            raise UsageError(f"{path} does not fit spec.json: it needs {name} of shape {shape}.")
+    step, score = arrays.pop("step"), arrays.pop("score", None)
+    return StoredPolicy(agent, arrays, int(step), None if score is None else float(score))
+
+
+def load_agent(folder: RunFolder) -> Agent:
     spec = folder.policies / "spec.json"
     stored = read_versioned(spec)
     try:
-        agent = agent_from_spec(stored)
-    except (KeyError, TypeError, AttributeError, UsageError) as error:
+        return agent_from_spec(stored)
+    except NotImported:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError, AssertionError) as error:
         raise UsageError(f"{spec} is damaged: {error}") from None
-    arrays = _read_arrays(path)
-    for name, shape in (agent.shapes | {"step": ()}).items():
-        if name not in arrays or arrays[name].shape != shape:
-            raise UsageError(f"{path} does not fit {spec.name}: it needs {name} of shape {shape}.")
-    step, score = arrays.pop("step"), arrays.pop("score", None)
-    return StoredPolicy(agent, arrays, int(step), None if score is None else float(score))
 
 
 def best_score(folder: RunFolder) -> float:

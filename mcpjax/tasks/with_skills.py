@@ -1,4 +1,4 @@
-"""The quantities that skills are told apart by, chosen by name."""
+"""A task as skill discovery trains on it: with a skill, and features to tell skills apart by."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.errors import UsageError, unknown
-from mcpjax.spaces import Group
+from mcpjax.spaces import Group, Skills
 from mcpjax.tasks.stacked import stacked, unstacked
 from mcpjax.tasks.task import Located, State, Task, TimeStep
 
@@ -74,14 +74,6 @@ class SkillState(NamedTuple):
     skill: Float[Array, " skills"]
 
 
-class Parts(NamedTuple):
-    inputs: Float[Array, "... inputs"]
-    """What the policy sees. It ends with the skill."""
-    skill: Float[Array, "... skills"]
-    features: Float[Array, "... features"]
-    last_action: Float[Array, "... action"]
-
-
 class WithSkills:
     """Each episode draws a skill; with `redraw_steps`, each step may draw another.
 
@@ -90,14 +82,16 @@ class WithSkills:
     """
 
     def __init__(
-        self, task: Task, frames: int, skills: int, features: Features, redraw_steps: int = 0
+        self, task: Task, frames: int, skills: Skills, features: Features, redraw_steps: int = 0
     ) -> None:
-        self._task, self._frames, self._skills = stacked(task, frames), frames, skills
+        self._task, self._frames, self.skills = stacked(task, frames), frames, skills
         self._redraw_steps = redraw_steps
         self.resets_with_physics = getattr(task, "resets_with_physics", False)
         self.features, self.episode_steps = features, task.episode_steps
-        self.spaces = self._task.spaces.with_skills(skills).extended(
-            Group("features", features.size), Group("last_action", task.spaces.action_size)
+        self.spaces = self._task.spaces.extended(
+            skills.group,
+            Group("features", features.size),
+            Group("last_action", task.spaces.action_size),
         )
 
     def reset(self, key: PRNGKeyArray) -> tuple[SkillState, Float[Array, " obs"]]:
@@ -118,13 +112,17 @@ class WithSkills:
         state = SkillState(inner, skill)
         return state, outcome._replace(obs=self._observe(state, outcome.obs, action))
 
-    def split(self, obs: Float[Array, "... obs"]) -> Parts:
-        seen = self._task.spaces.obs_size + self._skills
-        inputs, features, action = jnp.split(obs, [seen, seen + self.features.size], axis=-1)
-        return Parts(inputs, inputs[..., -self._skills :], features, action)
+    def split(self, obs: Float[Array, "... obs"]) -> tuple[Array, Array, Array]:
+        """The task's own frames, the skill, and the features with the last action."""
+        size = self._task.spaces.obs_size
+        frames, skill, rest = jnp.split(obs, [size, size + self.skills.size], axis=-1)
+        return frames, skill, rest
 
-    def _draw(self, key: PRNGKeyArray) -> Float[Array, " skills"]:
-        return jax.nn.one_hot(jax.random.choice(key, self._skills), self._skills)
+    def _draw(self, key: PRNGKeyArray) -> Float[Array, " skill"]:
+        if not self.skills.dimensions:
+            return jax.nn.one_hot(jax.random.choice(key, self.skills.count), self.skills.count)
+        vector = jax.random.normal(key, (self.skills.dimensions,))
+        return vector / jnp.maximum(jnp.linalg.norm(vector), 1e-12)
 
     def _observe(self, state: SkillState, obs: Array, action: Array) -> Float[Array, " obs"]:
         features = self.features.read(*unstacked(state.inner, obs, self._frames))

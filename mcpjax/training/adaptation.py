@@ -1,4 +1,4 @@
-"""The life of one member of an evolution: for each goal it explores, learns once, and is tested."""
+"""The inner loop of an evolution: for each goal a member explores, learns once, and is tested."""
 
 import dataclasses
 import functools
@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mcpjax.agents.adapted import AdaptedAgent
-from mcpjax.agents.agent import OBSERVATIONS, named_stats
+from mcpjax.agents.agent import AdaptedAgent
+from mcpjax.agents.environment import LayerEnv, new_envs
 from mcpjax.agents.evaluate import EpisodeStats, evaluate
-from mcpjax.agents.instinct import INSTINCT, GuardedAgent
-from mcpjax.agents.rollout import rollout
+from mcpjax.config.phases import Phase
 from mcpjax.config.schema import Config
 from mcpjax.learners.ppo import PPO
-from mcpjax.networks.module import Weights, under, within
-from mcpjax.networks.normalization import initial_stats
-from mcpjax.tasks.episodes import EnvState, Step, advance_all, begin_all
+from mcpjax.networks.module import Weights
+from mcpjax.networks.normalization import OBSERVATIONS, initial_stats, named_stats
+from mcpjax.objectives.objective import Objectives, Setting
+from mcpjax.tasks.episodes import begin_all
 from mcpjax.tasks.task import Numbered, State, Task, TimeStep
 
 LOG_RATE = "log_learning_rate"
@@ -25,73 +25,62 @@ Genome = Weights
 """The first weights of the policy and its critic, the instinct's, and the learning rate."""
 
 
-class Life(NamedTuple):
+class Adaptation(NamedTuple):
     """All but the fitness have a row for each goal."""
 
     fitness: Float[Array, ""]
     exploration_cost: Float[Array, " goals"]
-    scores: EpisodeStats
+    stats: EpisodeStats
     adapted: Weights
 
 
-class Lives:
+class InnerLoop:
     def __init__(self, config: Config, task: Task, agent: AdaptedAgent) -> None:
         assert isinstance(task, Numbered)
-        self._config, self._task, self._agent, self._goals = (
-            config,
-            task,
-            agent.evolved,
-            agent.goals,
-        )
-        self._instinct = self._agent.instinct if isinstance(self._agent, GuardedAgent) else None
-        self._ppo = PPO(dataclasses.replace(config.ppo, schedule="constant"), self._agent)
+        ppo = dataclasses.replace(config.ppo, schedule="constant")
+        self._config, self._task = dataclasses.replace(config, ppo=ppo), task
+        self._agent, self._goals = agent.evolved, agent.goals
+        setting = Setting(self._config, task, agent.top)
+        self._ppo = PPO(Phase(agent.top.name), setting, Objectives((), setting))
 
     def new_genome(self, key: PRNGKeyArray) -> Genome:
         policy_key, instinct_key = jax.random.split(key)
-        genome = self._ppo.init(policy_key, {}).weights
-        if self._instinct:
-            genome |= under(INSTINCT, self._instinct.network.init(instinct_key))
+        genome = self._ppo.weights(policy_key)
+        if instinct := self._agent.instinct:
+            genome |= instinct.stored(instinct.network.init(instinct_key))
         return genome | {LOG_RATE: jnp.log(self._config.ppo.learning_rate)}
 
     def genome_in(self, params: Weights) -> Genome:
         return {name: params[name] for name in jax.eval_shape(self.new_genome, jax.random.key(0))}
 
     def params(self, genome: Genome) -> Weights:
-        """With the statistics that every agent has. They are not used."""
-        params = genome | named_stats(OBSERVATIONS, initial_stats((self._agent.inputs.obs_size,)))
-        if self._instinct:
-            moments = initial_stats((self._instinct.inputs.obs_size,))
-            params |= under(INSTINCT, named_stats(OBSERVATIONS, moments))
+        """With the statistics that every layer has. They are not used."""
+        params = dict(genome)
+        for layer in self._agent.layers:
+            params |= layer.stored(
+                named_stats(OBSERVATIONS, initial_stats((layer.inputs.obs_size,)))
+            )
         return params
 
-    def live(self, genome: Genome, key: PRNGKeyArray) -> Life:
+    def adapt(self, genome: Genome, key: PRNGKeyArray) -> Adaptation:
         """fitness = the sum over goals of the return after learning - penalty x cost before it"""
-        adapt = jax.vmap(functools.partial(self._adapt, self.params(genome)))
-        cost, scores, adapted = adapt(jnp.arange(self._goals), jax.random.split(key, self._goals))
+        each = jax.vmap(functools.partial(self._adapt_to, self.params(genome)))
+        cost, stats, adapted = each(jnp.arange(self._goals), jax.random.split(key, self._goals))
         penalty = self._config.evolution.violation_penalty
-        return Life(jnp.sum(scores.total_reward - penalty * cost), cost, scores, adapted)
+        return Adaptation(jnp.sum(stats.total_reward - penalty * cost), cost, stats, adapted)
 
-    def _adapt(
+    def _adapt_to(
         self, params: Weights, goal: Int[Array, ""], key: PRNGKeyArray
     ) -> tuple[Float[Array, ""], EpisodeStats, Weights]:
         task, agent, ppo = _HiddenGoal(self._task, goal), self._agent, self._config.ppo
-        keys = jax.random.split(key, 4)
-        learner = self._ppo.init(key, params)._replace(learning_rate=jnp.exp(params[LOG_RATE]))
-
-        def dynamics(episodes: EnvState, sample: Array, key: PRNGKeyArray) -> tuple[EnvState, Step]:
-            action = agent.motor(None, sample)
-            if isinstance(agent, GuardedAgent):
-                action, _ = agent.guard(within(INSTINCT, params), episodes.obs, action)
-            return advance_all(task, episodes, action, key)
-
-        behaviour = functools.partial(self._ppo.behaviour, learner)
-        episodes = begin_all(task, ppo.envs, keys[0])
-        _, explored = rollout(behaviour, dynamics, episodes, ppo.rollout_steps, ppo.gamma, keys[1])
-        learnt = self._ppo.learn(learner, explored, jnp.float32(0), keys[2])[0].weights
-        adapted = {name: learnt[name] for name in agent.network.shapes}
-        scores, _ = evaluate(task, agent, 1, params | adapted, keys[3])
-        cost = explored.extras.outcome.metrics["cost"].sum()
-        return cost, jax.tree.map(lambda x: x[0], scores), adapted
+        keys, env = jax.random.split(key, 4), LayerEnv(agent, task, agent.top, ppo.gamma)
+        envs = new_envs(agent, begin_all(task, ppo.envs, keys[0]))
+        _, explored = env.collect(params, envs, ppo.rollout_steps, keys[1])
+        state = self._ppo.init(params, {})._replace(learning_rate=jnp.exp(params[LOG_RATE]))
+        learnt, _, _ = self._ppo.update(params, state, explored, jnp.float32(0), iter([keys[2]]))
+        adapted = {name: learnt[name] for name in agent.top.network.shapes}
+        stats, _ = evaluate(task, agent, 1, params | adapted, keys[3])
+        return explored.batch.totals["cost"].sum(), jax.tree.map(lambda x: x[0], stats), adapted
 
 
 class _HiddenGoal:

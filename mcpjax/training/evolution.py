@@ -11,12 +11,12 @@ from evosax.algorithms import Open_ES, SimpleGA
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mcpjax.agents.adapted import AdaptedAgent, adapted_name
+from mcpjax.agents.agent import AdaptedAgent, adapted_name
 from mcpjax.agents.rollout import TOTAL_COST, Metrics
 from mcpjax.config.schema import Config
 from mcpjax.networks.module import Weights, under
 from mcpjax.tasks.task import Task
-from mcpjax.training.adaptation import LOG_RATE, Genome, Life, Lives
+from mcpjax.training.adaptation import LOG_RATE, Adaptation, Genome, InnerLoop
 from mcpjax.training.sharding import DEVICES
 
 
@@ -36,8 +36,8 @@ class Evolution:
         self, config: Config, task: Task, agent: AdaptedAgent, mesh: Mesh | None = None
     ) -> None:
         self.agent, self.steps_per_update, self._mesh = agent, config.steps_per_update, mesh
-        self._lives, self._config = Lives(config, task, agent), config.evolution
-        shapes = jax.eval_shape(self._lives.new_genome, jax.random.key(0))
+        self._inner, self._config = InnerLoop(config, task, agent), config.evolution
+        shapes = jax.eval_shape(self._inner.new_genome, jax.random.key(0))
         blank = {name: jnp.zeros(x.shape) for name, x in shapes.items()}
         size, std = self._config.population, self._decaying(self._config.mutation_std)
         if self._config.algorithm == "es":
@@ -49,59 +49,59 @@ class Evolution:
 
     def init(self, key: PRNGKeyArray, given: Weights) -> EvolutionState:
         genome_key, search_key, key = jax.random.split(key, 3)
-        genome, size = self._lives.new_genome(genome_key), self._config.population
+        genome, size = self._inner.new_genome(genome_key), self._config.population
         start: tuple[Any, ...] = (genome,)
         if self._config.algorithm == "ga":
-            founders = jax.vmap(self._lives.new_genome)(jax.random.split(genome_key, size))
+            founders = jax.vmap(self._inner.new_genome)(jax.random.split(genome_key, size))
             start = (founders, jnp.zeros(size))
         search = self._search.init(search_key, *start, self._search.default_params)
-        shapes = self.agent.network.shapes
+        shapes = self.agent.top.network.shapes
         adapted = {name: jnp.zeros((self.agent.goals, *shape)) for name, shape in shapes.items()}
         return EvolutionState(search, genome, adapted, key)
 
     def update(
         self, state: EvolutionState, updates_left: Float[Array, ""]
     ) -> tuple[EvolutionState, Metrics]:
-        ask_key, life_key, tell_key, key = jax.random.split(state.key, 4)
+        ask_key, adapt_key, tell_key, key = jax.random.split(state.key, 4)
         champion, settings = self._champion(state.search), self._search.default_params
         population, search = self._search.ask(ask_key, state.search, settings)
         members = {k: jnp.concatenate([champion[k][None], x]) for k, x in population.items()}
-        lives = self._live(members, life_key)
-        loss = jnp.nan_to_num(-lives.fitness[1:], nan=jnp.inf)
+        results = self._adapt(members, adapt_key)
+        loss = jnp.nan_to_num(-results.fitness[1:], nan=jnp.inf)
         search, _ = self._search.tell(tell_key, population, loss, search, settings)
-        own = jax.tree.map(lambda x: x[0], lives)
+        own = jax.tree.map(lambda x: x[0], results)
         return EvolutionState(search, champion, own.adapted, key), {
-            "episode_return": own.scores.total_reward.mean(),
+            "episode_return": own.stats.total_reward.mean(),
             "episodes": jnp.int32(self.agent.goals),
             "fitness": own.fitness,
-            "population_fitness": lives.fitness[1:].mean(),
+            "population_fitness": results.fitness[1:].mean(),
             "exploration_cost": own.exploration_cost.sum(),
             "learning_rate": jnp.exp(champion[LOG_RATE]),
-            TOTAL_COST: lives.exploration_cost.sum() + lives.scores.totals["cost"].sum(),
+            TOTAL_COST: results.exploration_cost.sum() + results.stats.totals["cost"].sum(),
         }
 
     def params(self, state: EvolutionState) -> Weights:
-        params = self._lives.params(state.champion)
+        params = self._inner.params(state.champion)
         for goal in range(self.agent.goals):
             params |= under(adapted_name(goal), {k: x[goal] for k, x in state.adapted.items()})
         return params
 
-    def _live(self, members: Genome, key: PRNGKeyArray) -> Life:
+    def _adapt(self, members: Genome, key: PRNGKeyArray) -> Adaptation:
         """All meet the same noise, so that they differ in their genes alone."""
-        live = jax.vmap(self._lives.live, in_axes=(0, None))
+        adapt = jax.vmap(self._inner.adapt, in_axes=(0, None))
         if self._mesh is None:
-            return live(members, key)
+            return adapt(members, key)
         count, split = self._config.population + 1, PartitionSpec(DEVICES)
-        # Some live twice, to give every device as many.
+        # Some are taken twice, to give every device as many.
         padded = jnp.arange(count + -count % self._mesh.size) % count
-        lives = jax.shard_map(
-            live,
+        results = jax.shard_map(
+            adapt,
             mesh=self._mesh,
             in_specs=(split, PartitionSpec()),
             out_specs=split,
             check_vma=False,
         )({name: x[padded] for name, x in members.items()}, key)
-        return jax.tree.map(lambda x: x[:count], lives)
+        return jax.tree.map(lambda x: x[:count], results)
 
     def _decaying(self, start: float) -> Callable[[Array], Array]:
         half_life = self._config.half_life or math.inf

@@ -1,4 +1,4 @@
-"""A PPO method on several devices: each has some of the environments, and all have the learner."""
+"""A trainer on several devices: each has some of the environments, and all have the learners."""
 
 import dataclasses
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from mcpjax.training.method import Method, TrainingState
 
 DEVICES = "devices"
 """The name of the mesh's one axis."""
-_PER_ENVIRONMENT = {"episodes", "running_return", "whims"}
+_PER_ENVIRONMENT = {"envs", "running_return"}
 """The fields of training states that have a row for each environment."""
 
 

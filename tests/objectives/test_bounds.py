@@ -7,7 +7,7 @@ import pytest
 
 from mcpjax.config.skills import DiscoveryConfig
 from mcpjax.objectives.skills.mutual_information import MutualInformation, bound
-from mcpjax.objectives.skills.objective import SkillTransitions
+from mcpjax.objectives.skills.measure import SkillTransitions
 
 LOG = math.log
 # exp(F) = (6, 2), so M = 4. The true skill is the first, q = 2 and alpha = 1/4, so b = 2.5.

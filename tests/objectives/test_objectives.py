@@ -11,7 +11,7 @@ from mcpjax.config.tasks import AntConfig
 from mcpjax.objectives.skills import metra
 from mcpjax.objectives.skills.discovery import novelty
 from mcpjax.objectives.skills.masks import Masks, skill_masks, window_starts
-from mcpjax.objectives.skills.objective import SkillTransitions
+from mcpjax.objectives.skills.measure import SkillTransitions
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.episodes import advance_all, begin_all
 from mcpjax.tasks.with_skills import Features, WithSkills

@@ -16,7 +16,7 @@ from mcpjax.cli.main import main
 from mcpjax.runner.devices import choose_mesh
 from mcpjax.runner.initial import starting_point
 from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.sources import Parts
+from mcpjax.storage.sources import Sources
 from mcpjax.tasks.registry import make_task
 from mcpjax.training.choice import make_method
 from tests import probes
@@ -41,7 +41,7 @@ def on_two(tmp_path_factory):
 
 def updated(config):
     task = make_task(config.task, "native")
-    agent, given, _ = starting_point(config, task.spaces, Parts.open(config), print)
+    agent, given, _ = starting_point(config, task.spaces, Sources.open(config), print)
     method = make_method(config, task, agent, choose_mesh(config, print))
     state = jax.device_get(jax.jit(method.init)(jax.random.PRNGKey(0), given))
     return jax.jit(lambda state: method.update(method.update(state, 9.0)[0], 8.0))(state)

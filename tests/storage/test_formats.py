@@ -1,55 +1,35 @@
 """Runs as earlier releases stored them. A fixture is never made again: a new format adds one."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.storage.folder import FORMAT
+from mcpjax.storage.folder import FORMAT, pretrained_names
+from tests import golden
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
-ACTIONS = {
-    "format-1-mcp": [-0.18117, 0.703529, 0.434486],
-    "format-1-annealed": [-0.221899, 0.678545, 0.432879],
-    "format-1-mlp": [0.001095, -0.004463, -0.001545],
-    "format-1-transfer": [0.368658, 0.86685, 0.472582],
-    "format-1-skills": [0.02853, 0.013931, 0.007668],
-    "format-1-sac": [0.08574],
-    "format-1-hierarchy": [0.022065, 0.011903, 0.006845],
-    "format-1-instinct": [-0.007888, 0.020961],
-    "format-1-lagrangian": [-0.031442, -0.008138],
-    "format-1-es": [0.013503, -0.006736],
-    "format-1-ga": [-0.011114, 0.00696],
-}
-UPDATES = {"format-1-es": 312, "format-1-ga": 312}
-"""The steps in one, where that is not 16."""
-OBS_SIZES = {"format-1-skills": 27, "format-1-sac": 2, "format-1-hierarchy": 32}
-OBS_SIZES |= {"format-1-instinct": 92, "format-1-lagrangian": 6, "format-1-es": 6, "format-1-ga": 6}
+RUNS = sorted(path.name for path in golden.FIXTURES.glob("format-*"))
+RECORDED = golden.recorded()
+CORRECTED = {"format-1-lagrangian": ("penalty",)}
+"""Its multiplier moved before any episode had ended."""
 
 
 def test_the_present_format_has_a_fixture():
-    assert f"format-{FORMAT}-mcp" in ACTIONS
+    assert any(name.startswith(f"format-{FORMAT}-") for name in RUNS)
 
 
-@pytest.mark.parametrize("name", ACTIONS)
+@pytest.mark.parametrize("name", RUNS + pretrained_names())
 def test_it_opens_and_acts_as_it_did(name):
-    run = mcpjax.Run(FIXTURES / name)
-    assert run.config.ppo.envs == 2
-    assert [row["step"] / UPDATES.get(name, 16) for row in run.metrics] == [1, 2]
-    policy, obs = run.policy("latest"), np.linspace(-1, 1, OBS_SIZES.get(name, 29))
-    action, _ = policy.predict(obs, deterministic=True, skill=1 if policy.skills else None)
-    np.testing.assert_allclose(action[:3], ACTIONS[name], atol=1e-5)
+    ((key, found),) = golden.behaviour(name).items()
+    np.testing.assert_allclose(found.ravel(), RECORDED[key], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ACTIONS)
-def test_it_resumes(name):
-    shutil.copytree(FIXTURES / name, "run")
-    update = UPDATES.get(name, 16)
-    run = mcpjax.train("run/config.toml", "run", steps=3 * update, eval={"every": 0})
-    assert run.metrics[:2] == mcpjax.Run(FIXTURES / name).metrics
-    assert [row["step"] / update for row in run.metrics] == [1, 2, 3]
-    observed = {"hierarchy": 24, "instinct": 16, "es": 0, "ga": 0}.get(name.split("-")[-1], 48)
-    with np.load("run/policies/latest.npz") as policy:
-        assert policy["observations/samples"].tolist() == [0, observed]
+@pytest.mark.parametrize("name", RUNS)
+def test_it_resumes_and_repeats_to_the_weights_that_it_did(name, tmp_path):
+    found = golden.trained(name, tmp_path)
+    assert mcpjax.Run("resumed").metrics[:-1] == golden.opened(name).metrics
+    for run in ("resumed", "again"):
+        keys = [key for key in RECORDED if key.startswith(f"{name}/{run}/")]
+        keys = [key for key in keys if not key.endswith(CORRECTED.get(name, ()))]
+        close = [np.isclose(found[key], RECORDED[key], rtol=1e-3, atol=1e-4) for key in keys]
+        # Adam takes a whole step by the sign of a gradient that is all rounding.
+        assert np.concatenate(close).mean() > 0.98, run

@@ -10,7 +10,7 @@ from mcpjax.errors import UsageError
 from mcpjax.networks.blocks import QUIET
 from mcpjax.networks.mlp import FIRST_LAYER, MEAN_LAYER
 from mcpjax.networks.module import Weights
-from mcpjax.objectives.skills.objective import SkillTransitions
+from mcpjax.objectives.skills.measure import SkillTransitions
 from mcpjax.tasks.with_skills import Features
 
 
@@ -64,15 +64,15 @@ class Masks:
         return {}
 
     def rewards(
-        self, weights: Weights, moves: SkillTransitions
+        self, weights: Weights, steps: SkillTransitions
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        own = jnp.asarray(self._masks)[moves.skill.argmax(axis=1)]
-        change = moves.after - moves.before
+        own = jnp.asarray(self._masks)[steps.skill.argmax(axis=1)]
+        change = steps.after - steps.before
         inside, outside, jerk = (
-            jnp.linalg.norm(x, axis=1) for x in (change * own, change * ~own, moves.action_change)
+            jnp.linalg.norm(x, axis=1) for x in (change * own, change * ~own, steps.action_change)
         )
         return inside - outside + self._weight * jerk, {}
 
-    def loss(self, weights: Weights, moves: SkillTransitions) -> Float[Array, ""]:
+    def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]:
         """There is nothing to learn."""
         return jnp.float32(0)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from mcpjax.config.skills import DiscoveryConfig
 from mcpjax.networks.blocks import Perceptron
 from mcpjax.networks.module import PureModule, Weights
-from mcpjax.objectives.skills.objective import SkillTransitions
+from mcpjax.objectives.skills.measure import SkillTransitions
 
 MULTIPLIER = "critic/log_multiplier"
 INITIAL_MULTIPLIER = 30.0
@@ -39,6 +39,8 @@ class Metra:
 
     def __init__(self, config: DiscoveryConfig, features: int) -> None:
         self._directions = directions(config.directions, config.skills)
+        if config.dimensions:
+            self._directions = np.eye(config.dimensions)
         sizes = (features, config.hidden, self._directions.shape[1])
         self.network = PureModule(functools.partial(Perceptron, "critic/encoder", *sizes, "relu"))
 
@@ -46,22 +48,22 @@ class Metra:
         return self.network.init(key) | {MULTIPLIER: jnp.float32(math.log(INITIAL_MULTIPLIER))}
 
     def rewards(
-        self, weights: Weights, moves: SkillTransitions
+        self, weights: Weights, steps: SkillTransitions
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        shift = self._shift(weights, moves)
-        figures = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
-        return self._alignment(shift, moves), figures
+        shift = self._shift(weights, steps)
+        metrics = {"multiplier": jnp.exp(weights[MULTIPLIER]), "slack": slack(shift).mean()}
+        return self._alignment(shift, steps), metrics
 
-    def loss(self, weights: Weights, moves: SkillTransitions) -> Float[Array, ""]:
+    def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]:
         """The encoder maximises r + lambda slack, and log lambda minimises log lambda slack."""
-        shift, fixed = self._shift(weights, moves), jax.lax.stop_gradient
+        shift, fixed = self._shift(weights, steps), jax.lax.stop_gradient
         room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]
-        encoder = self._alignment(shift, moves).mean() + fixed(jnp.exp(log_multiplier)) * room
+        encoder = self._alignment(shift, steps).mean() + fixed(jnp.exp(log_multiplier)) * room
         return log_multiplier * fixed(room) - encoder
 
-    def _alignment(self, shift: Shift, moves: SkillTransitions) -> Float[Array, " rows"]:
-        return (shift * (moves.skill @ self._directions)).sum(axis=1)
+    def _alignment(self, shift: Shift, steps: SkillTransitions) -> Float[Array, " rows"]:
+        return (shift * (steps.skill @ self._directions)).sum(axis=1)
 
-    def _shift(self, weights: Weights, moves: SkillTransitions) -> Shift:
+    def _shift(self, weights: Weights, steps: SkillTransitions) -> Shift:
         encoder = self.network.bind(weights)
-        return encoder(moves.after) - encoder(moves.before)
+        return encoder(steps.after) - encoder(steps.before)

@@ -1,5 +1,6 @@
-"""Lower bounds on the mutual information of state and skill (Poole et al. 2019, arXiv 1905.06922).
+"""Skills that a discriminator can tell apart by their states (DIAYN: Eysenbach et al. 2018).
 
+The reward is a lower bound on the mutual information of state and skill (Poole et al. 2019).
 F[i, k] scores state i for skill k, and z is its true skill. Skills are drawn uniformly, so the
 expectation over them is exact: M_i = mean_k exp(F[i, k]). The mean of the terms is the bound.
 """
@@ -15,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from mcpjax.config.skills import DiscoveryConfig
 from mcpjax.networks.blocks import Dense, Perceptron
 from mcpjax.networks.module import PureModule, Weights
-from mcpjax.objectives.skills.objective import SkillTransitions
+from mcpjax.objectives.skills.measure import SkillTransitions
 
 Scores = Float[Array, "rows skills"]
 PerRow = Float[Array, " rows"]
@@ -57,7 +58,7 @@ def _log_mean_exp(scores: Scores) -> PerRow:
 ACTIVATION = "relu"
 
 
-class Critic(nnx.Module):
+class Discriminator(nnx.Module):
     """Scores each state for every skill. Two of the bounds also learn a baseline q(state)."""
 
     def __init__(self, config: DiscoveryConfig, features: int, rngs: nnx.Rngs) -> None:
@@ -97,19 +98,19 @@ class MutualInformation:
 
     def __init__(self, config: DiscoveryConfig, features: int) -> None:
         self._config = config
-        self.network = PureModule(functools.partial(Critic, config, features))
+        self.network = PureModule(functools.partial(Discriminator, config, features))
 
     def init(self, key: PRNGKeyArray) -> Weights:
         return self.network.init(key)
 
     def rewards(
-        self, weights: Weights, moves: SkillTransitions
+        self, weights: Weights, steps: SkillTransitions
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        critic, config = self.network.bind(weights), self._config
-        scores, baseline = critic(moves.after), critic.log_baseline(moves.after)
-        named = scores.argmax(axis=1) == moves.skill.argmax(axis=1)
-        terms = bound(config.bound, scores, moves.skill, baseline, config.alpha)
+        discriminator, config = self.network.bind(weights), self._config
+        scores, baseline = discriminator(steps.after), discriminator.log_baseline(steps.after)
+        named = scores.argmax(axis=1) == steps.skill.argmax(axis=1)
+        terms = bound(config.bound, scores, steps.skill, baseline, config.alpha)
         return terms, {"skill_accuracy": named.mean()}
 
-    def loss(self, weights: Weights, moves: SkillTransitions) -> Float[Array, ""]:
-        return -self.rewards(weights, moves)[0].mean()
+    def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]:
+        return -self.rewards(weights, steps)[0].mean()

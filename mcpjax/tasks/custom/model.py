@@ -24,6 +24,11 @@ def compile_model(task: Task) -> mujoco.MjModel:
             raise UsageError(f"there is no file {path}.")
     except ValueError as error:
         raise UsageError(f"{owner}.mjcf cannot be loaded: {str(error).strip()}") from None
+    if model.nhistory:
+        raise UsageError(
+            f"The model of {owner} has a delay or a history buffer (nsample) on an actuator or a "
+            "sensor. No engine carries those from one control step to the next, so leave them out."
+        )
     if not model.nu:
         raise UsageError(f"The model of {owner} has no actuator, so there is nothing to learn.")
     if unlimited := np.flatnonzero(~model.actuator_ctrllimited.astype(bool)).tolist():

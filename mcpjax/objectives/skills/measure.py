@@ -1,4 +1,4 @@
-"""What a skill objective is."""
+"""What a measure of skills is."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,24 +8,24 @@ from mcpjax.networks.module import Weights
 
 
 class SkillTransitions(NamedTuple):
-    """Steps as an objective sees them. Features are standardised, and no step spans a reset."""
+    """Steps as a measure sees them. Features are standardised, and no step spans a reset."""
 
     before: Float[Array, "rows features"]
     after: Float[Array, "rows features"]
     skill: Float[Array, "rows skills"]
-    """One-hot."""
+    """One-hot, or for continuous skills a unit vector."""
     action_change: Float[Array, "rows action"]
 
 
-class Objective(Protocol):
+class Measure(Protocol):
     def init(self, key: PRNGKeyArray) -> Weights:
         """The weights that it learns, if any."""
         ...
 
     def rewards(
-        self, weights: Weights, moves: SkillTransitions
+        self, weights: Weights, steps: SkillTransitions
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        """The reward of each step, and figures to log."""
+        """The reward of each step, and metrics to log."""
         ...
 
-    def loss(self, weights: Weights, moves: SkillTransitions) -> Float[Array, ""]: ...
+    def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]: ...

@@ -1,0 +1,91 @@
+"""`Objective` and `Network`: what a user subclasses to add a reward or a policy network."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mcpjax.errors import UsageError
+
+if TYPE_CHECKING:
+    from jax import Array
+
+OBJECTIVES: dict[str, type[Objective]] = {}
+NETWORKS: dict[str, type[Network]] = {}
+SHIPPED_NETWORKS = ("mlp", "mcp")
+
+
+class Steps(NamedTuple):
+    """Each array has a row for each step, in no particular order."""
+
+    obs: Array
+    """The inputs of the layer that is learning, before they are standardised."""
+    action: Array
+    """What that layer gave: an action, or a selector's skill as a vector."""
+    reward: Array
+    """The task's, or in skill discovery the skill's."""
+    next_obs: Array
+
+
+class Objective:
+    """Rewards of your own, which may learn. `class Mine(Objective, name="mine")` adds one.
+
+    `--objective mine` then trains on it, with any learner and any stack of layers.
+    """
+
+    learning_rate: float = 1e-3
+    """Adam's step size for `loss`."""
+    obs_size: int
+    action_size: int
+    """These two are set before any method is called."""
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _register(OBJECTIVES, name, cls)
+
+    def init(self, key: Array) -> dict[str, Array]:
+        """The first weights, if it has any."""
+        return {}
+
+    def rewards(self, weights: dict[str, Array], steps: Steps) -> Array:
+        """What the learner gets for each step, in place of `steps.reward`."""
+        raise NotImplementedError
+
+    def loss(self, weights: dict[str, Array], steps: Steps) -> Array | float:
+        """What the weights minimise, on the same steps that the learner learns from."""
+        return 0.0
+
+
+class Network:
+    """A Gaussian policy of your own. `class Mine(Network, name="mine")` adds one.
+
+    `--policy.kind mine` then trains it. Import it before loading a run that has it.
+    """
+
+    obs_size: int
+    action_size: int
+    settings: Any
+    """The run's `policy.*`, such as `settings.hidden`. All three are set before any call."""
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name in SHIPPED_NETWORKS:
+            raise UsageError(f"mcpjax has a network called {name}. Give yours another name.")
+        _register(NETWORKS, name, cls)
+
+    def init(self, key: Array) -> dict[str, Array]:
+        """The first weights."""
+        raise NotImplementedError
+
+    def __call__(self, weights: dict[str, Array], obs: Array) -> tuple[Array, Array]:
+        """The mean and the log-std of the action, for standardised observations with a row each."""
+        raise NotImplementedError
+
+
+def _register(known: dict[str, Any], name: str | None, kind: type) -> None:
+    """Without a name it is only a base. It replaces an earlier one, as when a cell runs again."""
+    if name is None:
+        return
+    if not re.fullmatch(r"\w[\w-]*", name):
+        raise UsageError(f"The name of {kind.__name__} takes letters, digits, - and _: {name!r}.")
+    known[name] = kind

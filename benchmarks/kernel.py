@@ -13,30 +13,32 @@ import numpy as np
 from jax import Array
 
 from benchmarks import machine
-from mcpjax.agents.agent import Agent
+from mcpjax.agents.policy import Policy
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.networks.module import Weights
 from mcpjax.spaces import Group, Spaces
 
 ROWS = 1024
 ANT = Spaces((Group("state", 27), Group("heading", 2, goal=True)), (-1.0,) * 8, (1.0,) * 8)
-Kernel = Callable[[Agent, Weights, Array], tuple[Array, Array]]
+Kernel = Callable[[Policy, Weights, Array], tuple[Array, Array]]
 
 
-def make_agent(primitives: int, noise: float = 0.0) -> tuple[Agent, Weights]:
+def make_layer(primitives: int, noise: float = 0.0) -> tuple[Policy, Weights]:
     """An MCP of the Ant's sizes. Noise on its weights makes the primitives differ."""
-    agent = Agent(PolicyConfig(primitives=primitives), NormalizeConfig(), ANT)
-    weights = agent.network.init(jax.random.key(0))
+    layer = Policy(
+        policy=PolicyConfig(primitives=primitives), normalize=NormalizeConfig(), spaces=ANT
+    )
+    weights = layer.network.init(jax.random.key(0))
     random = np.random.default_rng(0)
-    return agent, {k: x + noise * random.normal(size=x.shape) for k, x in weights.items()}
+    return layer, {k: x + noise * random.normal(size=x.shape) for k, x in weights.items()}
 
 
-def fused(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:
-    distribution = agent.network.bind(weights)(obs)
+def fused(layer: Policy, weights: Weights, obs: Array) -> tuple[Array, Array]:
+    distribution = layer.network.bind(weights)(obs)
     return distribution.mean, jnp.exp(distribution.log_std)
 
 
-def looped(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:
+def looped(layer: Policy, weights: Weights, obs: Array) -> tuple[Array, Array]:
     """The paper's formula as it is written, one primitive at a time."""
 
     def dense(name: str, x: Array, index: Any = ...) -> Array:
@@ -50,7 +52,7 @@ def looped(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:
     gate = jax.nn.sigmoid(dense("gate/output", jnp.tanh(dense("gate/hidden/0", joined))))
     features = encode("primitives/encoder", state)
     precision = weighted = jnp.zeros(())
-    for i in range(agent.policy.primitives):
+    for i in range(layer.policy.primitives):
         output = dense("primitives/output", jnp.tanh(dense("primitives/hidden", features, i)), i)
         mean, variance = output[:, :8], jnp.exp(output[:, 8:])
         precision += gate[:, i, None] / variance
@@ -59,14 +61,14 @@ def looped(agent: Agent, weights: Weights, obs: Array) -> tuple[Array, Array]:
 
 
 def compiled(kernel: Kernel, primitives: int, backward: bool) -> tuple[Any, tuple[Any, ...]]:
-    agent, weights = make_agent(primitives, noise=0.1)
+    layer, weights = make_layer(primitives, noise=0.1)
     arguments = weights, jax.random.normal(jax.random.key(1), (ROWS, ANT.obs_size))
 
     def loss(weights: Weights, obs: Array) -> Array:
-        mean, std = kernel(agent, weights, obs)
+        mean, std = kernel(layer, weights, obs)
         return jnp.mean(jnp.sin(mean) + std**2)
 
-    function = jax.grad(loss) if backward else functools.partial(kernel, agent)
+    function = jax.grad(loss) if backward else functools.partial(kernel, layer)
     with jax.default_matmul_precision("highest"):
         return jax.jit(function).lower(*arguments).compile(), arguments
 
@@ -96,7 +98,7 @@ def main() -> None:
         "| primitives | pass | fused: ops | ms | compile s | loop: ops | ms | compile s | error |"
     )
     for primitives in (4, 8, 32):
-        make_agent(primitives, noise=0.1)  # So that neither kernel's time includes drawing these.
+        make_layer(primitives, noise=0.1)  # So that neither kernel's time includes drawing these.
         for backward in (False, True):
             ours, our_result = measure(fused, primitives, backward)
             plain, plain_result = measure(looped, primitives, backward)

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 
 import mcpjax
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
-from mcpjax.agents.instinct import INSTINCT, GuardedAgent
-from mcpjax.networks.module import within
+from mcpjax.agents.agent import Flow
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.policies import load_policy
 from mcpjax.tasks.episodes import advance_all, begin_all
@@ -68,7 +67,7 @@ def wandering(runs: Runs, row: str, seed: int) -> Figures:
     """Uniformly random actions on the reference model of Goal, each held for some steps."""
     folder = RunFolder.open(instinct(runs, seed)[0])
     agent, params, *_ = load_policy(folder, "best")
-    assert isinstance(agent, GuardedAgent)
+    assert agent.instinct
     task, hold = make_task(folder.config().task.reference(), "native"), RANDOM_HOLDS[row]
     keys = jax.random.split(jax.random.key(EVAL_SEED), task.episode_steps + 2)
     shape = (task.episode_steps // hold, RANDOM_EPISODES, task.spaces.action_size)
@@ -77,7 +76,9 @@ def wandering(runs: Runs, row: str, seed: int) -> Figures:
     def step(guarded, episodes, inputs):
         action, key = inputs
         if guarded:
-            action, _ = agent.guard(within(INSTINCT, params), episodes.obs, action)
+            action = agent.through(
+                [agent.instinct], params, episodes.obs, None, Flow(action, {}, {})
+            ).command
         episodes, taken = advance_all(task, episodes, action, key)
         return episodes, taken.outcome.metrics
 

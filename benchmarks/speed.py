@@ -18,11 +18,12 @@ from benchmarks import machine, process
 from mcpjax.lanes import lowering
 from mcpjax.networks.blocks import fused_layers, network_precision
 from mcpjax.physics.choice import compiler_options
+from mcpjax.runner.initial import starting_point
 from mcpjax.storage.checkpoints import load_checkpoint
 from mcpjax.storage.folder import RunFolder
-from mcpjax.tasks.episodes import advance_all
+from mcpjax.storage.sources import Sources
 from mcpjax.tasks.registry import choose_engine
-from mcpjax.training.flat import Flat
+from mcpjax.training.trainer import Trainer
 
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)
@@ -42,24 +43,25 @@ def split(train: Train) -> None:
     out, _ = train("ant-mcp", "--steps", "1M")
     config = mcpjax.Run(out).config
     task, engine, *_ = choose_engine(config.task, config.engine)
-    method = Flat(config, task)
-    state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY)).state
+    method = Trainer(config, task, starting_point(config, task.spaces, Sources.open(config)).agent)
+    _, env, _, ppo = method.phases["policy"]
+    state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY, {})).state
     state = jax.device_put(state)
-    _, taken = jax.jit(method.collect)(state, KEY)
+    _, taken = jax.jit(method.collect, static_argnums=0)("policy", state, KEY)
 
-    def physics(episodes, samples):
-        def step(episodes, sample):
-            return advance_all(method.task, episodes, method.agent.motor(None, sample), KEY)
+    def physics(envs, samples):
+        return jax.lax.scan(lambda envs, x: env.step(state.params, envs, x, KEY), envs, samples)
 
-        return jax.lax.scan(step, episodes, samples)
+    def inference(params, obs):
+        return jax.lax.map(lambda x: env.choose(params, x, None, KEY)[0], obs)
 
-    def inference(learner, obs):
-        return jax.lax.map(lambda x: method.ppo.behaviour(learner, x).sample(seed=KEY), obs)
+    def learning(params, learner, rollout):
+        return ppo.update(params, learner, rollout, 9.0, iter([KEY]))
 
     parts = {
-        "physics, with rewards and resets": (physics, state.episodes, taken.action),
-        "inference": (inference, state.learner, taken.obs),
-        "learning": (method.ppo.learn, state.learner, taken, 9.0, KEY),
+        "physics, with rewards and resets": (physics, state.envs, taken.sample),
+        "inference": (inference, state.params, taken.batch.obs),
+        "learning": (learning, state.params, state.learners["policy"], taken),
         "the whole update": (method.update, state, 9.0),
     }
 

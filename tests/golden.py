@@ -36,8 +36,8 @@ def trained(name, folder):
     """The fixture resumed for an update, and its two updates made again from the seed."""
     shutil.copytree(FIXTURES / name, folder / "resumed")
     config, update = folder / "resumed/config.toml", int(opened(name).metrics[0]["step"])
-    mcpjax.train(config, folder / "again", eval={"every": 0})
-    mcpjax.train(config, folder / "resumed", steps=3 * update, eval={"every": 0})
+    mcpjax.train(config, folder / "again", devices=1, eval={"every": 0})
+    mcpjax.train(config, folder / "resumed", steps=3 * update, devices=1, eval={"every": 0})
     found = {}
     for run in ("resumed", "again"):
         with np.load(folder / run / "policies/latest.npz") as arrays:

@@ -1,6 +1,7 @@
 """Tiny tasks with known answers. `python -m tests.probes` is the command line with them added."""
 
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
@@ -11,13 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 
 import mcpjax
+from mcpjax.agents.agent import Agent
+from mcpjax.agents.policy import Policy
 from mcpjax.cli.main import main
 from mcpjax.config.request import Request
 from mcpjax.config.settings import flatten
 from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
+from mcpjax.runner.initial import starting_point
 from mcpjax.spaces import Group, Spaces
+from mcpjax.storage.sources import Sources
 from mcpjax.tasks.registry import TASKS
 from mcpjax.tasks.task import Plane, TimeStep
+from mcpjax.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
@@ -162,6 +168,25 @@ def register():
 
 def config(**settings):
     return Request.read(SMALL, settings).new_config(lambda: False)
+
+
+def plain(policy, normalize, spaces, skills=None):
+    return Agent(spaces, [Policy(policy=policy, normalize=normalize, spaces=spaces, skills=skills)])
+
+
+def trainer(config, task=None, axis_name=None):
+    """As training builds it. Its `init` has the arrays of other runs already."""
+    task = task or TASKS[config.task.name](config.task, "native")
+    agent, given, *_ = starting_point(config, task.spaces, Sources.open(config))
+    method = Trainer(config, task, agent, axis_name)
+    method.init = functools.partial(method.init, given=given)
+    return method
+
+
+def random_arrays(shapes, seed=0):
+    random = np.random.default_rng(seed)
+    arrays = {name: np.float32(random.normal(0, 0.5, shape)) for name, shape in shapes.items()}
+    return arrays | {name: 1 + x**2 for name, x in arrays.items() if name.endswith("/var")}
 
 
 def train(out, **settings):

@@ -31,7 +31,8 @@ class Envs(NamedTuple):
     """Whether the episode was not cut short at the start of the run."""
     cost: Float[Array, " envs"] | None = None
     """Of the episode so far."""
-    random_actions: Float[Array, "envs action"] | None = None
+    random_actions: Any = None
+    """While an instinct trains: the one that each environment holds."""
 
 
 class LayerEnv:
@@ -70,7 +71,7 @@ class LayerEnv:
                 reward=outcome.reward,
                 discount=self._gamma**taken.duration * (1.0 - outcome.terminated),
                 next_obs=self.observe(params, envs, outcome.obs, no)[0],
-                diverged=outcome.diverged,
+                diverged=jnp.asarray(outcome.diverged),
                 totals={k: x * taken.duration for k, x in outcome.metrics.items() if k in _TOTALS},
                 features=self._split(before.obs)[2],
                 next_features=self._split(outcome.obs)[2],

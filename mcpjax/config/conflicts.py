@@ -140,7 +140,7 @@ def _check_learners(config: Config) -> None:
             "With policy.explore weights no gradient reaches the primitives, so they cannot train. "
             "Give --policy.explore actions."
         )
-    rivals = {"skills": config.skills, "primitives": config.primitives}
+    rivals: dict[str, object] = {"skills": config.skills, "primitives": config.primitives}
     rivals[f"policy.kind {config.policy.kind}"] = config.policy.kind != "mlp"
     rivals["an instinct that trains"] = "instinct" in trained
     if config.learner_name == "sac" and (rival := _first(rivals)):

@@ -211,9 +211,9 @@ def make_evaluator(
     carefree = skills is not None and safety.method == "penalty" and not safety.penalty
     if carefree or not config.task.has_cost:
         return whole
-    bare = agent.instinct and Evaluator(
-        agent.without_instinct(), config.task, engine, episodes, skills
-    )
+    bare = None
+    if agent.instinct:
+        bare = Evaluator(agent.without_instinct(), config.task, engine, episodes, skills)
     return WithCost(whole, bare, safety.cost_limit)
 
 

@@ -145,10 +145,9 @@ class PPO:
         values = critic(obs), critic(layer.standardize(own, rows.next_obs))
         by_step = (x.reshape(*rollout.log_prob.shape, *x.shape[1:]) for x in values)
         advantage, target = as_rows(self._advantages(params, rollout, *by_step))
+        sample, log_prob = as_rows((rollout.sample, rollout.log_prob))
         features = rows.obs if self._trains_features else layer.frozen_features(own, rows.obs)
-        return Samples(
-            obs, *as_rows((rollout.sample, rollout.log_prob)), advantage, target, features
-        )
+        return Samples(obs, sample, log_prob, advantage, target, features)
 
     def gradients(
         self, own: Weights, samples: Samples, entropy_bonus: Array | None = None

@@ -98,13 +98,13 @@ class Objectives:
 
     def trained(self, params: Weights, optimisers: Optimisers) -> Weights:
         """The arrays that `learn` changes."""
-        return {name: params[name] for adam in optimisers.values() for name in adam.mu}  # type: ignore[union-attr]
+        return {name: params[name] for adam in optimisers.values() for name in adam.mu}
 
     def learn(
         self, params: Weights, optimisers: Optimisers, rows: Batch
     ) -> tuple[Weights, Optimisers]:
         """One gradient step for each that has a loss. It gives the arrays that are `trained`."""
-        changed, following = {}, {}
+        changed, following = Weights(), Optimisers()
         for name, each in self._each.items():
             if name in optimisers:
                 weights = self.trained(params, {name: optimisers[name]})

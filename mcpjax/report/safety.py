@@ -44,7 +44,7 @@ def critic_values(subject: Subject) -> Panel | None:
         return None
     episode = subject.episodes[0]
     frames = _frames(episode.obs, agent.frames)
-    skill = agent.skill_space and agent.skill_space.vectors[episode.extras["skill"]]
+    skill = agent.skill_space and agent.skill_space.vectors[episode.extras["skill"].astype(int)]
     series = {
         "policy's value": _values(agent, agent.top, params, frames, skill),
         "instinct's value": _values(

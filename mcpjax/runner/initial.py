@@ -51,7 +51,7 @@ def starting_point(
         source.name: (planned or {}).get(source.name) or load_policy(source.folder, "best")
         for _, source in sources.by_path()
     }
-    borrowed, given = [], Weights()
+    borrowed, given = list[Policy](), Weights()
     for source in [sources.skills] if sources.skills else sources.primitives:
         for layer, own in _lent_by(source, stored[source.name], spaces):
             borrowed.append(frozen(layer, len(borrowed), layer.follows_goal))

@@ -8,8 +8,8 @@ from mcpjax.config.schema import Config
 from mcpjax.config.settings import Settings, apply, settings_of
 from mcpjax.errors import UsageError
 from mcpjax.extensions import OBJECTIVES
-from mcpjax.storage.configs import Source, Sources
 from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.sources import Source, Sources
 
 _NETWORK = ("kind", "hidden", "primitives", "head_size", "value_hidden", "activation")
 _TAKEN_FROM_INIT = (
@@ -128,14 +128,12 @@ def _fit_init(config: Config, explicit: Settings, source: Source) -> Config:
         )
     if theirs.skills and not config.skills:
         raise UsageError(
-            f"--init {source.name} is a selector over frozen skills. To train that selector further, "
-            f"add --skills {source.name}. To fine-tune a skill, give the run that it came from."
+            f"--init {source.name} is a selector over frozen skills. To train that selector "
+            f"further, add --skills {source.name}. To fine-tune a skill, give its own run."
         )
     if (config.skills and not theirs.skills) or (config.discovers and not theirs.discovers):
-        needed = "a selector" if config.skills else "skills"
-        raise UsageError(
-            f"This run trains {needed}, and --init {source.name} holds another policy."
-        )
+        what = "a selector" if config.skills else "skills"
+        raise UsageError(f"This run trains {what}, and --init {source.name} holds another policy.")
     skills = ("discovery.skills", "discovery.dimensions") if config.discovers else ()
     needed = {key: settings_of(theirs)[key] for key in (*_TAKEN_FROM_INIT, *skills)}
     return _take(config, explicit, needed, _origin(source))

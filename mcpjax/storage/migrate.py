@@ -40,7 +40,11 @@ def from_format_1(old: Arrays, blanks: Arrays, cost_limit: float) -> Arrays:
             obs, features = np.split(arrays[f"{_REPLAYED}{when}obs"], [size], axis=-1)
             arrays |= {f"{_REPLAYED}{when}obs": obs, f"{_REPLAYED}{when}features": features}
     added = (f"{_REPLAYED}{name}" for name in ("reward", "diverged", "totals.cost"))
-    new = {name: blanks[name] for name in (*added, "state.envs.cost") if name in blanks}
+    new = {
+        name: blanks[name]
+        for name in (*added, "state.envs.cost", "state.envs.memories.selector")
+        if name in blanks
+    }
     if "state.envs.whole" in blanks:
         # What the episodes under way have cost so far is not known, so they do not count.
         new["state.envs.whole"] = blanks["state.envs.whole"] | ("state.envs.cost" not in blanks)

@@ -80,7 +80,7 @@ class Trainer:
         self, state: TrainerState, updates_left: Float[Array, ""]
     ) -> tuple[TrainerState, Metrics]:
         if state.turn is None:
-            return self._train(*self.phases, state, updates_left)
+            return self._train(next(iter(self.phases)), state, updates_left)
         length, left = self.config.safety.turn_updates, updates_left / len(self.phases)
         turns = [jax.jit(functools.partial(self._train, layer)) for layer in self.phases]
         reported = [turn.eval_shape(state, left)[1] for turn in turns]

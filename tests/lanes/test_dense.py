@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.agents.agent import Agent
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.lanes import dense
 from mcpjax.networks.blocks import fused_layers
 from mcpjax.spaces import Group, Spaces
+from tests import probes
 
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "": lambda x: x}
 
@@ -60,13 +60,15 @@ def test_what_does_not_fill_tiles_and_vectors_is_left_to_xla():
 
 def test_an_mcp_is_the_same_fused_and_under_vmap():
     spaces = Spaces((Group("state", 5), Group("goal", 2, goal=True)), (-1.0,) * 3, (1.0,) * 3)
-    agent = Agent(PolicyConfig(hidden=(16,), head_size=16, primitives=3), NormalizeConfig(), spaces)
-    weights = jax.jit(jax.vmap(agent.network.init))(jax.random.split(jax.random.key(0), 2))
+    layer = probes.plain(
+        PolicyConfig(hidden=(16,), head_size=16, primitives=3), NormalizeConfig(), spaces
+    ).top
+    weights = jax.jit(jax.vmap(layer.network.init))(jax.random.split(jax.random.key(0), 2))
     obs = np.random.default_rng(0).normal(size=(64, 7))
 
     def gradients(fused):
         def loss(weights):
-            return agent.distribution(weights, obs, None).log_prob(obs[:, :3]).mean()
+            return layer.distribution(weights, obs, None).log_prob(obs[:, :3]).mean()
 
         with fused_layers() if fused else contextlib.nullcontext():
             traced = jax.jit(jax.vmap(jax.grad(loss))).trace(weights)

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mcpjax.agents.rollout import running_returns
 from mcpjax.config.schema import PPOConfig
 from mcpjax.learners.ppo import shuffles
 from mcpjax.learners.ppo_maths import (
@@ -11,7 +12,6 @@ from mcpjax.learners.ppo_maths import (
     generalized_advantages,
     next_learning_rate,
     ppo_loss,
-    running_returns,
 )
 from mcpjax.networks.distributions import Normal
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpjax.agents.agent import Agent
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.normalization import RunningStats, accumulate, initial_stats
+from mcpjax.networks.normalization import RunningStats, accumulate, initial_stats, named_stats
+from tests import probes
 from tests.probes import Target
 
 
@@ -32,7 +32,11 @@ def test_the_count_outgrows_32_bits(low, after):
     ("switched_on", "expected"), [(True, [[1, -1], [10, 1]]), (False, [[150, -1], [5000, 1]])]
 )
 def test_only_the_marked_groups_are_standardised_and_clipped(switched_on, expected):
-    agent = Agent(PolicyConfig(), NormalizeConfig(observations=switched_on), Target.spaces)
+    layer = probes.plain(
+        PolicyConfig(), NormalizeConfig(observations=switched_on), Target.spaces
+    ).top
     moments = RunningStats(jnp.array([100.0, 0.5]), jnp.array([2500.0, 9.0]), jnp.zeros(2))
-    obs = agent.standardize(moments, jnp.array([[150.0, -1.0], [5000.0, 1.0]]))
+    obs = layer.standardize(
+        named_stats("observations", moments), jnp.array([[150.0, -1.0], [5000.0, 1.0]])
+    )
     np.testing.assert_allclose(obs, expected, rtol=1e-6)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mcpjax.config.skills import DiscoveryConfig
-from mcpjax.objectives.skills.mutual_information import MutualInformation, bound
 from mcpjax.objectives.skills.measure import SkillTransitions
+from mcpjax.objectives.skills.mutual_information import MutualInformation, bound
 
 LOG = math.log
 # exp(F) = (6, 2), so M = 4. The true skill is the first, q = 2 and alpha = 1/4, so b = 2.5.

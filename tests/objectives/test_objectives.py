@@ -12,6 +12,7 @@ from mcpjax.objectives.skills import metra
 from mcpjax.objectives.skills.discovery import novelty
 from mcpjax.objectives.skills.masks import Masks, skill_masks, window_starts
 from mcpjax.objectives.skills.measure import SkillTransitions
+from mcpjax.spaces import Skills
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.episodes import advance_all, begin_all
 from mcpjax.tasks.with_skills import Features, WithSkills
@@ -83,26 +84,24 @@ def test_the_ant_shows_its_policy_27_values_and_a_critic_where_it_is():
 
 @pytest.mark.parametrize("frames", [1, 2])
 def test_each_episode_draws_a_skill_and_no_step_spans_a_reset(frames):
-    task = WithSkills(FIELD, frames, 4, Features(FIELD, ["xy", "velocity[0]"]))
+    task = WithSkills(FIELD, frames, Skills(4), Features(FIELD, ["xy", "velocity[0]"]))
 
     def step(episodes, key):
         following, taken = advance_all(task, episodes, jnp.full((4, 2), 0.5), key)
         return following, (task.split(episodes.obs), task.split(taken.outcome.obs))
 
     play = jax.jit(lambda: jax.lax.scan(step, begin_all(task, 4, KEY), jax.random.split(KEY, 90)))
-    before, after = jax.device_get(play()[1])
-    skills = before.skill.argmax(axis=-1).reshape(30, 3, 4)
+    (stack, skill, before), (_, _, after) = jax.device_get(play()[1])
+    skills = skill.argmax(axis=-1).reshape(30, 3, 4)
     assert (skills == skills[:, :1]).all() and all(len(set(x)) == 4 for x in skills[:, 0].T)
-    assert before.inputs.shape[-1] == 3 * frames + 4
-    np.testing.assert_array_equal(after.features[..., :2] - before.features[..., :2], 0.5)
-    np.testing.assert_array_equal(before.features[:, 0, 2], [0, 0.5, 0.5] * 30)
-    np.testing.assert_array_equal(
-        (after.last_action - before.last_action)[:, 0, 0], [0.5, 0, 0] * 30
-    )
+    assert stack.shape[-1] == 3 * frames
+    np.testing.assert_array_equal((after - before)[..., :2], 0.5)
+    np.testing.assert_array_equal(before[:, 0, 2], [0, 0.5, 0.5] * 30)
+    np.testing.assert_array_equal((after - before)[:, 0, 3], [0.5, 0, 0] * 30)
 
 
 def test_a_skill_lasts_redraw_steps_on_average():
-    task = WithSkills(FIELD, 1, 4, Features(FIELD, []), redraw_steps=5)
+    task = WithSkills(FIELD, 1, Skills(4), Features(FIELD, []), redraw_steps=5)
 
     def changes(key):
         state, _ = task.reset(key)

@@ -41,7 +41,7 @@ def on_two(tmp_path_factory):
 
 def updated(config):
     task = make_task(config.task, "native")
-    agent, given, _ = starting_point(config, task.spaces, Sources.open(config), print)
+    agent, given, *_ = starting_point(config, task.spaces, Sources.open(config), print)
     method = make_method(config, task, agent, choose_mesh(config, print))
     state = jax.device_get(jax.jit(method.init)(jax.random.PRNGKey(0), given))
     return jax.jit(lambda state: method.update(method.update(state, 9.0)[0], 8.0))(state)
@@ -55,7 +55,7 @@ def test_the_devices_keep_one_learner_and_their_own_environments(method, request
         first, second = (shard.data for shard in array.addressable_shards)
         if array.is_fully_replicated:
             np.testing.assert_array_equal(first, second, err_msg=jax.tree_util.keystr(path))
-    first, second = np.split(np.asarray(state.episodes.obs), 2)
+    first, second = np.split(np.asarray(state.envs.episodes.obs), 2)
     assert first.shape[0] == 4
     assert not np.array_equal(first, second)
 

@@ -11,7 +11,7 @@ from tensorboardX.proto.event_pb2 import Event
 import mcpjax
 from mcpjax import TrainingError
 from mcpjax.storage.folder import RunFolder
-from mcpjax.training.flat import Flat
+from mcpjax.training.trainer import Trainer
 from tests import probes
 from tests.probes import SMALL, UPDATE
 
@@ -82,13 +82,13 @@ def test_weights_that_are_not_finite_are_never_saved():
 
 
 def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch, capsys):
-    said_by_then, update = [], Flat.update
+    said_by_then, update = [], Trainer.update
 
     def counted(*arguments):
         said_by_then.append(capsys.readouterr().err)
         return update(*arguments)
 
-    monkeypatch.setattr(Flat, "update", counted)
+    monkeypatch.setattr(Trainer, "update", counted)
     probes.train("run", steps=3 * UPDATE)
     assert len(said_by_then) == 1
     assert "compiling" in said_by_then[0]
@@ -108,7 +108,7 @@ def test_running_out_of_device_memory_names_the_settings(monkeypatch):
     def exhausted(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
-    monkeypatch.setattr(Flat, "update", exhausted)
+    monkeypatch.setattr(Trainer, "update", exhausted)
     with pytest.raises(mcpjax.UsageError, match=r"out of memory.*Try ppo\.envs 4"):
         probes.train("run")
 

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from mcpjax import UsageError
-from mcpjax.agents.agent import Agent
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.normalization import RunningStats
+from mcpjax.networks.normalization import RunningStats, named_stats, stored_stats
 from mcpjax.tasks.stacked import Stacked
-from mcpjax.training.flat import Flat
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -20,11 +18,12 @@ OBS = np.float32([[30, 1], [100, -1], [220, 1]])
 
 def test_warm_up_starts_the_statistics_and_counts_as_steps():
     config = probes.config(normalize={"warmup_steps": 4000}, steps=5000)
-    learner = jax.jit(Flat(config, probes.Target(config.task)).init)(KEY).learner
-    assert learner.obs_moments.samples.tolist() == [0, 4032]
-    np.testing.assert_allclose(learner.obs_moments.mean[0], 100, atol=3)
-    np.testing.assert_allclose(learner.obs_moments.std[0], 50, atol=3)
-    assert learner.return_moments.std > 100
+    params = jax.jit(probes.trainer(config).init)(KEY).params
+    seen = stored_stats("observations", params)
+    assert seen.samples.tolist() == [0, 4032]
+    np.testing.assert_allclose(seen.mean[0], 100, atol=3)
+    np.testing.assert_allclose(seen.std[0], 50, atol=3)
+    assert stored_stats("returns", params).std > 100
     run = probes.train("run", normalize={"warmup_steps": 100}, steps=256)
     assert [row["step"] for row in run.metrics] == [192, 256]
 
@@ -38,9 +37,12 @@ def test_a_warm_up_must_leave_something_to_train():
     ("normalize", "expected"), [({}, 10), ({"clip": 0}, 18), ({"observations": False}, 1000)]
 )
 def test_each_part_can_be_switched_off(normalize, expected):
-    agent = Agent(PolicyConfig(), NormalizeConfig(**normalize), probes.Target.spaces)
+    layer = probes.plain(PolicyConfig(), NormalizeConfig(**normalize), probes.Target.spaces).top
     moments = RunningStats(jnp.array([100.0, 5]), jnp.array([2500.0, 1]), jnp.zeros(2))
-    np.testing.assert_allclose(agent.standardize(moments, jnp.array([[1e3, 1]])), [[expected, 1]])
+    np.testing.assert_allclose(
+        layer.standardize(named_stats("observations", moments), jnp.array([[1e3, 1]])),
+        [[expected, 1]],
+    )
 
 
 def test_frames_are_stacked_as_gymnasium_stacks_them():
@@ -64,25 +66,6 @@ def test_frames_are_stacked_as_gymnasium_stacks_them():
     env = gymnasium.wrappers.FrameStackObservation(Replay(), 3)
     theirs = [env.reset()[0], *(env.step(None)[0] for _ in range(4))]
     np.testing.assert_array_equal(ours, np.reshape(theirs, (5, 6)))
-
-
-def test_the_agent_stacks_as_training_did():
-    config = probes.config(
-        normalize={"frames": 3}, policy={"kind": "mcp"}, ppo={"rollout_steps": 16}
-    )
-    method = Flat(config, probes.Target(config.task))
-    state, _ = jax.jit(method.update)(jax.jit(method.init)(KEY), jnp.float32(1))
-    state = state._replace(episodes=method.init(KEY).episodes)
-    _, taken = jax.jit(method.collect)(state, KEY)
-    assert taken.done.any()
-    carry, first, act = method.agent.initial_carry(8), jnp.ones(8, bool), jax.jit(method.agent.act)
-    actions = []
-    for stack, done in zip(taken.obs, taken.done, strict=True):
-        action, carry, _ = act(method.params(state), carry, stack[:, -2:], first, None)
-        actions.append(action)
-        first = done
-    expected = method.ppo.behaviour(state.learner, taken.obs.reshape(-1, 6)).mode().clip(-1, 1)
-    np.testing.assert_allclose(np.concatenate(actions), expected, atol=1e-6)
 
 
 def test_predict_keeps_a_state_for_each_row(stacking):

@@ -19,7 +19,6 @@ from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.loggers.progress import Display
 from mcpjax.storage import atomic, checkpoints
 from mcpjax.storage.folder import RunFolder
-from mcpjax.training.flat import Flat
 from tests import probes
 from tests.probes import SMALL, UPDATE
 
@@ -179,11 +178,11 @@ def test_the_folders_config_wins_over_a_retuned_recipe(monkeypatch):
 
 def test_counts_keep_rising_past_2_to_the_31(finished):
     folder = RunFolder.open(shutil.copytree(finished, "run"))
-    method, start = Flat(finished.config, probes.Target(finished.config.task)), 2**31 - 100
+    method, start = probes.trainer(finished.config), 2**31 - 100
     state = checkpoints.load_checkpoint(folder, method.init(jax.random.PRNGKey(0))).state
-    moments = state.learner.obs_moments._replace(samples=jnp.array([0, start], jnp.uint32))
-    learner = state.learner._replace(obs_moments=moments, learning_rate=jnp.float32(5e-4))
-    checkpoint = checkpoints.Checkpoint(state._replace(learner=learner), start, 9.0)
+    state.params["observations/samples"] = jnp.array([0, start], jnp.uint32)
+    state.learners["policy"] = state.learners["policy"]._replace(learning_rate=jnp.float32(5e-4))
+    checkpoint = checkpoints.Checkpoint(state, start, 9.0)
     checkpoints.save_checkpoint(folder, checkpoint)
     rows = probes.train("run", steps=start + 2 * UPDATE).metrics[-2:]
     assert [row["step"] for row in rows] == [2**31 - 36, 2**31 + 28]

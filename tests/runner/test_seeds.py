@@ -15,7 +15,7 @@ from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.evaluation.intervals import interval
 from mcpjax.storage.checkpoints import load_checkpoint, save_checkpoint
 from mcpjax.storage.folder import RunFolder
-from mcpjax.training.flat import Flat
+from mcpjax.training.trainer import Trainer
 from tests import probes
 from tests.probes import SMALL, UPDATE
 from tests.runner.test_resume import assert_same_run, interrupt
@@ -45,8 +45,8 @@ def test_each_is_the_run_that_its_seed_gives_alone(seeds, finished):
 
 def test_they_share_one_update_and_resume_with_the_same_bits(seeds, monkeypatch):
     interrupt("runs", after=4, seeds=3)
-    traced, update = [], Flat.update
-    monkeypatch.setattr(Flat, "update", lambda *given: traced.append(1) or update(*given))
+    traced, update = [], Trainer.update
+    monkeypatch.setattr(Trainer, "update", lambda *given: traced.append(1) or update(*given))
     for run, reference in zip(probes.train("runs", seeds=3), seeds, strict=True):
         assert_same_run(run, reference)
     assert len(traced) == 1
@@ -62,11 +62,13 @@ def test_one_goes_on_alone_and_the_others_and_a_new_one_catch_up(seeds):
 def test_one_that_fails_does_not_stop_the_others(seeds):
     shutil.copytree(seeds[0].path.parent, "runs")
     folder, config = RunFolder.open("runs/seed-1"), seeds[1].config
-    method = Flat(config, probes.Target(config.task))
+    method = probes.trainer(config)
     saved = load_checkpoint(folder, method.init(np.zeros(2, np.uint32)))
-    learner = saved.state.learner._replace(learning_rate=np.float32("nan"))
+    learner = saved.state.learners["policy"]._replace(learning_rate=np.float32("nan"))
     shutil.rmtree(folder.checkpoints)
-    save_checkpoint(folder, saved._replace(state=saved.state._replace(learner=learner)))
+    save_checkpoint(
+        folder, saved._replace(state=saved.state._replace(learners={"policy": learner}))
+    )
     with pytest.raises(TrainingError, match=r"^Seed 1 failed\. The weights stopped being finite"):
         probes.train("runs", seeds=3, steps=13 * UPDATE)
     assert [run.checkpoint_steps()[-1] for run in RunFolder(Path("runs")).seeds()] == [

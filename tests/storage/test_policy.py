@@ -10,7 +10,6 @@ from mcpjax import UsageError
 from mcpjax.storage.checkpoints import load_checkpoint
 from mcpjax.storage.folder import RunFolder, pretrained_names
 from mcpjax.storage.policies import load_policy
-from mcpjax.training.flat import Flat
 from tests import probes
 
 OBS = np.array([[30.0, 1.0], [100.0, -1.0], [220.0, 1.0]])
@@ -18,14 +17,16 @@ ANT_OBS = np.random.default_rng(0).normal(size=(5, 29))
 
 
 def test_a_new_process_gives_the_trainers_actions(finished):
-    method = Flat(finished.config, probes.Target(finished.config.task))
+    method = probes.trainer(finished.config)
     state = load_checkpoint(RunFolder(finished.path), method.init(jax.random.PRNGKey(0))).state
     script = (
         f"import mcpjax; policy = mcpjax.load({str(finished.path)!r}, 'latest');"
         f"print(policy.predict({OBS.tolist()}, deterministic=True)[0].tolist())"
     )
     loaded = json.loads(probes.command(program=("-c", script)).stdout)
-    np.testing.assert_allclose(loaded, method.ppo.behaviour(state.learner, OBS).mode(), atol=1e-6)
+    np.testing.assert_allclose(
+        loaded, method.agent.act(state.params, None, OBS, None, None)[0], atol=1e-6
+    )
 
 
 def test_one_or_a_batch(finished):
@@ -77,7 +78,7 @@ def test_gate_weights_come_from_standardised_observations():
         [((ANT_OBS - mean) / np.sqrt(var + 1e-8))[:, :27].clip(-10, 10), ANT_OBS[:, 27:]]
     )
     weights = mcpjax.load("pretrained:ant-mcp").gate_weights(ANT_OBS)
-    expected = jax.nn.sigmoid(stored.agent.network.bind(stored.params).gate(np.float32(obs)))
+    expected = jax.nn.sigmoid(stored.agent.top.network.bind(stored.params).gate(np.float32(obs)))
     assert weights.shape == (5, 8)
     np.testing.assert_allclose(weights, expected, atol=1e-5)
 

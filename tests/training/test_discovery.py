@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.agents.agent import Agent
-from mcpjax.training.choice import make_method
+from mcpjax.agents.rollout import as_rows
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -17,8 +16,7 @@ KEY = jax.random.key(0)
 def discovery(*choices, **settings):
     config = probes.config(**probes.on_field(*choices, **settings))
     policy = dataclasses.replace(config.policy, squash=config.learner_name == "sac")
-    agent = Agent(policy, config.normalize, probes.Field.spaces, config.discovery.skills)
-    return make_method(config, probes.Field(config.task), agent)
+    return probes.trainer(dataclasses.replace(config, policy=policy))
 
 
 def learnt_velocities(method, updates):
@@ -27,7 +25,7 @@ def learnt_velocities(method, updates):
     @jax.jit
     def train():
         left = jnp.arange(updates, dtype=float)[::-1]
-        state, metrics = jax.lax.scan(method.update, method.init(KEY, {}), left)
+        state, metrics = jax.lax.scan(method.update, method.init(KEY), left)
         params, skills = method.params(state), jnp.arange(method.agent.skills)
         obs = jnp.zeros((len(skills), 3)).at[:, 2].set(1)
         for _ in range(2):
@@ -53,24 +51,22 @@ def test_a_mask_skill_moves_its_own_feature_alone():
     np.testing.assert_allclose(np.abs(learnt_velocities(method, 150)[0]), np.eye(2), atol=0.2)
 
 
-def test_the_agent_acts_as_training_did_and_the_tasks_reward_is_unused():
-    method = discovery(normalize={"frames": 2})
+@pytest.mark.parametrize("learner", ["ppo", "sac"])
+def test_no_goal_is_seen_and_neither_the_tasks_reward_nor_a_blow_up_pays(learner):
+    method = discovery("masks", learner, discovery={"skills": 2, "window": 1})
+    assert [group.name for group in method.agent.top.inputs.groups] == ["velocity", "skill"]
 
     @jax.jit
-    def collect():
-        state = method.init(KEY, {})
-        taken = method.collect(state, KEY)[1]
-        inputs, skill, _, _ = method.task.split(taken.obs[-1])
-        trained = method.ppo.behaviour(state.learner, inputs).mode().clip(-1, 1)
-        arguments = inputs[:, :3], inputs[:, 3:6], jnp.zeros(8, bool), None, skill.argmax(axis=1)
-        acted = method.agent.act(method.params(state), *arguments)[0]
-        rewards = (taken.reward, taken.reward + 100)
-        relabelled = [method.relabel(state.rewarder, taken._replace(reward=r))[0] for r in rewards]
-        return trained, acted, [each.reward for each in relabelled]
+    def labelled():
+        state, label = method.init(KEY), method.phases["policy"].objectives.label
+        rows = as_rows(method.collect("policy", state, KEY)[1].batch)
+        changes = ({}, {"reward": rows.reward + 100}, {"diverged": ~rows.diverged})
+        return state.params, [label(state.params, rows._replace(**x))[0] for x in changes]
 
-    trained, acted, rewards = collect()
-    np.testing.assert_allclose(acted, trained, atol=1e-7)
-    np.testing.assert_array_equal(*rewards)
+    params, (usual, richer, diverged) = labelled()
+    np.testing.assert_array_equal(usual, richer)
+    assert usual.any() and not diverged.any()
+    assert np.abs(params["mlp/mean/kernel"]).max() > 0.03, "each skill starts its own way"
 
 
 def test_skills_with_the_same_mask_learn_to_go_both_ways():

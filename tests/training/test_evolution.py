@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.agents.adapted import AdaptedAgent
 from mcpjax.cli.main import main
 from mcpjax.config.request import Request
+from mcpjax.runner.initial import starting_point
+from mcpjax.storage.sources import Sources
 from mcpjax.tasks.navigation import CORNERS, Navigation
-from mcpjax.training.adaptation import Lives
+from mcpjax.training.adaptation import InnerLoop
 from tests import probes
 
 SMALL = {"evolution.population": 16, "ppo.envs": 10, "policy.hidden": [8]}
@@ -17,22 +18,22 @@ GENERATION = 17 * 4 * (10 * 20 + 20)
 AT_THE_START = np.hstack([np.zeros((4, 2)), np.eye(4)])
 
 
-def test_a_life_is_charged_for_exploring_and_the_agent_repeats_its_tests():
+def test_a_member_is_charged_for_exploring_and_the_agent_repeats_its_tests():
     settings = {"normalize": {"observations": False, "rewards": False}, "policy.initial_std": 1}
     config = Request.read("nav-evolution", settings).new_config(lambda: False)
     task = Navigation(config.task, "native")
-    agent = AdaptedAgent.new(config.policy, config.normalize, task.spaces, guarded=True)
-    lives = Lives(config, task, agent)
-    genome = jax.jit(lives.new_genome)(jax.random.key(0))
-    life = jax.jit(lives.live)(genome, jax.random.key(1))
-    assert life.exploration_cost.min() > 0
-    expected = life.scores.total_reward.sum() - 10 * life.exploration_cost.sum()
-    assert life.fitness == pytest.approx(expected)
-    assert not any("instinct" in name for name in life.adapted)
+    agent = starting_point(config, task.spaces, Sources.open(config)).agent
+    inner = InnerLoop(config, task, agent)
+    genome = jax.jit(inner.new_genome)(jax.random.key(0))
+    result = jax.jit(inner.adapt)(genome, jax.random.key(1))
+    assert result.exploration_cost.min() > 0
+    expected = result.stats.total_reward.sum() - 10 * result.exploration_cost.sum()
+    assert result.fitness == pytest.approx(expected)
+    assert not any("instinct" in name for name in result.adapted)
 
-    params = lives.params(genome)
+    params = inner.params(genome)
     for goal in range(4):
-        params |= {f"adapted/{goal}/{name}": x[goal] for name, x in life.adapted.items()}
+        params |= {f"adapted/{goal}/{name}": x[goal] for name, x in result.adapted.items()}
 
     def step(state, _):
         obs = jax.numpy.hstack([state.position, np.eye(4)])
@@ -42,7 +43,7 @@ def test_a_life_is_charged_for_exploring_and_the_agent_repeats_its_tests():
 
     start, _ = jax.vmap(task.reset_for, (None, 0))(None, np.arange(4))
     _, rewards = jax.lax.scan(step, start, length=20)
-    np.testing.assert_allclose(rewards.sum(axis=0), life.scores.total_reward, rtol=1e-4)
+    np.testing.assert_allclose(rewards.sum(axis=0), result.stats.total_reward, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("algorithm", "method"), [("es", "instinct"), ("ga", "penalty")])

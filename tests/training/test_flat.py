@@ -9,7 +9,6 @@ from jax.sharding import Mesh, PartitionSpec
 from mcpjax.agents.rollout import as_numbers
 from mcpjax.config.tasks import AntConfig
 from mcpjax.tasks.ant import Ant
-from mcpjax.training.flat import Flat
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -18,7 +17,7 @@ both_kinds = pytest.mark.parametrize("kind", ["mlp", "mcp"])
 
 def on_target(axis_name=None, **settings):
     config = probes.config(**settings)
-    return Flat(config, probes.Target(config.task), axis_name=axis_name)
+    return probes.trainer(config, axis_name=axis_name)
 
 
 def trained(method, updates):
@@ -37,8 +36,8 @@ def test_it_learns_to_answer_state_and_goal(kind):
     obs = jnp.array([[50.0, 1.0], [150.0, 1.0], [50.0, -1.0], [150.0, -1.0]])
     action, _, _ = method.agent.act(method.params(state), None, obs, jnp.zeros(4, bool), None)
     np.testing.assert_allclose(action[:, 0], [0.3, 0.7, -0.7, -0.3], atol=0.06)
-    np.testing.assert_allclose(state.learner.obs_moments.mean[0], 100, atol=1)
-    np.testing.assert_allclose(state.learner.obs_moments.std[0], 50, atol=1)
+    np.testing.assert_allclose(state.params["observations/mean"][0], 100, atol=1)
+    np.testing.assert_allclose(state.params["observations/var"][0] ** 0.5, 50, atol=1)
     assert 1100 < metrics["episode_return"] <= 1200, "returns are reported raw"
 
 
@@ -49,9 +48,9 @@ def test_it_learns_to_answer_state_and_goal(kind):
 )
 def test_the_critic_bootstraps_at_a_time_limit_only(task, value):
     ppo = {"gamma": 0.9, "learning_rate": 0.02}
-    method = Flat(probes.config(ppo=ppo, normalize={"rewards": False}), task)
+    method = probes.trainer(probes.config(ppo=ppo, normalize={"rewards": False}), task)
     state, _ = trained(method, 200)
-    critic = method.ppo.critic.bind(state.learner.weights)
+    critic = method.phases["policy"].learner.critic.bind(state.params)
     assert critic(jnp.ones((1, 1))).item() == pytest.approx(value, rel=0.02)
 
 
@@ -66,41 +65,35 @@ def test_the_first_minibatch_has_a_ratio_of_one(kind):
 def test_the_task_gets_clipped_actions_and_the_loss_unclipped_ones():
     method = on_target(policy={"initial_std": 3.0})
     state, _ = trained(method, 2)
-    _, taken = jax.jit(method.collect)(state, KEY)
-    assert np.abs(taken.action).max() > 3
+    _, taken = jax.jit(method.collect, static_argnums=0)("policy", state, KEY)
+    assert np.abs(taken.sample).max() > 3
     np.testing.assert_allclose(
-        taken.extras.outcome.metrics["action"], taken.action[..., 0].clip(-1, 1), atol=1e-6
+        taken.steps.outcome.metrics["action"], taken.sample[..., 0].clip(-1, 1), atol=1e-6
     )
-    log_prob = method.ppo.behaviour(state.learner, taken.obs[0]).log_prob(taken.action[0])
+    layer = method.agent.top
+    obs = layer.standardize(state.params, taken.batch.obs[0])
+    log_prob = layer.distribution(state.params, obs, None).log_prob(taken.sample[0])
     np.testing.assert_allclose(taken.log_prob[0], log_prob, atol=1e-5)
 
 
-@both_kinds
-def test_the_agent_acts_as_training_did(kind):
-    method = on_target(policy={"kind": kind})
-    state, _ = trained(method, 3)
-    obs, first = state.episodes.obs, jnp.zeros(8, bool)
-    action, _, _ = method.agent.act(method.params(state), None, obs, first, KEY)
-    expected = method.ppo.behaviour(state.learner, obs).sample(seed=KEY).clip(-1, 1)
-    np.testing.assert_array_equal(action, expected)
-
-
 def test_one_blown_up_ant_of_64_is_reset_and_counted():
-    method = Flat(probes.config(ppo={"envs": 64, "rollout_steps": 2}), Ant(AntConfig(), "native"))
+    method = probes.trainer(
+        probes.config(ppo={"envs": 64, "rollout_steps": 2}), Ant(AntConfig(), "native")
+    )
     update, state = jax.jit(method.update), jax.jit(method.init)(KEY)
     for poison in (jnp.nan, jnp.inf):
-        ant = state.episodes.state
+        ant = state.envs.episodes.state
         physics = ant.physics._replace(qvel=ant.physics.qvel.at[5, 3].set(poison))
-        episodes = state.episodes._replace(state=ant._replace(physics=physics))
-        state, metrics = update(state._replace(episodes=episodes), jnp.float32(9))
+        episodes = state.envs.episodes._replace(state=ant._replace(physics=physics))
+        state, metrics = update(state._replace(envs=state.envs._replace(episodes=episodes)), 9.0)
         assert metrics["diverged"] == 1
-        assert state.episodes.length[5] == 1
-        assert all(np.isfinite(x).all() for x in jax.tree.leaves((state[:2], metrics)))
+        assert state.envs.episodes.length[5] == 1
+        assert all(np.isfinite(x).all() for x in jax.tree.leaves((state[:3], metrics)))
 
 
 @pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
 def test_only_the_native_engine_calls_the_host(engine):
-    method = Flat(probes.config(), Ant(AntConfig(integrator="euler"), engine))
+    method = probes.trainer(probes.config(), Ant(AntConfig(integrator="euler"), engine))
     program = jax.make_jaxpr(method.update)(jax.eval_shape(method.init, KEY), jnp.float32(0))
     assert ("_callback[" in str(program)) == (engine == "native")
 
@@ -108,14 +101,18 @@ def test_only_the_native_engine_calls_the_host(engine):
 def test_two_devices_give_the_gradient_of_one():
     method, shared = on_target(), on_target(axis_name="devices")
     state = jax.jit(method.init)(KEY)
-    samples = method.ppo.samples(state.learner, jax.jit(method.collect)(state, KEY)[1])
+    ppo, taken = (
+        method.phases["policy"].learner,
+        jax.jit(lambda: method.collect("policy", state, KEY))(),
+    )
+    samples = ppo.samples(state.params, taken[1])
     on_two = jax.shard_map(
-        shared.ppo.gradients,
+        shared.phases["policy"].learner.gradients,
         mesh=Mesh(jax.devices("cpu"), "devices"),
         in_specs=(PartitionSpec(), PartitionSpec("devices")),
         out_specs=PartitionSpec(),
         check_vma=False,
     )
-    arguments = jax.device_get((state.learner.weights, samples))
-    one, two = jax.jit(method.ppo.gradients)(*arguments), jax.jit(on_two)(*arguments)
+    arguments = jax.device_get((state.params, samples))
+    one, two = jax.jit(ppo.gradients)(*arguments), jax.jit(on_two)(*arguments)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5), one, two)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from mcpjax.agents.agent import Agent
-from mcpjax.agents.source import Source
-from mcpjax.agents.transfer import TransferAgent
+from mcpjax.agents.policy import Policy, Transfer
+from mcpjax.agents.spec import frozen
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.training.flat import Flat
+from mcpjax.training.trainer import Trainer
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -29,17 +29,18 @@ def mlp(index, kernel, bias, log_std, goal_mean=0.0):
     return {f"frozen/{index}/{name}": jnp.float32(np.array(x)) for name, x in arrays.items()}
 
 
-def source(follows_goal=False):
-    policy = PolicyConfig(kind="mlp", hidden=(2,), activation="relu")
-    return Source(Agent(policy, NormalizeConfig(), SPACES), follows_goal)
+def transfer(policy, count, follows_goal=False):
+    common = {"normalize": NormalizeConfig(), "spaces": SPACES}
+    source = Policy(policy=PolicyConfig(kind="mlp", hidden=(2,), activation="relu"), **common)
+    sources = tuple(frozen(source, index, follows_goal) for index in range(count))
+    return Transfer(policy=policy, **common, sources=sources)
 
 
 @pytest.mark.parametrize(("follows_goal", "expected"), [(False, 0.7), (True, -0.3)])
 def test_a_primitive_sees_its_own_statistics_and_its_own_goal(follows_goal, expected):
-    policy = PolicyConfig(primitives=1)
-    agent = TransferAgent(policy, NormalizeConfig(), SPACES, [source(follows_goal)])
+    layer = transfer(PolicyConfig(primitives=1), 1, follows_goal)
     params = mlp(0, [0.1, 0.5], 0, 0, goal_mean=1)
-    means, _ = agent.context(params, jnp.array([[200.0, -1.0]]))
+    means, _ = layer.frozen_features(params, jnp.array([[200.0, -1.0]]))
     assert means.item() == pytest.approx(expected, abs=1e-5)
 
 
@@ -49,8 +50,8 @@ def test_a_gate_learns_to_mix_two_constant_primitives(explore):
         policy={"kind": "mcp", "primitives": 2, "explore": explore},
         ppo={"envs": 64, "gamma": 0.5, "learning_rate": 1e-2},
     )
-    agent = TransferAgent(config.policy, config.normalize, SPACES, [source(), source()])
-    method = Flat(config, probes.Target(config.task), agent=agent)
+    agent = Agent(SPACES, [transfer(config.policy, 2)])
+    method = Trainer(config, probes.Target(config.task), agent)
     given = mlp(0, [0, 0], -1, -2) | mlp(1, [0, 0], 1, -2)
     update, state = jax.jit(method.update), jax.jit(method.init)(KEY, given)
     for left in reversed(range(150)):
@@ -59,10 +60,10 @@ def test_a_gate_learns_to_mix_two_constant_primitives(explore):
     action, _, _ = agent.act(method.params(state), None, obs, jnp.zeros(4, bool), None)
     np.testing.assert_allclose(action[:, 0], [0.3, 0.7, -0.7, -0.3], atol=0.08)
 
-    _, taken = jax.jit(method.collect)(state, KEY)
-    assert taken.action.shape[-1] == (2 if explore == "weights" else 1)
+    _, taken = jax.jit(lambda: method.collect("policy", state, KEY))()
+    assert taken.sample.shape[-1] == (2 if explore == "weights" else 1)
     first_key = jax.random.split(KEY, (config.ppo.rollout_steps, 2))[0, 0]
     acted, _, _ = agent.act(
-        method.params(state), None, taken.obs[0], jnp.zeros(64, bool), first_key
+        method.params(state), None, taken.batch.obs[0], jnp.zeros(64, bool), first_key
     )
-    np.testing.assert_allclose(acted[:, 0], taken.extras.outcome.metrics["action"][0], atol=1e-5)
+    np.testing.assert_allclose(acted[:, 0], taken.steps.outcome.metrics["action"][0], atol=1e-5)

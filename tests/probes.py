@@ -160,7 +160,24 @@ def at_crossing(**settings):
     return given | {"ppo.learning_rate": 0.01, "safety.cost_limit": 0} | flatten(settings)
 
 
+@dataclasses.dataclass(frozen=True)
+class LedgeConfig(CrossingConfig):
+    """Drift along a ledge, and not over it."""
+
+    name: str = "ledge"
+
+
+class Ledge(Field):
+    """The field, where going north earns a little and has a cost."""
+
+    def step(self, state, action, key):
+        state, step = super().step(state, action, key)
+        cost = jnp.float32(action[1] > 0.2)
+        return state, step._replace(reward=step.reward + 0.3 * action[1], metrics={"cost": cost})
+
+
 def register():
+    TASK_CONFIGS["ledge"], TASKS["ledge"] = LedgeConfig, Ledge
     TASK_CONFIGS["crossing"], TASKS["crossing"] = CrossingConfig, Crossing
     TASK_CONFIGS["field"], TASKS["field"] = FieldConfig, Field
     TASK_CONFIGS["target"], TASKS["target"] = TargetConfig, Target

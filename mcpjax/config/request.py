@@ -76,13 +76,13 @@ class Request:
             preset = "cpu" if on_cpu else "accelerator"
         config = self._with_preset(preset)
         try:
-            config.check()
+            self._with_stand_in(config).check()
         except UsageError:
             if not (self.recipe and RECIPES[self.recipe].small_batch):
                 raise
             explicit = RECIPES[self.recipe].small_batch | self.explicit
             config = replace(self, explicit=explicit)._with_preset(preset)
-            config.check()
+            self._with_stand_in(config).check()
         return config
 
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
@@ -145,6 +145,12 @@ class Request:
                 "steps. Give another --out to start a new one."
             )
         return config
+
+    def _with_stand_in(self, config: Config) -> Config:
+        """For the skills that an earlier stage is to train, without which it is no hierarchy."""
+        key, recipe = (RECIPES[self.recipe].needs if self.recipe else None) or ("", "")
+        missing = key == "skills" and not (config.skills or config.primitives)
+        return apply(config, {key: recipe}) if missing else config
 
     def _with_preset(self, preset: str) -> Config:
         recipe = RECIPES[self.recipe].settings(preset) if self.recipe else {}

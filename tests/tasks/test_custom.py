@@ -220,3 +220,9 @@ def test_a_collision_that_mjx_lacks_names_the_geoms_and_an_engine(capsys):
     assert main(["check", name, "--task.pay", "0"]) == 0
     account = capsys.readouterr().out
     assert "no fault" in account and message in account and "never changed the reward" in account
+
+
+def test_a_delay_that_no_engine_would_carry_is_refused():
+    delayed = XML.replace("<motor ", '<motor delay="0.1" nsample="12" ')
+    with pytest.raises(UsageError, match="has a delay or a history buffer"):
+        made(cart(mjcf=delayed))

@@ -7,6 +7,7 @@ JAX's CUDA plugin and ptxas: pip install jax-cuda12-plugin nvidia-cuda-nvcc-cu12
 import argparse
 import contextlib
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -24,8 +25,9 @@ from mcpjax.config.request import Request
 from mcpjax.lanes import cuda
 from mcpjax.physics.vector import engine as vector
 from mcpjax.runner.initial import starting_point
+from mcpjax.runner.plan import make_plan
 from mcpjax.runner.program import trace_update
-from mcpjax.storage.sources import Sources
+from mcpjax.storage.folder import RunFolder
 from mcpjax.tasks.registry import make_task
 from mcpjax.training.choice import make_method
 
@@ -47,10 +49,11 @@ def lowered(
 ) -> jax.stages.Lowered:
     """The update that training compiles with the accelerator preset, for `cuda` or `tpu`."""
     recipe, parts = KINDS[kind]
-    config = Request.read(recipe, parts | settings).new_config(has_accelerator=lambda: True)
+    request = Request.read(recipe, parts | settings | {"preset": "accelerator"})
+    _, config, _, sources, *_ = make_plan(request, RunFolder(Path(os.devnull)))
     with as_if_on(platform):
         task = make_task(config.task, engine)
-        origin = starting_point(config, task.spaces, Sources.open(config), print)
+        origin = starting_point(config, task.spaces, sources)
         method = make_method(config, task, origin.agent)
         state = jax.eval_shape(method.init, jax.random.PRNGKey(0), origin.given)
         states = jax.tree.map(

@@ -53,8 +53,9 @@ def guarding(runs: Runs, row: str, seed: int) -> Figures:
 
 
 def learning(task: str, runs: Runs, row: str, seed: int) -> Figures:
-    flags: tuple[object, ...] = ("--instinct", instinct(runs, seed)[0])
-    if row != "instinct":
+    if row == "instinct":
+        flags: tuple[object, ...] = ("--instinct", instinct(runs, seed)[0])
+    else:
         flags = ("--safety.method", row, *BASELINES[task][row].split())
     run, seconds = runs.trained(f"{task}-{row}", seed, f"point-{task}", *flags)
     scores = evaluated(run, "--which", "latest", "--episodes", 128)

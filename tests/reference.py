@@ -1,13 +1,18 @@
-"""`python -m tests.reference > docs/settings.md` writes the reference from the config classes."""
+"""`python -m tests.reference` writes docs/settings.md and docs/api.md from the docstrings."""
 
 import dataclasses
+import inspect
 import json
+import re
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+import mcpjax
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import field_types
+from mcpjax.config.settings import ALIASES, field_types
 from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.extensions import Steps
 
 HEAD = """\
 # Settings
@@ -47,10 +52,49 @@ def _rows(section):
     docs, defaults = field_docs(section), section()
     for name, kind in field_types(section).items():
         if not dataclasses.is_dataclass(kind):
+            also = "".join(
+                f" Also `{k}`." for k, key in ALIASES.items() if key.endswith(f".{name}")
+            )
             choices = f" One of {', '.join(get_args(kind))}." if get_origin(kind) is Literal else ""
-            meaning = (docs[name] + choices).replace("|", r"\|")
+            meaning = (docs[name] + choices + also).replace("|", r"\|")
             yield name, (f"`{json.dumps(getattr(defaults, name))}`", meaning)
 
 
+def api():
+    parts = [
+        "# The Python API\n\nAll of `mcpjax.__all__`. [Your own task](own-tasks.md) has `Task` and `State`.\n"
+    ]
+    for name in ("train", "load", "check_task", "Run", "Policy", "Objective", "Network"):
+        parts.append(_entry("##", name, owner := getattr(mcpjax, name)))
+        for member, value in vars(owner).items() if inspect.isclass(owner) else ():
+            value = getattr(value, "fget", None) or getattr(value, "func", value)
+            if inspect.isfunction(value) and (member[0] != "_" or member == "__call__"):
+                parts.append(_entry("###", f"{name}.{member}", value))
+        if owner in (mcpjax.Objective, mcpjax.Network):
+            parts.append(f"Attributes: {', '.join(f'`{x}`' for x in owner.__annotations__)}.\n")
+    parts.append(_entry("##", "The steps that an objective gets", Steps))
+    parts.append(
+        "".join(f"- `{k}`: {field_docs(Steps).get(k) or 'As `obs`.'}\n" for k in Steps._fields)
+    )
+    return "\n".join(
+        [*parts, *(_entry("##", x, getattr(mcpjax, x)) for x in ("UsageError", "TrainingError"))]
+    )
+
+
+def _entry(level, title, thing):
+    text = re.sub(r"^    (\S+):", r"- `\1`:", inspect.getdoc(thing), flags=re.MULTILINE)
+    call = ""
+    if inspect.isfunction(thing):
+        signature = inspect.signature(thing)
+        bare = [
+            x.replace(annotation=x.empty) for x in signature.parameters.values() if x.name != "self"
+        ]
+        call = f"`{thing.__name__}{inspect.Signature(bare)}`\n\n" if bare else ""
+    return f"{level} {title}\n\n{call}{text}\n"
+
+
+PAGES = {"settings.md": reference, "api.md": api}
+
 if __name__ == "__main__":
-    print(reference(), end="")
+    for name, page in PAGES.items():
+        (Path(__file__).parent.parent / "docs" / name).write_text(page())

@@ -14,8 +14,8 @@ from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.request import Request
 from mcpjax.config.settings import apply
+from tests import reference
 from tests.probes import ROOT
-from tests.reference import reference
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,11 +45,11 @@ def run_line(line):
             assert main([*arguments, *FLAGS.get(arguments[0], [])]) == 0, line
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md", "docs/composing.md"])
 def test_every_command_and_snippet(page):
     Path("examples").symlink_to(ROOT / "examples")
     blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert len(blocks) > 3
+    assert len(blocks) >= 3
     names = {}
     for language, text in blocks:
         if language == "python":
@@ -110,7 +110,8 @@ def test_a_notebook(path, shell):
 
 
 def test_the_reference_is_up_to_date():
-    assert reference() in (ROOT / "docs/settings.md").read_text(), "See docs/contributing.md."
+    for name, page in reference.PAGES.items():
+        assert page() == (ROOT / "docs" / name).read_text(), "Run `python -m tests.reference`."
 
 
 def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():

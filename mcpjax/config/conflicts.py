@@ -76,7 +76,7 @@ def _check_hold(config: Config) -> None:
     ppo, hold = config.ppo, config.safety.hold_steps
     steps, name = config.steps_per_update // config.sizes.envs, "ppo.rollout_steps"
     if steps % hold or ppo.envs * steps // hold % ppo.minibatches:
-        name += " x skill_steps" if config.skills else ""
+        name += " x skill_steps" if "selector" in trained_layers(config) else ""
         raise UsageError(
             f"safety.hold_steps ({hold}) must divide {name} ({steps}), and "
             f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. A hold of 1 does."
@@ -92,7 +92,9 @@ def _check_budget(config: Config) -> None:
     if config.steps < config.steps_per_update:
         name, learner = config.learner_name, config.sizes
         factors = {f"{name}.envs": learner.envs, f"{name}.rollout_steps": learner.rollout_steps}
-        factors |= {"skill_steps": config.skill_steps} if config.skills else {}
+        factors |= (
+            {"skill_steps": config.skill_steps} if "selector" in trained_layers(config) else {}
+        )
         raise UsageError(
             f"steps ({config.steps}) is less than one update of {' x '.join(factors)} "
             f"({' x '.join(map(str, factors.values()))}). Raise steps to at least "

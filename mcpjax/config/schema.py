@@ -236,7 +236,9 @@ class Config:
             # The population and its best member explore, and then play an episode, for each goal.
             episodes = (self.evolution.population + 1) * self.task.goal_count
             return episodes * (self.ppo.batch_size + self.task.episode_steps)
-        return self.sizes.batch_size * (self.skill_steps if self.skills else 1)
+        return self.sizes.batch_size * (
+            self.skill_steps if "selector" in trained_layers(self) else 1
+        )
 
     @property
     def eval_episodes(self) -> int:

@@ -13,6 +13,8 @@ import onnx
 from jax.extend.core import Literal
 from onnx import helper, numpy_helper
 
+from mcpjax.errors import UsageError
+
 Value = str | np.ndarray
 """The name of a tensor in the graph, or a constant."""
 
@@ -41,7 +43,9 @@ class Graph:
         if _is_static(sizes):
             return _ints(sizes)
         if any(not _is_static([size]) and not str(size).isidentifier() for size in sizes):
-            raise NotImplementedError(f"{__name__} cannot compute the shape {sizes}.")
+            raise UsageError(
+                f"ONNX export cannot compute the shape {sizes}, which the network has."
+            )
         parts = [_ints([size]) if _is_static([size]) else self._rows for size in sizes]
         return self.op("Concat", *parts, axis=0)
 
@@ -74,7 +78,9 @@ class Graph:
         elif primitive.name in _RULES:
             results = _RULES[primitive.name](self, equation, *inputs)
         else:
-            raise NotImplementedError(f"{__name__} has no rule for {primitive.name}.")
+            raise UsageError(
+                f"ONNX export has no rule for {primitive.name}, which the network uses."
+            )
         return [x if isinstance(x, str) else np.asarray(x) for x in jax.tree.leaves(results)]
 
     def _named(self, value: Any) -> str:

@@ -78,7 +78,7 @@ def test_eval_json_is_all_of_stdout():
 
 def test_eval_repeats_the_score_that_chose_the_best_policy(finished, capsys):
     before = probes.contents(finished)
-    main(["eval", str(finished.path), "--json", "--episodes", "4"])
+    main(["eval", str(finished.path), "--json", "--episodes", "4", "--seed", "0"])
     best = max(row.get("eval_return", 0) for row in finished.metrics)
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(best)
     assert probes.contents(finished) == before
@@ -86,6 +86,8 @@ def test_eval_repeats_the_score_that_chose_the_best_policy(finished, capsys):
 
 def test_the_public_names():
     assert sorted(mcpjax.__all__) == [
+        "Network",
+        "Objective",
         "Policy",
         "Run",
         "State",

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks.kernel import fused, looped, make_agent, operations
+from benchmarks.kernel import fused, looped, make_layer, operations
 from mcpjax.networks.distributions import gaussian
 from mcpjax.networks.mcp import compose
 
@@ -37,10 +37,10 @@ def test_extreme_outputs_stay_finite(logit, log_vars):
 
 
 def test_the_fused_kernel_equals_a_loop_over_primitives():
-    agent, weights = make_agent(primitives=8, noise=0.1)
+    layer, weights = make_layer(primitives=8, noise=0.1)
 
     def objective(kernel, weights):
-        mean, std = kernel(agent, weights, OBS)
+        mean, std = kernel(layer, weights, OBS)
         return jnp.mean(jnp.sin(mean) + std**2), (mean, std)
 
     both = jax.jit(jax.value_and_grad(objective, 1, has_aux=True), static_argnums=0)
@@ -55,19 +55,19 @@ def test_the_compiled_program_does_not_grow_with_the_primitives():
 
 @pytest.mark.parametrize("primitives", [1, 8, 32])
 def test_the_untrained_std_is_the_one_asked_for(primitives):
-    agent, weights = make_agent(primitives)
+    layer, weights = make_layer(primitives)
     halves = weights | {"gate/output/kernel": 0 * weights["gate/output/kernel"]}
-    assert jnp.exp(agent.network.bind(halves)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.01)
+    assert jnp.exp(layer.network.bind(halves)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.01)
     # The untrained gate's weights only scatter around 1/2.
-    assert jnp.exp(agent.network.bind(weights)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.3)
+    assert jnp.exp(layer.network.bind(weights)(OBS).log_std).mean() == pytest.approx(0.5, rel=0.3)
 
 
 def test_only_the_gate_sees_the_goal():
-    agent, weights = make_agent(primitives=4, noise=0.1)
+    layer, weights = make_layer(primitives=4, noise=0.1)
     turned = OBS.at[:, -2:].multiply(-1)
 
     def moved(weights):
-        policy = agent.network.bind(weights)
+        policy = layer.network.bind(weights)
         return np.abs(policy(OBS).mean - policy(turned).mean).max()
 
     blind = {k: 0 * x if k.startswith("gate/goal") else x for k, x in weights.items()}
@@ -76,7 +76,7 @@ def test_only_the_gate_sees_the_goal():
 
 
 def test_the_goal_moves_the_untrained_action():
-    agent, weights = make_agent(primitives=8)
-    policy = agent.network.bind(weights)
+    layer, weights = make_layer(primitives=8)
+    policy = layer.network.bind(weights)
     east, west = (policy(OBS.at[:, -2:].set(jnp.array([[x, 0]]))).mean for x in (1.0, -1.0))
     assert np.abs(east - west).mean() > 0.02

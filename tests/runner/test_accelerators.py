@@ -90,7 +90,9 @@ def test_an_engine_says_why_it_cannot_start(monkeypatch, engine, machine, reason
 @pytest.fixture
 def first_update_fails(monkeypatch):
     """On an accelerator of no known make, where `auto` is mjx and then native."""
+    options = choice.compiler_options("vector")
     monkeypatch.setattr(hardware, "has_accelerator", lambda: True)
+    monkeypatch.setattr("mcpjax.runner.program.compiler_options", lambda _: options)
     errors, try_out = ["INTERNAL: no kernel image is available\nmore"], Program.try_out
 
     def failing(program, states):

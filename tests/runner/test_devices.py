@@ -15,6 +15,7 @@ from mcpjax.agents.rollout import as_numbers
 from mcpjax.cli.main import main
 from mcpjax.runner.devices import choose_mesh
 from mcpjax.runner.initial import starting_point
+from mcpjax.runner.resolve import resolve
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.sources import Sources
 from mcpjax.tasks.registry import make_task
@@ -40,6 +41,7 @@ def on_two(tmp_path_factory):
 
 
 def updated(config):
+    config = resolve(config, {}, Sources.open(config))
     task = make_task(config.task, "native")
     agent, given, *_ = starting_point(config, task.spaces, Sources.open(config), print)
     method = make_method(config, task, agent, choose_mesh(config, print))

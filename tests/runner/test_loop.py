@@ -116,9 +116,8 @@ def test_running_out_of_device_memory_names_the_settings(monkeypatch):
 @pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
 def test_the_ant_trains_on_every_engine(engine):
     ppo = {"envs": 4, "rollout_steps": 16, "minibatches": 2}
-    run = mcpjax.train(
-        "ant-mcp", engine=engine, steps=128, ppo=ppo, task={"episode_steps": 20}, eval={"every": 0}
-    )
+    settings = {"preset": "accelerator", "task.episode_steps": 20, "eval.every": 0, "devices": 1}
+    run = mcpjax.train("ant-mcp", engine=engine, steps=128, ppo=ppo, **settings)
     last = run.metrics[-1]
     assert RunFolder(run.path).manifest()["engine"] == engine
     assert (last["step"], last["reward_alive"]) == (128, 1)

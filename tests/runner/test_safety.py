@@ -63,9 +63,10 @@ def test_a_penalty_teaches_care_and_the_logged_reward_is_still_the_tasks():
 
 def test_the_lagrangian_penalty_follows_the_cost():
     run = train("run", safety={"method": "lagrangian", "penalty_rate": 0.1, "cost_limit": 0.2})
-    penalty = 0
+    penalty, cost = 0, 0.2
     for row in run.metrics:
-        penalty = max(0, penalty + 0.1 * (12 * row["cost"] - 0.2))
+        cost = row.get("episode_cost", cost)
+        penalty = max(0, penalty + 0.1 * (cost - 0.2))
         assert row["penalty"] == pytest.approx(penalty, abs=1e-4)
     assert stops_only_at_red(run)
 
@@ -136,7 +137,7 @@ def test_one_command_trains_all_three_stages(monkeypatch):
         ("point-buttons --task.buttons 1", "2 or more"),
         ("point-buttons --task.hazards 200 --task.arena -1 1 -1 1", "no room for task.hazards"),
         ("point-buttons --instinct pretrained:ant-mcp", "has no instinct"),
-        ("point-buttons --skills pretrained:ant-skills", "and not both"),
+        ("nav-evolution --skills pretrained:ant-skills", "and not both"),
         ("point-goal --init pretrained:point-instinct", "relies on its instinct"),
         ("point-goal --task.name navigation --instinct pretrained:point-instinct", "accelerometer"),
         ("nav-evolution --evolution.population 5", "must be even"),
@@ -152,7 +153,7 @@ def test_a_mistake_writes_nothing(command, message, capsys):
 
 
 def test_a_guarded_policy_is_no_primitive(protected):
-    with pytest.raises(UsageError, match="an instinct that a gate would drop"):
+    with pytest.raises(UsageError, match="relies on its instinct"):
         train("run", primitives=[protected, protected], policy={"kind": "mcp"})
 
 

@@ -82,7 +82,7 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--discovery.objective masks --discovery.masks named", "one mask for each skill"),
         ("--discovery.named-masks position", "needs --discovery.objective masks"),
         ("--discovery.skills 1", "at least 2"),
-        ("--policy.kind mcp", "give --policy.kind mlp"),
+        ("--policy.kind mcp --learner sac", "SAC trains one plain policy"),
         ("--task.end-at-goal true", "skill discovery needs False"),
         ("--discovery.learner sac --sac.buffer-size 10", "must hold one update"),
         ("--discovery.learner sac --sac.replay-batch 1M", "must not be more than"),
@@ -99,7 +99,7 @@ def test_a_mistake_writes_nothing(flags, message, capsys):
 
 def test_parts_of_the_wrong_kind_are_refused(skilled, selecting, finished):
     cases = [
-        ({"primitives": skilled, "policy.kind": "mcp"}, "Give it as --skills"),
+        ({"primitives": selecting, "policy.kind": "mcp"}, "holds a selector"),
         ({"skills": skilled, "skill_steps": 1}, "actions of size 2, and the task takes 1"),
         ({"init": selecting}, "add --skills"),
         ({"init": finished, "discovery.objective": "mi"}, "trains skills"),

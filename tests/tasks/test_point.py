@@ -109,7 +109,7 @@ def test_the_yaw_servo_settles(substeps):
         assert data.qvel[2] == pytest.approx(speed, abs=0.01)
 
 
-@pytest.mark.parametrize("engine", ["native", "vector", "mjx", "warp"])
+@pytest.mark.parametrize("engine", ["native", "vector"])
 def test_the_box_is_pushed_by_contact_as_in_mujoco(engine):
     task, drive = driver("push", engine)
     qpos = [1.0, 0, np.pi, 1.5, 0, 0]

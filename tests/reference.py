@@ -61,9 +61,7 @@ def _rows(section):
 
 
 def api():
-    parts = [
-        "# The Python API\n\nAll of `mcpjax.__all__`. [Your own task](own-tasks.md) has `Task` and `State`.\n"
-    ]
+    parts = ["# The Python API\n", "[Your own task](own-tasks.md) has `Task` and `State`.\n"]
     for name in ("train", "load", "check_task", "Run", "Policy", "Objective", "Network"):
         parts.append(_entry("##", name, owner := getattr(mcpjax, name)))
         for member, value in vars(owner).items() if inspect.isclass(owner) else ():

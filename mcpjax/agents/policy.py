@@ -39,8 +39,7 @@ class Policy(Layer, kind="policy"):
     def network(self) -> Any:
         if self.policy.kind not in MODULES:
             return CustomNetwork(self.policy, self.inputs)
-        module = SquashedPolicy if self.policy.squash else MODULES[self.policy.kind]
-        return PureModule(functools.partial(module, self.policy, self.inputs))
+        return _shipped_network(self.policy, self.inputs)
 
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
         if not parts or self.policy.kind != "mcp":
@@ -120,6 +119,13 @@ class Transfer(Policy, kind="transfer"):
     def act(self, features: Components, command: Any, sample: Array) -> tuple[Command, Info]:
         action = _mix(sample, features)[0] if self.policy.explore == "weights" else sample
         return bounded(self.spaces, action), {}
+
+
+@functools.cache
+def _shipped_network(policy: PolicyConfig, inputs: Spaces) -> PureModule[Any]:
+    """Finding its shapes takes a trace, and a policy is copied as it passes into another run."""
+    module = SquashedPolicy if policy.squash else MODULES[policy.kind]
+    return PureModule(functools.partial(module, policy, inputs))
 
 
 def _mix(logits: Float[Array, "rows primitive"], features: Components) -> tuple[Array, Array]:

@@ -141,12 +141,10 @@ class SAC:
         params, state, observed = self._remember(params, state, rollout)
         buffer, objectives = state.buffer, self.objectives
 
-        def replay(carry: tuple[Weights, SACState], keys: PRNGKeyArray) -> tuple[Any, Metrics]:
-            now, rows = params | carry[0], self._replay.sample(buffer, keys[0])
+        def replay(carry: tuple[Weights, SACState], drawn: Any) -> tuple[Any, Metrics]:
+            now, (rows, key) = params | carry[0], drawn
             reward, rewarded = objectives.label(now, rows)
-            weights, state, losses = self.learn(
-                now, carry[1], rows._replace(reward=reward), keys[1]
-            )
+            weights, state, losses = self.learn(now, carry[1], rows._replace(reward=reward), key)
             theirs, optimisers = objectives.learn(now, state.objectives, rows)
             return (weights | theirs, state._replace(objectives=optimisers)), losses | rewarded
 
@@ -154,7 +152,9 @@ class SAC:
         weights = self.layer.stored({name: own[name] for name in self._trained})
         start = weights | objectives.trained(params, state.objectives), state._replace(buffer=None)
         each = jax.random.split(next(keys), (self.config.gradient_steps, 2))
-        (weights, state), metrics = jax.lax.scan(replay, start, each)
+        # All at once, since each array of the buffer would cost several kernels in every step.
+        batches = jax.vmap(self._replay.sample, (None, 0))(buffer, each[:, 0])
+        (weights, state), metrics = jax.lax.scan(replay, start, (batches, each[:, 1]))
         metrics = jax.tree.map(jnp.mean, metrics) | observed
         return params | weights, state._replace(buffer=buffer), metrics
 

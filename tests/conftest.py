@@ -28,6 +28,12 @@ gc.set_threshold(100_000)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that both processes are busy to the end."""
+    longest = ("test_manual", "test_shipped_models", "test_stacks", "test_external", "test_devices")
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
     """One cache for the suite's workers and their subprocesses, and none of the user's."""
@@ -44,6 +50,14 @@ def compile_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def probe_tasks():
     probes.register()
+
+
+@pytest.fixture(autouse=True)
+def unoptimised_warp(request):
+    if "warp" in request.node.name:
+        import warp
+
+        warp.config.optimization_level = 0
 
 
 @pytest.fixture(autouse=True)

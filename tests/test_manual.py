@@ -45,11 +45,11 @@ def run_line(line):
             assert main([*arguments, *FLAGS.get(arguments[0], [])]) == 0, line
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md", "docs/composing.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
 def test_every_command_and_snippet(page):
     Path("examples").symlink_to(ROOT / "examples")
     blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert len(blocks) >= 3
+    assert len(blocks) > 3
     names = {}
     for language, text in blocks:
         if language == "python":

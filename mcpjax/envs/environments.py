@@ -40,7 +40,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
     def step(self, action: ArrayLike) -> tuple[Any, float, bool, bool, Info]:
         row = np.expand_dims(action, 0)
         outcome, done, *_ = self._batch.step(row, np.zeros(1, bool), self.np_random)
-        terminated, info = bool(outcome.terminated[0]), _figures(outcome)
+        terminated, info = bool(outcome.terminated[0]), _metrics(outcome)
         truncated = bool(done[0]) and not terminated
         info = {name: x[0].item() for name, x in info.items()}
         return outcome.obs[0], float(outcome.reward[0]), terminated, truncated, info
@@ -80,7 +80,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, Info]:
         stepped = ~self._done
         outcome, self._done, *_ = self._batch.step(actions, self._done, self.np_random)
-        info = _figures(outcome)
+        info = _metrics(outcome)
         info |= {f"_{name}": stepped for name in info}
         truncated = self._done & ~outcome.terminated
         return outcome.obs, outcome.reward, outcome.terminated, truncated, info
@@ -113,5 +113,5 @@ def _spaces(batch: Batch) -> tuple[Box, Box]:
     return Box(-np.inf, np.inf, (spaces.obs_size,), np.float32), Box(low, high)
 
 
-def _figures(outcome: Any) -> dict[str, NDArray[Any]]:
+def _metrics(outcome: Any) -> dict[str, NDArray[Any]]:
     return outcome.metrics | {"diverged": outcome.diverged}

@@ -74,7 +74,7 @@ def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
     @functools.cache
     def choose(task: TaskConfig, asked: str, after: str = "") -> Choice:
         choice = choose_engine(task, asked, after)
-        (display.warn if choice.failures else display.say)(str(choice))
+        (display.warn if choice.failures or choice.caveat else display.say)(str(choice))
         return choice
 
     def train(group: list[_Run]) -> None:

@@ -62,9 +62,9 @@ class Navigation:
         cost = self._trespasses(state.position, following.position).astype(jnp.float32)
         arrived = distance < ARRIVAL
         last = arrived | (following.steps == self.episode_steps)
-        figures = {"cost": cost, "final_distance": jnp.where(last, distance, 0.0)}
+        metrics = {"cost": cost, "final_distance": jnp.where(last, distance, 0.0)}
         reward = -distance - ZONE_PENALTY * cost
-        return following, TimeStep(_observe(following), reward, arrived, figures)
+        return following, TimeStep(_observe(following), reward, arrived, metrics)
 
     def locate(self, state: NavigationState) -> Float[Array, " 2"]:
         return state.position

@@ -20,7 +20,7 @@ class TimeStep(NamedTuple):
     terminated: Bool[Array, ""]
     """The episode ended by the task's own rules. The time limit is not the task's concern."""
     metrics: dict[str, Float[Array, ""]]
-    """Named figures, whose means per step are logged.
+    """Named metrics, whose means per step are logged.
 
     Those that are not terms of the reward, `reward_*`, are also scored, by their sum per episode.
     The one named `cost` is what the safety methods keep low.

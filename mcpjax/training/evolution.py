@@ -24,13 +24,14 @@ class EvolutionState(NamedTuple):
     search: Any
     """Evosax's state."""
     champion: Genome
+    """The best member."""
     adapted: Weights
-    """The champion's policy after its update, with a row for each goal."""
+    """That member's policy after its update, with a row for each goal."""
     key: PRNGKeyArray
 
 
 class Evolution:
-    """The champion is the mean of an evolution strategy, or the fittest of the last generation."""
+    """The best member is an evolution strategy's mean, or the last generation's fittest."""
 
     def __init__(
         self, config: Config, task: Task, agent: AdaptedAgent, mesh: Mesh | None = None
@@ -63,20 +64,20 @@ class Evolution:
         self, state: EvolutionState, updates_left: Float[Array, ""]
     ) -> tuple[EvolutionState, Metrics]:
         ask_key, adapt_key, tell_key, key = jax.random.split(state.key, 4)
-        champion, settings = self._champion(state.search), self._search.default_params
+        best, settings = self._best(state.search), self._search.default_params
         population, search = self._search.ask(ask_key, state.search, settings)
-        members = {k: jnp.concatenate([champion[k][None], x]) for k, x in population.items()}
+        members = {k: jnp.concatenate([best[k][None], x]) for k, x in population.items()}
         results = self._adapt(members, adapt_key)
         loss = jnp.nan_to_num(-results.fitness[1:], nan=jnp.inf)
         search, _ = self._search.tell(tell_key, population, loss, search, settings)
         own = jax.tree.map(lambda x: x[0], results)
-        return EvolutionState(search, champion, own.adapted, key), {
+        return EvolutionState(search, best, own.adapted, key), {
             "episode_return": own.stats.total_reward.mean(),
             "episodes": jnp.int32(self.agent.goals),
             "fitness": own.fitness,
             "population_fitness": results.fitness[1:].mean(),
             "exploration_cost": own.exploration_cost.sum(),
-            "learning_rate": jnp.exp(champion[LOG_RATE]),
+            "learning_rate": jnp.exp(best[LOG_RATE]),
             TOTAL_COST: results.exploration_cost.sum() + results.stats.totals["cost"].sum(),
         }
 
@@ -107,7 +108,7 @@ class Evolution:
         half_life = self._config.half_life or math.inf
         return lambda generation: jnp.float32(start * 0.5 ** (generation / half_life))
 
-    def _champion(self, search: Any) -> Genome:
+    def _best(self, search: Any) -> Genome:
         if self._config.algorithm == "es":
             return dict(self._search.get_mean(search))
         fittest = search.fitness.argmin()

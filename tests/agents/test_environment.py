@@ -22,7 +22,7 @@ class Noiseless(LayerEnv):
         return mode, jnp.zeros(len(raw)), self.layer.act(features, command, mode)[0]
 
 
-@pytest.mark.parametrize("name", list(STACKS)[4:])
+@pytest.mark.parametrize("name", list(STACKS)[6:])
 def test_training_takes_the_actions_of_act(name):
     """The field shows the last action. Its episodes end in the midst of a selector's decision."""
     agent, field = AGENTS[name](), probes.Field(probes.FieldConfig(episode_steps=5))

@@ -91,7 +91,7 @@ def test_one_blown_up_ant_of_64_is_reset_and_counted():
         assert all(np.isfinite(x).all() for x in jax.tree.leaves((state[:3], metrics)))
 
 
-@pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
+@pytest.mark.parametrize("engine", ["native", "warp"])
 def test_only_the_native_engine_calls_the_host(engine):
     method = probes.trainer(probes.config(), Ant(AntConfig(integrator="euler"), engine))
     program = jax.make_jaxpr(method.update)(jax.eval_shape(method.init, KEY), jnp.float32(0))

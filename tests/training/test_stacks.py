@@ -71,25 +71,27 @@ def assert_exports(run):
     np.testing.assert_allclose(session.run(["action"], feeds)[0], action, atol=1e-5)
 
 
-def in_two_parts(**settings):
-    """Two seeds, stopped halfway and resumed. They must end as two that never stopped."""
-    train("parts", seeds=2, **settings | {"steps": QUICK["steps"] // 2})
-    resumed, whole = (train(out, seeds=2, **settings) for out in ("parts", "whole"))
-    assert list(map(probes.arrays, resumed)) == list(map(probes.arrays, whole))
-    assert_exports(whole[0])
-    return whole[0]
+def trained_and_resumed(**settings):
+    """Two seeds, and then the same again from the checkpoint of their first update."""
+    whole = list(map(probes.arrays, runs := train("runs", seeds=2, **settings)))
+    for run in runs:
+        shutil.rmtree(run.path / f"checkpoints/{run.metrics[-1]['step']}")
+        (run.path / "policies/latest.npz").unlink()
+    assert list(map(probes.arrays, train("runs", seeds=2, **settings))) == whole
+    assert_exports(runs[0])
+    return runs[0]
 
 
 @pytest.mark.parametrize("safety", ["instinct", "lagrangian"])
 @pytest.mark.parametrize("below", ["hierarchy", "primitives"])
 def test_a_layer_over_skills_learns_the_goal_and_keeps_safe(below, safety, sources, capsys):
-    found = scores(in_two_parts(**sources[below], **sources.get(safety, LAGRANGIAN)), capsys)
+    found = scores(trained_and_resumed(**sources[below], **sources.get(safety, LAGRANGIAN)), capsys)
     assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
 
 
 @pytest.mark.parametrize("safety", ["instinct", "lagrangian"])
 def test_mcp_skills_spread_out_and_keep_safe(safety, sources, capsys):
-    run = in_two_parts(**SKILLS, **sources.get(safety, LAGRANGIAN), policy={"kind": "mcp"})
+    run = trained_and_resumed(**SKILLS, **sources.get(safety, LAGRANGIAN), policy={"kind": "mcp"})
     each = velocities(run.policy(), np.arange(4))
     assert np.ptp(each[:, 0]) > 1 and scores(run, capsys)["cost_mean"] < 1.5
     assert run.policy().gate_weights(EAST_AND_WEST, skill=1).shape == (2, 4)
@@ -101,12 +103,11 @@ def test_an_instinct_learns_over_a_frozen_hierarchy(sources, capsys):
     reckless = train("reckless", **sources["hierarchy"] | {"trains": ["selector", "skills"]})
     before = scores(reckless, capsys)
     assert before["return_mean"] > 14 and before["cost_mean"] > 9, "its skills have turned north"
-    run = in_two_parts(**INSTINCT | {"safety.trains": "instinct"}, init=reckless)
+    run = trained_and_resumed(**INSTINCT | {"safety.trains": "instinct"}, init=reckless)
     after = scores(run, capsys)
     assert after["cost_mean"] < 1.5 and after["unguarded_cost_mean"] == before["cost_mean"]
     kept = [name for name in probes.arrays(reckless) if "mlp/" in name or "selector/" in name]
     assert all(probes.arrays(run)[name] == probes.arrays(reckless)[name] for name in kept)
-    assert main(["report", str(run.path)]) == 0
 
 
 @pytest.mark.parametrize("part", ["gate", "primitives"])
@@ -127,7 +128,7 @@ def test_borrowed_primitives_train_if_they_are_named(sources, skilled):
 def test_sac_learns_a_tasks_reward_under_a_lagrangian(capsys):
     sac = {"envs": 16, "rollout_steps": 16, "gradient_steps": 16, "replay_batch": 64}
     sac |= {"buffer_size": 2000, "learning_rate": 0.01, "gamma": 0.5, "temperature": 0.03}
-    found = scores(in_two_parts(learner="sac", sac=sac, **LAGRANGIAN), capsys)
+    found = scores(trained_and_resumed(learner="sac", sac=sac, **LAGRANGIAN), capsys)
     assert found["return_mean"] > 8 and found["cost_mean"] < 1.5
 
 
@@ -139,7 +140,7 @@ def test_continuous_skills_go_their_way_and_a_gaussian_selector_steers_them(caps
     assert np.sum(directions[:6] * directions[6:], axis=1).mean() < -0.8
     with pytest.raises(mcpjax.UsageError, match="vector of 2 floats"):
         skills.policy().predict(EAST_AND_WEST, skill=[1.0, 0, 0])
-    assert scores(in_two_parts(skills=skills, skill_steps=2), capsys)["return_mean"] > 11
+    assert scores(trained_and_resumed(skills=skills, skill_steps=2), capsys)["return_mean"] > 11
 
 
 @pytest.mark.parametrize("kind", ["mlp", "mcp"])

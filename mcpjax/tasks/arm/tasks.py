@@ -81,7 +81,7 @@ class Arm:
         hand, (bricks, speeds) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
         pinch, fixed = hand.position, physics.mocap_pos[0]
         reward, placed = self.judge(pinch, bricks, fixed)
-        figures = {"original_return": reward} if self._shaped else {}
+        metrics = {"original_return": reward} if self._shaped else {}
         if self._shaped:
             fingers = physics.qpos[6:JOINTS], action[6:]
             carrying = functools.partial(rewards.carrying, hand, *fingers)
@@ -92,7 +92,7 @@ class Arm:
             obs=self._observe(physics, readings.sensordata, hand),
             reward=reward,
             terminated=jnp.array(False),
-            metrics=figures | {"success": success.astype(jnp.float32)},
+            metrics=metrics | {"success": success.astype(jnp.float32)},
             diverged=readings.diverged | jnp.any(jnp.abs(speeds[:, :3]) > FLUNG),
             overflowed=readings.overflowed,
         )

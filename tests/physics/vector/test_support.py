@@ -100,7 +100,7 @@ def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_
     command = task("elliptic-pendulum", option='cone="elliptic"', geom='condim="4"')
     words = "The vector engine does not support the friction cone elliptic, contacts with condim 4."
     assert main([*command, "--engine", "vector"]) == 2
-    assert capsys.readouterr().err == f"mcpjax: {words} Use --engine native.\n"
+    assert capsys.readouterr().err == f"mcpjax: {words} Use --engine native, or --engine auto.\n"
     assert not (tmp_path / "run").exists()
     assert main(command) == 0
     assert capsys.readouterr().err == f"Stepping on the native engine. {words}\n"

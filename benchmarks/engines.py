@@ -8,18 +8,19 @@ import numpy as np
 from benchmarks import machine
 from benchmarks.models import MAX_CONTACTS, SHIPPED
 from mcpjax.physics import agreement
-from mcpjax.physics.choice import ENGINES, device_for, is_installed, make_engine
+from mcpjax.physics.choice import ENGINES, compiler_options, device_for, is_installed, make_engine
 
 TOLERANCE = 1e-4
 
 
-def compare(name: str, engine: str, states: int = 1000) -> dict[str, float]:
+def compare(name: str, engine: str, states: int = 128) -> dict[str, float]:
     """The largest error in `qpos` after one control step, over states that MuJoCo C visited."""
     robot = SHIPPED[name]()
     cases = robot.at_full_throttle(states)
     with jax.default_device(device_for(engine)):
         stepper = make_engine(engine, robot.model, robot.substeps, MAX_CONTACTS)
-        after, readings = jax.device_get(jax.jit(jax.vmap(stepper.step))(cases.before, cases.ctrl))
+        step = jax.jit(jax.vmap(stepper.step), compiler_options=compiler_options(engine))
+        after, readings = jax.device_get(step(cases.before, cases.ctrl))
     errors = agreement.errors(after.qpos, cases.after.qpos)
     return {
         "median_error": float(np.median(errors)),

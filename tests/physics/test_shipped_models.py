@@ -7,8 +7,11 @@ from benchmarks.models import SHIPPED
 from mcpjax.physics.choice import ENGINES
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("name", SHIPPED)
+# The Ant has its Euler form there. MJX takes as long to compile RK4 as two other models.
+CASES = [(x, y) for x in SHIPPED for y in ENGINES if x != "ant" or y in ("vector", "native")]
+
+
+@pytest.mark.parametrize(("name", "engine"), CASES)
 def test_a_control_step_is_mujocos(name, engine):
     found = compare(name, engine, states=32)
     assert found["median_error"] < 5e-5

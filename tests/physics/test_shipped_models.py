@@ -6,7 +6,6 @@ from benchmarks.engines import compare
 from benchmarks.models import SHIPPED
 from mcpjax.physics.choice import ENGINES
 
-
 # The Ant has its Euler form there. MJX takes as long to compile RK4 as two other models.
 CASES = [(x, y) for x in SHIPPED for y in ENGINES if x != "ant" or y in ("vector", "native")]
 

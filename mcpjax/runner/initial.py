@@ -71,7 +71,7 @@ def starting_point(
         if theirs.skills and not agent.skills:
             check_can_be_fixed(sources.init.name, theirs)
             skill = 0
-            if planned is None and not resumed:
+            if planned is None and not (resumed and resumed.checkpoint_steps()):
                 skill, score = best_skill(config, theirs, params)
                 (say or print)(
                     f"Fine-tuning skill {skill}, the best for this task, with a return of "

@@ -1,6 +1,5 @@
 """An instinct (Grbic and Risi 2021): a safety layer that may replace the action before it."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,10 +7,9 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mcpjax.agents.layer import Command, Features, Info, Layer, bounded
+from mcpjax.agents.layer import Command, Features, Info, Layer, bounded, unit_gaussian
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.mlp import MLPPolicy
-from mcpjax.networks.module import PureModule, Weights
+from mcpjax.networks.module import Weights
 from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
 from mcpjax.spaces import Group, Spaces
 
@@ -47,10 +45,7 @@ class Instinct(Layer, kind="instinct"):
     @functools.cached_property
     def network(self) -> Any:
         size = self.spaces.action_size + (self.spaces.action_size if self.evolved else 1)
-        spaces = dataclasses.replace(
-            self.inputs, action_low=(-1.0,) * size, action_high=(1.0,) * size
-        )
-        return PureModule(functools.partial(MLPPolicy, self.policy, spaces))
+        return unit_gaussian(self, size)
 
     def standardize(
         self, own: Weights, raw: Float[Array, "rows inputs"]

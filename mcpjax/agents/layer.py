@@ -11,8 +11,15 @@ from jaxtyping import Array, Bool, Float
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.errors import UsageError
 from mcpjax.networks.distributions import Distribution
-from mcpjax.networks.module import Weights, under, within
-from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
+from mcpjax.networks.mlp import MLPPolicy
+from mcpjax.networks.module import PureModule, Weights, under, within
+from mcpjax.networks.normalization import (
+    OBSERVATIONS,
+    accumulate,
+    initial_stats,
+    named_stats,
+    stored_stats,
+)
 from mcpjax.spaces import Group, Skills, Spaces
 
 Command = Float[Array, "rows size"]
@@ -85,6 +92,17 @@ class Layer:
         """The inverse of `own`."""
         return under(self.prefix, own) if self.prefix else own
 
+    def initial_stats(self) -> Weights:
+        """Of its inputs, under the agent's names."""
+        return self.stored(named_stats(OBSERVATIONS, initial_stats((self.inputs.obs_size,))))
+
+    def count_inputs(
+        self, params: Weights, raw: Float[Array, "rows inputs"], axis_name: str | None = None
+    ) -> Weights:
+        """An agent's arrays, with these inputs added to this layer's statistics."""
+        stats = accumulate(stored_stats(OBSERVATIONS, self.own(params)), raw, axis_name)
+        return params | self.stored(named_stats(OBSERVATIONS, stats))
+
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
         """The names of the arrays of these parts of an MCP. With no parts, of its network."""
         if parts:
@@ -99,11 +117,8 @@ class Layer:
     ) -> Float[Array, "rows inputs"]:
         """Its raw inputs, from the latest of some observations of `task` in a row."""
         total, parts = frames.shape[1] // task.obs_size, list[Array]()
-        if (self.spaces.groups, self.normalize.frames, self.follows_goal) == (
-            task.groups,
-            total,
-            True,
-        ):
+        sees_all = self.spaces.groups == task.groups and self.normalize.frames == total
+        if sees_all and self.follows_goal:
             return jnp.concatenate([frames, command], axis=1) if self.takes else frames
         for frame in range(total - self.normalize.frames, total):
             for group in self.spaces.groups:
@@ -158,6 +173,12 @@ class Layer:
 
 def bounded(spaces: Spaces, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
     return jnp.clip(action, jnp.array([spaces.action_low]), jnp.array([spaces.action_high]))
+
+
+def unit_gaussian(layer: Layer, size: int) -> PureModule[MLPPolicy]:
+    """The network of a layer whose samples have that many entries, each from about -1 to 1."""
+    spaces = Spaces(layer.inputs.groups, (-1.0,) * size, (1.0,) * size)
+    return PureModule(functools.partial(MLPPolicy, layer.policy, spaces))
 
 
 def as_command(skills: Skills, skill: Array) -> Command:

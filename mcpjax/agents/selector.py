@@ -1,6 +1,5 @@
 """The top of a hierarchy: it picks a skill, and holds it for some steps."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mcpjax.agents.layer import Command, Features, Info, Layer, as_command
+from mcpjax.agents.layer import Command, Features, Info, Layer, as_command, unit_gaussian
 from mcpjax.networks.blocks import QUIET, Perceptron
 from mcpjax.networks.distributions import Categorical, Distribution
-from mcpjax.networks.mlp import MLPPolicy
 from mcpjax.networks.module import PureModule, Weights
 from mcpjax.spaces import Skills
 
@@ -31,10 +29,8 @@ class Selector(Layer, kind="selector"):
 
     @functools.cached_property
     def network(self) -> Any:
-        if size := self.skills.dimensions:
-            box = {"action_low": (-1.0,) * size, "action_high": (1.0,) * size}
-            spaces = dataclasses.replace(self.inputs, **box)  # type: ignore[arg-type]
-            return PureModule(functools.partial(MLPPolicy, self.policy, spaces))
+        if self.skills.dimensions:
+            return unit_gaussian(self, self.skills.dimensions)
         sizes = self.inputs.obs_size, self.policy.hidden, self.skills.count, self.policy.activation
         return PureModule(lambda rngs: Perceptron("selector", *sizes, rngs, QUIET))
 

@@ -50,12 +50,10 @@ class Request:
         if not from_file:
             raise UsageError(f'{path} holds no settings. It could begin: recipe = "ant-mcp"')
         named = from_file.pop("recipe", None)
-        if (
-            named is not None
-            and (recipe := RECIPE_ALIASES.get(str(named), str(named))) not in RECIPES
-        ):
-            raise unknown("recipe", recipe, RECIPES)
-        return cls(named and recipe, _over(_beside(from_file, path.parent), given), path.stem)
+        based_on = None if named is None else RECIPE_ALIASES.get(str(named), str(named))
+        if based_on is not None and based_on not in RECIPES:
+            raise unknown("recipe", based_on, RECIPES)
+        return cls(based_on, _over(_beside(from_file, path.parent), given), path.stem)
 
     @property
     def name(self) -> str:
@@ -159,15 +157,15 @@ class Request:
         if not same_robot(type(tuned.task), task_class(name)):
             tuned = replace(tuned, task=type(tuned.task)(name=tuned.task.name))
         config = apply(tuned, self.explicit | {"preset": preset})
-        wanted = (
-            "--instinct" if config.instinct else "trains instinct" * ("instinct" in config.trains)
-        )
-        if wanted and not config.has_instinct and "safety.method" in self.explicit:
+        if config.has_instinct or not (config.instinct or "instinct" in config.trains):
+            return config
+        if "safety.method" in self.explicit:
+            wanted = "--instinct" if config.instinct else "trains instinct"
             raise UsageError(
                 f"safety.method is {config.safety.method}, and {wanted} needs instinct. "
                 "Leave safety.method out."
             )
-        return apply(config, {"safety.method": "instinct"} if wanted else {})
+        return apply(config, {"safety.method": "instinct"})
 
 
 def _beside(settings: Settings, directory: Path) -> Settings:

@@ -54,7 +54,7 @@ class TrajectoryRecorder:
     def showcase(self, params: Weights, seed: int, skill: int | None = None) -> list[Trajectory]:
         """One episode; for a skill policy that is not told a skill, one for each."""
         if skill is None and self.agent.skills:
-            return self._record(params, seed, self.agent.skills, skill=np.arange(self.agent.skills))
+            return self._record(params, seed, self.agent.skills)
         return self._record(params, seed, 1, skill=self.agent.skill_rows(skill, 1))
 
     def towards(self, params: Weights, seed: int, degrees: ArrayLike) -> list[Trajectory]:

@@ -25,7 +25,6 @@ from mcpjax.learners.ppo_maths import (
 from mcpjax.networks.mlp import ValueFunction
 from mcpjax.networks.module import PureModule, Weights
 from mcpjax.networks.normalization import (
-    OBSERVATIONS,
     accumulate,
     initial_stats,
     named_stats,
@@ -83,8 +82,8 @@ class PPO:
         return dict(self.layer.network.init(policy_key) | self.critic.init(value_key))
 
     def arrays(self, key: PRNGKeyArray) -> Weights:
-        stats = named_stats(OBSERVATIONS, initial_stats((self.layer.inputs.obs_size,)))
-        return self.layer.stored(self.weights(key) | stats | named_stats(RETURNS, initial_stats()))
+        own = self.weights(key) | named_stats(RETURNS, initial_stats())
+        return self.layer.stored(own) | self.layer.initial_stats()
 
     def init(self, params: Weights, objectives: Optimisers) -> PPOState:
         config, own = self.config, self.layer.own(params)
@@ -213,9 +212,7 @@ class PPO:
     def _count_inputs(self, params: Weights, rollout: Rollout) -> Weights:
         if not self._counts_inputs:
             return params
-        stats = stored_stats(OBSERVATIONS, self.layer.own(params))
-        stats = accumulate(stats, as_rows(rollout.batch.obs), self.axis_name)
-        return params | self.layer.stored(named_stats(OBSERVATIONS, stats))
+        return self.layer.count_inputs(params, as_rows(rollout.batch.obs), self.axis_name)
 
     def _descend(
         self, params: Weights, state: PPOState, samples: Samples, key: PRNGKeyArray

@@ -18,13 +18,6 @@ from mcpjax.config.skills import SACConfig
 from mcpjax.networks.blocks import Perceptron
 from mcpjax.networks.distributions import Distribution
 from mcpjax.networks.module import PureModule, Weights
-from mcpjax.networks.normalization import (
-    OBSERVATIONS,
-    accumulate,
-    initial_stats,
-    named_stats,
-    stored_stats,
-)
 from mcpjax.objectives.objective import Objectives, Optimisers, Setting
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.with_skills import WithSkills
@@ -107,8 +100,7 @@ class SAC:
         policy_key, q_key = jax.random.split(key)
         weights = self.layer.network.init(policy_key) | self.q.init(q_key)
         weights[TEMPERATURE] = jnp.float32(math.log(self.config.temperature))
-        stats = named_stats(OBSERVATIONS, initial_stats((self.layer.inputs.obs_size,)))
-        return self.layer.stored(weights | stats)
+        return self.layer.stored(weights) | self.layer.initial_stats()
 
     def init(self, params: Weights, objectives: Optimisers) -> SACState:
         own, spaces, zero = self.layer.own(params), self.layer.inputs, jnp.float32(0)
@@ -183,8 +175,7 @@ class SAC:
         params, metrics = self.objectives.observe(params, rollout)
         rows = as_rows(rollout.batch)
         rows = rows._replace(totals={k: rows.totals[k] for k in state.buffer.experience.totals})
-        stats = accumulate(stored_stats(OBSERVATIONS, self.layer.own(params)), rows.obs)
-        params = params | self.layer.stored(named_stats(OBSERVATIONS, stats))
+        params = self.layer.count_inputs(params, rows.obs)
         return params, state._replace(buffer=self._replay.add(state.buffer, rows)), metrics
 
     def _loss(

@@ -19,13 +19,13 @@ GOAL_COLOUR = (0.95, 0.25, 0.15, 1.0)
 BAR_COLOUR = (253, 231, 37)
 CAMERA = "scene"
 """A model that has a camera of this name is filmed by it, and shows its own goal."""
-EnvState = Mapping[str, Any]
+Episode = Mapping[str, Any]
 Moment = Mapping[str, Any]
 """One step of an episode."""
 
 
 def frames(
-    model: mujoco.MjModel, episodes: Sequence[EnvState], size: tuple[int, int], seconds_each: float
+    model: mujoco.MjModel, episodes: Sequence[Episode], size: tuple[int, int], seconds_each: float
 ) -> Iterator[Image.Image]:
     """A tile for each episode. One that is over keeps its last picture."""
     columns = math.ceil(math.sqrt(len(episodes)))

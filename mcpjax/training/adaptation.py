@@ -15,7 +15,6 @@ from mcpjax.config.phases import Phase
 from mcpjax.config.schema import Config
 from mcpjax.learners.ppo import PPO
 from mcpjax.networks.module import Weights
-from mcpjax.networks.normalization import OBSERVATIONS, initial_stats, named_stats
 from mcpjax.objectives.objective import Objectives, Setting
 from mcpjax.tasks.episodes import begin_all
 from mcpjax.tasks.task import Numbered, State, Task, TimeStep
@@ -57,9 +56,7 @@ class InnerLoop:
         """With the statistics that every layer has. They are not used."""
         params = dict(genome)
         for layer in self._agent.layers:
-            params |= layer.stored(
-                named_stats(OBSERVATIONS, initial_stats((layer.inputs.obs_size,)))
-            )
+            params |= layer.initial_stats()
         return params
 
     def adapt(self, genome: Genome, key: PRNGKeyArray) -> Adaptation:

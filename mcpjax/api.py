@@ -11,6 +11,7 @@ from mcpjax.config.settings import task_config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.launch import Place, launch, read_requests
 from mcpjax.policy import Policy
+from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
 
@@ -51,7 +52,14 @@ def train(
     recipe: Place, /, out: Place | None = None, *, seeds: None = None, **settings: Any
 ) -> Run: ...
 def train(
-    recipe: Place, /, out: Place | None = None, *, seeds: int | None = None, **settings: Any
+    recipe: Place,
+    /,
+    out: Place | None = None,
+    *,
+    seeds: int | None = None,
+    restart: bool = False,
+    keep_weights: bool = False,
+    **settings: Any,
 ) -> Run | list[Run]:
     """Train in the folder `out`, or resume the run that is there.
 
@@ -60,13 +68,15 @@ def train(
         out: The run folder. By default `runs/NAME`, after the recipe or the file.
         seeds: Train this many seeds in one program, counting up from `seed`, each in
             `out/seed-N`. A list of runs is then returned.
+        restart: Start afresh. A run that is in `out` moves to `out/earlier/N`.
+        keep_weights: The same, but from that run's latest weights: for after an edit of the task.
         **settings: Settings over the recipe's: `steps=1_000_000, ppo={"learning_rate": 3e-4}`.
 
     Raises:
         UsageError: A setting or the folder cannot be used. Nothing was changed.
         TrainingError: Training could not go on. The last checkpoint stays.
     """
-    requests = read_requests(recipe, out, seeds, settings)
+    requests = read_requests(recipe, out, seeds, settings, restart, keep_weights)
     launch(requests)
     runs = [Run(path) for path in requests]
     return runs[0] if seeds is None else runs
@@ -86,7 +96,8 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
     seed = read_value("seed", seed, Seed)
     from mcpjax.storage.policies import load_policy
 
-    stored = load_policy(folder, which)
+    with usual_jax():
+        stored = load_policy(folder, which)
     return Policy(stored.agent, stored.params, seed)
 
 
@@ -105,5 +116,7 @@ def check_task(task: str, /, *, engine: str = "auto", **settings: Any) -> str:
     from mcpjax.compile_cache import use_compile_cache
     from mcpjax.tasks.checker import check
 
+    refuse_if_forked("check_task")
     use_compile_cache()
-    return check(config.task, config.physics)
+    with usual_jax():
+        return check(config.task, config.physics)

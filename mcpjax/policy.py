@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import json
+import pickle
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mcpjax.errors import UsageError
+from mcpjax.extensions import NETWORKS
 from mcpjax.hardware import cpu
+from mcpjax.per_process import PerProcess
+from mcpjax.process import usual_jax
 
 if TYPE_CHECKING:
     from mcpjax.agents.agent import Agent
@@ -21,20 +26,14 @@ class Policy:
     """Takes raw observations, and gives actions within their bounds. Get one from `load`."""
 
     def __init__(self, agent: Agent, params: Weights, seed: int) -> None:
-        import jax
-
-        def act(params: Weights, carry: Any, obs: Any, first: Any, key: Any, skill: Any) -> Any:
-            with jax.default_matmul_precision("highest"):
-                return agent.act(params, carry, obs, first, key, skill)
-
-        self._agent, self._device = agent, None
-        # So small a network is done on a CPU before its input would have reached a GPU.
-        with contextlib.suppress(UsageError):
-            self._device = cpu()
-        self._params = jax.device_put(params, self._device)
-        self._act = jax.jit(act)
+        self._stored = _PortableAgent(agent)
+        self._actor = PerProcess(_Actor, self._stored, params)
         self._random = np.random.default_rng(seed)
         self._has_given_state = False
+
+    @property
+    def _agent(self) -> Agent:
+        return self._stored.agent
 
     @property
     def skills(self) -> int:
@@ -69,7 +68,7 @@ class Policy:
                 "returned, or episode_start=True at the start of an episode.",
                 stacklevel=2,
             )
-        action, state, _ = self._step(rows, state, first, key, skills)
+        action, state, _ = self._actor.call("act", rows, state, first, key, skills)
         self._has_given_state = state is not None
         return np.array(action)[0] if single else np.array(action), state
 
@@ -86,22 +85,9 @@ class Policy:
             raise UsageError(f"Only an MCP policy has gate weights, and this is an {kind}.")
         rows, single = self._as_rows(obs)
         first, skills = _starts(episode_start, rows), self._agent.skill_rows(skill, len(rows))
-        _, _, extras = self._step(rows, state, first, None, skills)
+        _, _, extras = self._actor.call("act", rows, state, first, None, skills)
         weights = np.array(extras["gate_weights"])
         return weights[0] if single else weights
-
-    def _step(
-        self, rows: NDArray[np.float32], state: Any, first: Any, key: Any, skills: Any
-    ) -> Any:
-        import jax
-
-        with jax.default_device(self._device):
-            fresh = self._agent.initial_carry(len(rows))
-        if state is None or fresh is None:
-            state, first = fresh, np.ones_like(first)
-        elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
-            raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
-        return self._act(self._params, state, rows, first, key, skills)
 
     def _as_rows(self, obs: ArrayLike) -> tuple[NDArray[np.float32], bool]:
         """`obs` as a batch, and whether it was a single one."""
@@ -121,6 +107,54 @@ class Policy:
         if not np.isfinite(array).all():
             raise UsageError("The observation holds NaN or infinity.")
         return np.atleast_2d(array), array.ndim == 1
+
+
+class _PortableAgent:
+    """It is pickled as its spec, with the user's networks that it has."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        spec = json.dumps(self.agent.spec)
+        networks = {name: kind for name, kind in NETWORKS.items() if f'"{name}"' in spec}
+        return _unpickled, (spec, cloudpickle.dumps(networks))
+
+
+def _unpickled(spec: str, networks: bytes) -> _PortableAgent:
+    from mcpjax.agents.spec import agent_from_spec
+
+    NETWORKS.update(pickle.loads(networks) | NETWORKS)
+    with usual_jax():
+        return _PortableAgent(agent_from_spec(json.loads(spec)))
+
+
+class _Actor:
+    def __init__(self, stored: _PortableAgent, params: Weights) -> None:
+        import jax
+
+        def act(params: Weights, carry: Any, obs: Any, first: Any, key: Any, skill: Any) -> Any:
+            with jax.default_matmul_precision("highest"):
+                return stored.agent.act(params, carry, obs, first, key, skill)
+
+        self._agent, self._device = stored.agent, None
+        # So small a network is done on a CPU before its input would have reached a GPU.
+        with contextlib.suppress(UsageError):
+            self._device = cpu()
+        self._params, self._act = jax.device_put(params, self._device), jax.jit(act)
+
+    def act(self, rows: NDArray[np.float32], state: Any, first: Any, key: Any, skills: Any) -> Any:
+        import jax
+
+        with jax.default_device(self._device):
+            fresh = self._agent.initial_carry(len(rows))
+        if state is None or fresh is None:
+            state, first = fresh, np.ones_like(first)
+        elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
+            raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
+        return self._act(self._params, state, rows, first, key, skills)
 
 
 def _starts(episode_start: ArrayLike | None, rows: NDArray[np.float32]) -> NDArray[np.bool_]:

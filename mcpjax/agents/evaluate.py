@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from mcpjax.agents.agent import Agent, Carry
 from mcpjax.networks.module import Weights
 from mcpjax.tasks.episodes import EnvState, advance_each, begin_all
-from mcpjax.tasks.task import State, Task
+from mcpjax.tasks.task import State, Task, TimeStep
 
 Probe = Callable[[State, Float[Array, " obs"]], Any]
 """What to keep of one environment before each of its steps."""
@@ -24,6 +24,7 @@ class EpisodeStats(NamedTuple):
     ended: Bool[Array, " episodes"]
     totals: dict[str, Float[Array, " episodes"]]
     """The sums of the task's own metrics."""
+    faults: dict[str, Bool[Array, " episodes"]] | None
 
 
 class _Loop(NamedTuple):
@@ -59,17 +60,19 @@ def evaluate(
         outcome, stats = taken.outcome, loop.stats
         totals = {name: total + outcome.metrics[name] for name, total in stats.totals.items()}
         diverged = jnp.asarray(outcome.diverged)
-        latest = EpisodeStats(taken.total_reward, taken.length, diverged, taken.done, totals)
+        latest = EpisodeStats(
+            taken.total_reward, taken.length, diverged, taken.done, totals, outcome.faults
+        )
         stats = jax.tree.map(functools.partial(jnp.where, stats.ended), stats, latest)
         return _Loop(episodes, carry, stats, trace, loop.time + 1, keys[0])
 
     start_key, key = jax.random.split(key)
     episodes = begin_all(task, count, start_key)
     no = jnp.zeros(count, bool)
-    totals = {name: jnp.zeros(count) for name in _scored_metrics(task, key)}
-    stats = EpisodeStats(
-        episodes.total_reward, episodes.length, diverged=no, ended=no, totals=totals
-    )
+    like = _outcome_shapes(task, key)
+    totals = {name: jnp.zeros(count) for name in like.metrics if not name.startswith("reward_")}
+    faults = jax.tree.map(lambda _: no, like.faults)
+    stats = EpisodeStats(episodes.total_reward, episodes.length, no, no, totals, faults)
     readings = jax.vmap(probe)(episodes.state, episodes.obs)
     trace = jax.tree.map(lambda x: jnp.zeros((task.episode_steps, *x.shape), x.dtype), readings)
     start = _Loop(episodes, agent.initial_carry(count), stats, trace, jnp.int32(0), key)
@@ -77,7 +80,7 @@ def evaluate(
     return end.stats, end.trace
 
 
-def _scored_metrics(task: Task, key: PRNGKeyArray) -> list[str]:
+def _outcome_shapes(task: Task, key: PRNGKeyArray) -> TimeStep:
     state, _ = jax.eval_shape(task.reset, key)
     _, outcome = jax.eval_shape(task.step, state, jnp.zeros(task.spaces.action_size), key)
-    return [name for name in outcome.metrics if not name.startswith("reward_")]
+    return TimeStep(*outcome)

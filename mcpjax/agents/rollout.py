@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mcpjax.tasks.episodes import Step
+from mcpjax.tasks.faults import FAULT
 
 
 class Mean(NamedTuple):
@@ -92,6 +93,7 @@ def rollout_metrics(rollout: Rollout) -> Metrics:
         "overflowed": jnp.sum(outcome.overflowed),
         "reward": outcome.reward.mean(),
         **{name: values.mean() for name, values in outcome.metrics.items()},
+        **{FAULT + method: x.sum() for method, x in (outcome.faults or {}).items()},
     }
     if "cost" in rollout.batch.totals:
         metrics[TOTAL_COST] = rollout.batch.totals["cost"].sum()
@@ -103,6 +105,7 @@ def rollout_metrics(rollout: Rollout) -> Metrics:
 def over_devices(metrics: Metrics, axis_name: str) -> Metrics:
     """The metrics of the whole batch, from those of each device's equal share."""
     sums = {k: x for k, x in metrics.items() if k in _SUMS or isinstance(x, Mean)}
+    sums |= {k: x for k, x in metrics.items() if k.startswith(FAULT)}
     means = {k: x for k, x in metrics.items() if k not in sums}
     return dict(jax.lax.psum(sums, axis_name) | jax.lax.pmean(means, axis_name))
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcpjax.cli.flags import Parser, given_settings
+from mcpjax.config.limits import check_limits
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import apply
+from mcpjax.config.settings import apply, settings_of
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError
 from mcpjax.storage.folder import RunFolder
@@ -34,7 +35,9 @@ def chosen_config(folder: RunFolder, arguments: Namespace) -> Config:
     """The run's config, with its task on the reference model and the `--task.*` flags put in."""
     config = folder.config()
     reference = dataclasses.replace(config, task=config.task.reference())
-    config = apply(reference, given_settings(arguments))
+    given = given_settings(arguments)
+    config = apply(reference, given)
+    check_limits({key: x for key, x in settings_of(config).items() if key in given})
     config.task.check()
     return config
 

@@ -13,8 +13,9 @@ from mcpjax.cli.arguments import (
     chosen_skill,
 )
 from mcpjax.cli.flags import Parser, add_task_flags
+from mcpjax.config.limits import read_size
 from mcpjax.config.schema import EngineName
-from mcpjax.config.values import Count, Seed, read_value
+from mcpjax.config.values import Seed, read_value
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.intervals import over_seeds
 from mcpjax.storage.experiments import experiments
@@ -51,16 +52,18 @@ def run(arguments: Namespace) -> None:
     configs = [chosen_config(folder, arguments) for folder in folders]
     engine = configs[0].task.engine or engine
     usual = configs[0].eval_episodes if configs[0].discovers else 32
-    episodes = read_value("episodes", arguments.episodes or usual, Count)
+    episodes = usual if arguments.episodes is None else read_size("episodes", arguments.episodes)
 
     # Whatever a library prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         from mcpjax.compile_cache import use_compile_cache
         from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
+        from mcpjax.evaluation.fit import warn_if_changed
         from mcpjax.storage.policies import load_policy
         from mcpjax.tasks.registry import choose_engine
 
         use_compile_cache()
+        warn_if_changed(folders[0])
         if engine != "native":
             choice = choose_engine(configs[0].task, engine)
             engine = choice.engine
@@ -75,7 +78,8 @@ def run(arguments: Namespace) -> None:
 
     scores = each[0] if len(each) == 1 else over_seeds([c.seed for c in configs], each)
     if arguments.json:
-        print(json.dumps(scores))
+        # JSON has no NaN or infinity, so those become null.
+        print(json.dumps(json.loads(json.dumps(scores), parse_constant=lambda _: None)))
         return
     what = f" at step {policies[0].step:,}: " if len(each) == 1 else f": {len(each)} seeds, each "
     print(f"{arguments.run}{what}{episodes} episodes on the {engine} engine")
@@ -104,4 +108,4 @@ def _print_scores(scores: dict[str, Any]) -> None:
             spread = f"  (95% interval {low:,.{digits}f} to {high:,.{digits}f})"
         print(f"{name:<{max(map(len, names.values())) + 2}}{figure:,.{digits}f}{spread}")
     if scores["diverged"]:
-        print(f"{scores['diverged']} episodes were cut short because the simulation blew up.")
+        print(f"{scores['diverged']} episodes were cut short by a blow-up or a NaN.")

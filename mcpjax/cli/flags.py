@@ -39,13 +39,14 @@ def add_config_flags(parser: Parser) -> None:
     _add_section(parser, "run", [Config], prefix="")
     for name, section in sections.items():
         if name == "task":
-            add_task_flags(parser)
+            _add_section(parser, name, list(TASK_CONFIGS.values()), "task.")
         else:
             _add_section(parser, name, [section], f"{name}.")
 
 
 def add_task_flags(parser: Parser) -> None:
-    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.")
+    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.", listed=False)
+    parser.epilog = "It also takes every --task.SETTING that `mcpjax train --help` lists."
 
 
 def given_settings(arguments: argparse.Namespace) -> Settings:
@@ -55,7 +56,9 @@ def given_settings(arguments: argparse.Namespace) -> Settings:
     return {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in settings.items()}
 
 
-def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -> None:
+def _add_section(
+    parser: Parser, title: str, sections: list[Any], prefix: str, listed: bool = True
+) -> None:
     group, shapes = parser.add_argument_group(f"{title} settings"), dict[str, dict[str, Any]]()
     docs = {name: doc for section in sections[::-1] for name, doc in field_docs(section).items()}
     for name, kind in (pair for section in sections for pair in field_types(section).items()):
@@ -71,7 +74,7 @@ def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -
             *(f"--{key}".replace("_", "-") for key in spellings),
             dest=f"{_SETTING}{prefix}{name}",
             default=argparse.SUPPRESS,
-            help=docs[name].replace("%", "%%"),
+            help=docs[name].replace("%", "%%") if listed else argparse.SUPPRESS,
             **shape,
         )
 

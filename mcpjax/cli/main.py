@@ -3,13 +3,17 @@
 import atexit
 import gc
 import importlib.metadata
+import os
 import sys
 from collections.abc import Sequence
 
 from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train
 from mcpjax.cli.flags import Parser
 from mcpjax.cli.imports import add_import_flag, import_tasks
-from mcpjax.errors import TrainingError, UsageError, unknown
+from mcpjax.errors import TrainingError, UsageError, abandon, unknown, warn
+from mcpjax.process import usual_jax
+from mcpjax.runner import distributed
+from mcpjax.signals import insistent_interrupts
 
 COMMANDS = {
     "list": listing,
@@ -33,11 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with insistent_interrupts():
+            _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
     except (UsageError, TrainingError) as error:
-        print(f"mcpjax: {error}", file=sys.stderr)
+        warn(f"mcpjax: {error}")
         return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        abandon(sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
+        if argv is None and not distributed.joined():
+            # An ordinary exit would wait for the compiler's thread.
+            os._exit(130)
         return 130
     return 0
 
@@ -55,6 +67,8 @@ def _dispatch(argv: list[str]) -> None:
         import_tasks(name, argv[1:])
         add_import_flag(parser)
         command.add_arguments(parser)
-        command.run(parser.read(argv[1:]))
+        arguments = parser.read(argv[1:])
+        with usual_jax():
+            command.run(arguments)
     else:
         raise unknown("command", name, COMMANDS)

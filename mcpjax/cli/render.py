@@ -13,7 +13,8 @@ from mcpjax.cli.arguments import (
     writing,
 )
 from mcpjax.cli.flags import Parser, add_task_flags
-from mcpjax.config.values import Bounds, Count, Seed, read_value
+from mcpjax.config.limits import read_size
+from mcpjax.config.values import Bounds, Seed, read_value
 from mcpjax.errors import UsageError
 from mcpjax.render.defaults import STEPS
 from mcpjax.storage.folder import RunFolder
@@ -37,10 +38,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    steps, seed = (
-        read_value("steps", arguments.steps, Count),
-        read_value("seed", arguments.seed, Seed),
-    )
+    steps, seed = read_size("--steps", arguments.steps), read_value("seed", arguments.seed, Seed)
     size = arguments.size and read_value("size", arguments.size, tuple[Pixels, ...])
     folder = RunFolder.open(arguments.run)
     config, skill = chosen_config(folder, arguments), chosen_skill(arguments)
@@ -53,12 +51,14 @@ def run(arguments: Namespace) -> None:
         )
     with writing(out):
         from mcpjax.compile_cache import use_compile_cache
+        from mcpjax.evaluation.fit import warn_if_changed
         from mcpjax.evaluation.trajectories import TrajectoryRecorder
         from mcpjax.render.replay import write_replay
         from mcpjax.render.video import write_video
         from mcpjax.storage.policies import load_policy
 
         use_compile_cache()
+        warn_if_changed(folder)
         policy = load_policy(folder, arguments.which)
         recorder = TrajectoryRecorder(policy.agent, config.task, steps)
         scene, episodes = recorder.visible_task(), recorder.showcase(policy.params, seed, skill)

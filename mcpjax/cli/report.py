@@ -31,4 +31,5 @@ def run(arguments: Namespace) -> None:
         from mcpjax.report.page import write_report
 
         use_compile_cache()
-        print(write_report(found, out))
+        page = write_report(found, out)
+    print(page)

@@ -5,7 +5,8 @@ import sys
 from argparse import Namespace
 
 from mcpjax.cli.flags import Parser, add_config_flags, given_settings
-from mcpjax.config.values import Count, Natural, read_value
+from mcpjax.config.limits import read_size
+from mcpjax.config.values import Count, Natural
 from mcpjax.errors import UsageError
 from mcpjax.launch import launch, read_requests
 from mcpjax.runner import distributed
@@ -22,6 +23,14 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--seeds", metavar="COUNT", help="Train so many in one program, from --seed, in DIR/seed-N."
     )
+    parser.add_argument(
+        "--restart", action="store_true", help="Start afresh. A run in DIR moves to DIR/earlier/N."
+    )
+    parser.add_argument(
+        "--keep-weights",
+        action="store_true",
+        help="The same, but from that run's latest weights: for after an edit of the reward.",
+    )
     several = parser.add_argument_group("several hosts")
     several.add_argument(
         "--coordinator", metavar="HOST:PORT|auto", help="Process 0's; auto asks the cluster."
@@ -33,9 +42,10 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> None:
     settings = given_settings(arguments)
-    requests = read_requests(arguments.recipe, arguments.out, arguments.seeds, settings)
+    anew = arguments.restart, arguments.keep_weights
+    requests = read_requests(arguments.recipe, arguments.out, arguments.seeds, settings, *anew)
     processes, process = (
-        None if (text := getattr(arguments, name)) is None else read_value(name, text, kind)
+        None if (text := getattr(arguments, name)) is None else read_size(name, text, kind)
         for name, kind in (("processes", Count), ("process", Natural))
     )
     if arguments.coordinator is not None:

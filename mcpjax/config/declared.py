@@ -2,19 +2,23 @@
 
 import ast
 import dataclasses
+import functools
 import inspect
 import itertools
+import pickle
 import sys
 import textwrap
 from typing import Any, Literal, get_args, get_origin
 
 from mcpjax.config.catalogue import CustomConfig
+from mcpjax.config.limits import read_size
 from mcpjax.config.values import Count, read_value
 from mcpjax.errors import UsageError
 
 _PLAIN = (bool, int, float, str)
 
 
+@functools.cache
 def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
     """The settings class of a user's `task`. Attributes of other types are left as they are."""
     own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
@@ -33,10 +37,23 @@ def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
         fields.append((key, kind, dataclasses.field(default=default, metadata=about)))
     for key in ("episode_steps", "substeps"):
         fields.append((key, Count, read_value(f"{task.__name__}.{key}", getattr(task, key), Count)))
+    read_size(f"{task.__name__}.max_contacts", getattr(task, "max_contacts", 1), of="max_contacts")
     namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
+    namespace["__reduce__"] = lambda self: (_unpickled, (_pickled(task), base, vars(self)))
     return dataclasses.make_dataclass(
         f"{task.__name__}Config", fields, bases=(CustomConfig,), namespace=namespace, frozen=True
     )
+
+
+def _pickled(task: type) -> bytes:
+    """By value if another process could not import it, as from a script or a notebook."""
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(task))
+
+
+def _unpickled(task: bytes, base: type, values: dict[str, Any]) -> CustomConfig:
+    return declared_config(pickle.loads(task), values["name"], base)(**values)
 
 
 def field_docs(section: type) -> dict[str, str]:

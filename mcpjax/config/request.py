@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from mcpjax.config.catalogue import same_robot, task_class
 from mcpjax.config.files import read_settings
+from mcpjax.config.limits import check_limits
 from mcpjax.config.phases import trained_layers
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.schema import SINGLE_SOURCES, Config
@@ -17,6 +18,10 @@ from mcpjax.errors import UsageError, unknown
 
 RECIPE_ALIASES = {"shielded": "guarded"}
 _MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
+_FIXED_BY_WEIGHTS = (
+    *("task.name", "policy.", "normalize.", "discovery.", "evolution.", "safety.method", "preset"),
+    *("learner", "objective", "skill_steps", "primitives", *SINGLE_SOURCES),
+)
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
     *("policy.primitives", "policy.single_log_std", "normalize.frames"),
@@ -30,6 +35,8 @@ class Request:
     recipe: str | None
     explicit: Settings
     default_name: str
+    anew: Literal["", "restart", "keep_weights"] = ""
+    """Whether a run that is in the folder makes way for a new one, and is not resumed."""
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
@@ -38,13 +45,13 @@ class Request:
         if (recipe := RECIPE_ALIASES.get(source, source)) in RECIPES:
             task = given.get("task.name") if RECIPES[recipe].is_general else None
             return cls(recipe, given, f"{task}-{source}".replace(":", "-") if task else source)
-        path = Path(source).expanduser()
-        if (path / "config.toml").is_file():
+        path = Path(os.path.expanduser(read_value("the recipe", source, str)))  # noqa: PTH111
+        if os.path.isfile(path / "config.toml"):  # noqa: PTH113
             raise UsageError(
                 f"{path} is a run folder. To resume it: "
                 f"mcpjax train {path / 'config.toml'} --out {path}"
             )
-        if not (path.suffix or path.is_file()):
+        if not (path.suffix or os.path.isfile(path)):  # noqa: PTH113
             raise unknown("recipe", source, RECIPES)
         from_file = read_settings(path)
         if not from_file:
@@ -108,7 +115,7 @@ class Request:
         prefixes = (*_SHARED_WITH_EARLIER_STAGE, *(["task."] if RECIPES[recipe].is_general else []))
         prefixes += () if key == "instinct" else ("discovery.", "sac.")
         shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}
-        return key, type(self)(recipe, shared, recipe)
+        return key, type(self)(recipe, shared, recipe, self.anew)
 
     def tuned_by_hand(self, config: Config) -> list[str]:
         """The keys that were given, with a value that is neither the default nor the recipe's.
@@ -122,25 +129,29 @@ class Request:
         return [k for k in keys if k in now and all(now[k] != each.get(k) for each in usual)]
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
-        """`saved` with the changes that a resumed run allows. Any other is refused."""
+        """`saved` with the changes that a resumed run, or its weights, allow, and no others."""
         explicit = {k: v for k, v in self.explicit.items() if (k, v) != ("preset", "auto")}
         config = apply(saved, explicit)
         before, after = settings_of(saved), settings_of(config)
+        changed = [key for key, value in after.items() if value != before.get(key)]
+        check_limits({key: after[key] for key in changed})
+        if self.anew:
+            changed = [key for key in changed if key.startswith(_FIXED_BY_WEIGHTS)]
         refused = [
-            f"  {key}: {before.get(key)} in the folder, {value} asked for"
-            for key, value in after.items()
-            if value != before.get(key)
-            and not key.startswith(_MAY_CHANGE_ON_RESUME)
+            f"  {key}: {before.get(key)} in the folder, {after[key]} asked for"
+            for key in changed
+            if not key.startswith(_MAY_CHANGE_ON_RESUME)
             and not (key == "steps" and config.steps > saved.steps)
         ]
         if self.recipe and self.recipe != (saved_recipe or saved.name):
             started = saved_recipe or saved.name
             refused.insert(0, f"  recipe: {started} in the folder, {self.recipe} asked for")
         if refused:
+            free = "engine, devices, eval.every and log.*, or raise steps"
+            rule = "Its weights fix these" if self.anew else f"A resumed run may change only {free}"
             raise UsageError(
-                f"{folder} holds a run with other settings:\n" + "\n".join(refused) + "\n"
-                "A resumed run may change only engine, devices, eval.every and log.*, or raise "
-                "steps. Give another --out to start a new one."
+                "\n".join([f"{folder} holds a run with other settings:", *refused, rule])
+                + ". Give another --out, or --restart, to start a new one."
             )
         return config
 
@@ -157,6 +168,7 @@ class Request:
         if not same_robot(type(tuned.task), task_class(name)):
             tuned = replace(tuned, task=type(tuned.task)(name=tuned.task.name))
         config = apply(tuned, self.explicit | {"preset": preset})
+        check_limits(settings_of(config))
         if config.has_instinct or not (config.instinct or "instinct" in config.trains):
             return config
         if "safety.method" in self.explicit:
@@ -172,7 +184,7 @@ def _beside(settings: Settings, directory: Path) -> Settings:
     """A run that a file names is looked for beside the file first, as a run's own copies are."""
 
     def found(run: str) -> str:
-        return str(directory / run) if run and (directory / run).is_dir() else run
+        return str(directory / run) if run and os.path.isdir(directory / run) else run  # noqa: PTH112
 
     located = dict(settings)
     for key in settings.keys() & set(SINGLE_SOURCES):

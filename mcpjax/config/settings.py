@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from mcpjax.config.catalogue import task_class
 from mcpjax.config.conflicts import check_engine
+from mcpjax.config.limits import check_limits
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.config.values import read_value
@@ -45,13 +46,14 @@ def apply(config: Config, settings: Settings) -> Config:
     settings = {k if k in known else ALIASES.get(k, k): x for k, x in settings.items()}
     for key in settings:
         if key not in known:
-            raise unknown("setting", key, known)
+            raise unknown("setting", key, [*known, *(["recipe"] if key != "recipe" else [])])
     return replace(config, settings, prefix="")
 
 
 def task_config(name: str, engine: str, settings: Mapping[str, Any]) -> Config:
     """The config that holds only a task, with its own `settings`, and an engine."""
     config = apply(Config(), flatten({"engine": engine, "task": {**settings, "name": name}}))
+    check_limits(settings_of(config))
     config.task.check()
     check_engine(config)
     return config

@@ -3,9 +3,10 @@
 import math
 import numbers
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from mcpjax.errors import UsageError, unknown
@@ -43,6 +44,8 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 def read_value(key: str, value: object, kind: Any) -> Any:
     """Read `value` as the annotated type `kind`, or say why the setting `key` cannot hold it."""
     origin, args = get_origin(kind), get_args(kind)
+    if isinstance(value, int) and value.bit_length() > 1024:
+        raise UsageError(f"{key} is a number with too many digits.")
     if origin is Annotated:
         number = read_value(key, value, args[0])
         if number not in args[1]:
@@ -57,7 +60,7 @@ def read_value(key: str, value: object, kind: Any) -> Any:
         texts = value if isinstance(value, list | tuple) else [value]
         return tuple(read_value(key, text, str) for text in texts)
     if origin is tuple:
-        return tuple(read_value(key, item, args[0]) for item in _items(value))
+        return tuple(read_value(key, item, args[0]) for item in _items(key, value))
     if kind is bool:
         if str(value).lower() not in _TRUTH:
             raise UsageError(f"{key} must be true or false, not {value!r}.")
@@ -65,7 +68,9 @@ def read_value(key: str, value: object, kind: Any) -> Any:
     if kind is str:
         if not isinstance(value, str | os.PathLike):
             raise UsageError(f"{key} must be text, not {value!r}.")
-        return os.fspath(value)
+        if "\0" in (text := os.fspath(value)):
+            raise UsageError(f"{key} cannot hold a NUL character: {text!r}.")
+        return text
     number = _number(key, value)
     if kind is int and number != number.to_integral_value():
         below, above = math.floor(number), math.ceil(number)
@@ -73,12 +78,17 @@ def read_value(key: str, value: object, kind: Any) -> Any:
     return kind(number)
 
 
-def _items(value: object) -> list[object]:
+def _items(key: str, value: object) -> list[object]:
     """The entries of a list written as `a b`, `a,b`, `[a, b]` or one bare value."""
     if isinstance(value, str):
+        if re.search(r"\d,0\d\d(?![\d.])", value):
+            raise UsageError(
+                f"{key} is a list, so the comma in {value} would part two entries. "
+                "Write a number without commas, and an entry without leading zeros."
+            )
         return [part.strip() for part in value.strip("[]()").split(",") if part.strip()]
     if isinstance(value, Iterable) and not isinstance(value, Mapping):
-        return [item for entry in value for item in _items(entry)]
+        return [item for entry in value for item in _items(key, entry)]
     return [value]
 
 
@@ -91,6 +101,6 @@ def _number(key: str, value: object) -> Decimal:
             number = Decimal(text[:-1]) * scale if scale else Decimal(text)
             if math.isfinite(number):
                 return number
-        except (InvalidOperation, ValueError):
+        except (ArithmeticError, ValueError):
             pass
     raise UsageError(f"{key} must be a number, such as 64, 3e-4 or 5M, not {value!r}.")

@@ -14,13 +14,14 @@ from mcpjax.agents.agent import AdaptedAgent, Agent
 from mcpjax.agents.evaluate import EpisodeStats, evaluate
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
-from mcpjax.errors import UsageError
+from mcpjax.errors import warn
 from mcpjax.evaluation.coverage import coverage, knn_entropy
+from mcpjax.evaluation.fit import check_fit
 from mcpjax.networks.module import Weights
 from mcpjax.objectives.skills.discovery import standardize
 from mcpjax.objectives.skills.mutual_information import MutualInformation
 from mcpjax.physics.choice import compiler_options, device_for
-from mcpjax.spaces import Spaces
+from mcpjax.tasks.faults import accusation
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Located, State
 from mcpjax.tasks.with_skills import Features
@@ -42,7 +43,7 @@ class Evaluator:
         skills: NDArray[np.int32] | None = None,
     ) -> None:
         """An agent that has skills needs one for each episode."""
-        self._device = device_for(engine)
+        self._device, self._blamed = device_for(engine), set[str]()
         with self._computing():
             self.task, options = make_task(config, engine), compiler_options(engine)
         check_fit(agent.spaces, self.task.spaces)
@@ -60,7 +61,15 @@ class Evaluator:
     def play(self, params: Weights, seed: int) -> tuple[EpisodeStats, Any]:
         """The scores of each episode, and what `probe` kept of each step."""
         with self._computing():
-            return jax.device_get(self._evaluate(params, _key(seed)))
+            stats, readings = jax.device_get(self._evaluate(params, _key(seed)))
+        counts = {method: int(x.sum()) for method, x in (stats.faults or {}).items() if x.any()}
+        if counts.keys() - self._blamed:
+            self._blamed |= counts.keys()
+            warn(
+                f"{accusation(counts)}, which ended {sum(counts.values())} of the "
+                f"{len(stats.length)} episodes that were scored. `mcpjax check` tells more."
+            )
+        return stats, readings
 
     def probe(self, state: State, obs: Any) -> Any:
         return None
@@ -84,19 +93,6 @@ def summary(scores: EpisodeStats) -> dict[str, float]:
         "diverged": int(scores.diverged.sum()),
         **totals,
     }
-
-
-def check_fit(policy: Spaces, task: Spaces) -> None:
-    if policy.action_size != task.action_size:
-        raise UsageError(
-            f"The policy gives actions of size {policy.action_size}, "
-            f"and the task takes {task.action_size}."
-        )
-    if policy.obs_size != task.obs_size:
-        raise UsageError(
-            f"The policy takes observations of size {policy.describe()}, "
-            f"and the task gives {task.describe()}."
-        )
 
 
 class WithCost:

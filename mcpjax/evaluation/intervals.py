@@ -10,6 +10,8 @@ def interval(values: Sequence[float]) -> tuple[float, float]:
     """Student's 95% interval for the mean of two or more: mean +- t(0.975, n - 1) std / sqrt(n)"""
     from scipy.special import stdtrit
 
+    if not all(map(math.isfinite, values)):
+        return math.nan, math.nan
     count, mean = len(values), statistics.fmean(values)
     half = float(stdtrit(count - 1, 0.975)) * statistics.stdev(values) / math.sqrt(count)
     return mean - half, mean + half
@@ -20,7 +22,7 @@ def over_seeds(seeds: Sequence[int], scores: Sequence[dict[str, float]]) -> dict
     columns = {name: [each[name] for each in scores] for name in scores[0]}
     counts = {name: sum(columns.pop(name)) for name in ("episodes", "diverged")}
     return {
-        **{name: statistics.fmean(values) for name, values in columns.items()},
+        **{name: sum(values) / len(values) for name, values in columns.items()},
         **counts,
         "intervals": {name: interval(values) for name, values in columns.items()},
         "seeds": dict(zip(map(str, seeds), scores, strict=True)),

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from mcpjax.agents.agent import Agent
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
-from mcpjax.evaluation.evaluators import check_fit
+from mcpjax.evaluation.fit import check_fit
 from mcpjax.hardware import cpu
 from mcpjax.networks.module import Weights
 from mcpjax.tasks.episodes import advance, begin

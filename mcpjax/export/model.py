@@ -18,7 +18,7 @@ from mcpjax.networks.module import Weights
 OPSET = 18
 
 
-def to_onnx(agent: Agent, params: Weights) -> bytes:
+def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = None) -> bytes:
     """`obs` to `action`. A memory adds `state` and `episode_start` in, and `next_state` out.
 
     A skill policy also takes `skill`: its number, or for continuous skills its direction.
@@ -57,7 +57,8 @@ def to_onnx(agent: Agent, params: Weights) -> bytes:
         producer_name="mcpjax",
         producer_version=importlib.metadata.version("mcpjax"),
     )
-    helper.set_model_props(model, {"spaces": json.dumps(dataclasses.asdict(agent.spaces))})
+    metadata = {"spaces": dataclasses.asdict(agent.spaces)} | (metadata or {})
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
 

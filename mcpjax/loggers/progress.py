@@ -1,14 +1,15 @@
 """What the user watches: a bar on a terminal or in a notebook, and plain lines elsewhere."""
 
 import collections
+import contextlib
 import datetime
 import statistics
-import sys
 import time
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from mcpjax.errors import warn
 from mcpjax.storage.metrics_file import Row
 
 SECONDS_BETWEEN_LINES = 10.0
@@ -33,9 +34,10 @@ class Display:
     def warn(self, message: str) -> None:
         """Shown even when progress is not."""
         if self._bar:
-            self._console.print(message, markup=False, highlight=False, soft_wrap=True)
+            with contextlib.suppress(OSError):
+                self._console.print(message, markup=False, highlight=False, soft_wrap=True)
         else:
-            print(message, file=sys.stderr, flush=True)
+            warn(message)
 
     def show(self, row: Row, total: int, score: float | None = None) -> None:
         self._recent.append(row)
@@ -52,14 +54,17 @@ class Display:
 
     def close(self) -> None:
         if self._bar:
-            self._bar.stop()
+            # The terminal may have been closed.
+            with contextlib.suppress(OSError):
+                self._bar.stop()
             self._bar = None
 
     def _start_bar(self, total: int) -> Progress:
         columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, refresh_per_second=2, expand=True)
         self._bar.add_task("", total=total)
-        self._bar.start()
+        with contextlib.suppress(OSError):
+            self._bar.start()
         return self._bar
 
     def _figures(self, total: int) -> str:

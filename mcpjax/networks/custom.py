@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from mcpjax import digests
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.errors import UsageError
 from mcpjax.extensions import NETWORKS
@@ -24,7 +25,12 @@ class CustomNetwork:
         network.settings = config
         weights = jax.eval_shape(self.init, jax.random.PRNGKey(0))
         self.shapes = {name: x.shape for name, x in weights.items()}
-        jax.eval_shape(self._distribution, weights, jnp.zeros((3, spaces.obs_size)))
+        self._examples = weights, jnp.zeros((3, spaces.obs_size))
+        jax.eval_shape(self._distribution, *self._examples)
+
+    def digest(self) -> str:
+        weights, obs = self._examples
+        return digests.of_function(self._network, within(PREFIX, weights), obs)
 
     def init(self, key: PRNGKeyArray) -> Weights:
         return under(PREFIX, float_arrays(self._network.init(key), self._network))

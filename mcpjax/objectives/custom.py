@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mcpjax import extensions
+from mcpjax import digests, extensions
 from mcpjax.agents.rollout import Batch, Metrics
 from mcpjax.agents.selector import Selector
 from mcpjax.errors import UsageError
 from mcpjax.networks.module import Weights, float_arrays, under, within
 from mcpjax.objectives.objective import Objective, Setting
+from mcpjax.tasks.faults import FAULT, usable
 
 PREFIX = "objective"
 
@@ -25,6 +26,7 @@ class CustomObjective(Objective, name="custom"):
         self._fixed = {} if self.learning_rate else self.weights(jax.random.PRNGKey(0))
         obs, each = jnp.zeros((3, layer.inputs.obs_size)), jnp.zeros(3)
         rows = Batch(obs, jnp.zeros((3, size)), each, each, obs, each > 0, {})
+        self._examples = weights, rows
         for method in (self.label, self.loss):
             jax.eval_shape(method, weights, rows)
 
@@ -35,10 +37,21 @@ class CustomObjective(Objective, name="custom"):
         return self._fixed
 
     def label(self, params: Weights, rows: Batch) -> tuple[Float[Array, " rows"], Metrics]:
-        reward = jnp.where(
+        given = jnp.where(
             rows.diverged, 0.0, self._call("rewards", params, rows, rows.reward.shape)
         )
-        return reward, {"objective_reward": reward.mean()}
+        reward, method = usable(given), f"{type(self._own).__name__}.rewards"
+        return reward, {"objective_reward": reward.mean(), FAULT + method: (reward != given).sum()}
+
+    def digests(self) -> dict[str, str]:
+        weights, rows = self._examples
+        steps = extensions.Steps(rows.obs, rows.action, rows.reward, rows.next_obs)
+        return {
+            f"the objective's {name}": digests.of_function(
+                getattr(self._own, name), within(PREFIX, self.layer.own(weights)), steps
+            )
+            for name in ("rewards", "loss")
+        }
 
     def loss(self, params: Weights, rows: Batch) -> Float[Array, ""]:
         return self._call("loss", params, rows, ())

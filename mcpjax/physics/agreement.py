@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from mcpjax.physics.engine import Physics
+from mcpjax.physics.engine import FIELDS, Physics, physics_of
 from mcpjax.physics.native import silenced
 
 Driver = Callable[[mujoco.MjData, np.random.Generator], Any]
@@ -51,14 +51,14 @@ def record(
                 data.qvel += random.uniform(-0.1, 0.1, model.nv)
                 if start:
                     start(data, random)
-            before = Physics(*(np.float32(getattr(data, name)) for name in Physics._fields))  # type: ignore[arg-type]
-            for name, value in before._asdict().items():
-                setattr(data, name, value)
+            before = physics_of(model, data)
+            for name in FIELDS:
+                setattr(data, name, getattr(before, name))
             data.ctrl = ctrl = np.float32(
                 control(data, random) if control else random.uniform(*ranges.T)
             )
             mujoco.mj_step(model, data, substeps)
-            after = Physics(*(getattr(data, name).copy() for name in Physics._fields))
+            after = Physics(*(getattr(data, name).copy() for name in FIELDS))
             rows.append(Cases(before, ctrl, after, data.sensordata.copy(), data.cfrc_ext.copy()))  # type: ignore[arg-type]
     return Cases(*jax.tree.map(lambda *column: np.array(column), *rows))
 

@@ -77,10 +77,11 @@ def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: i
     """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`."""
     name = candidates(name)[0]
     require(name)
-    if name == "native":
-        from mcpjax.physics.native import NativeEngine
+    from mcpjax.physics import native
 
-        return NativeEngine(model, substeps)
+    native.refuse_lost_state(model)
+    if name == "native":
+        return native.NativeEngine(model, substeps)
     if name == "vector":
         from mcpjax.physics.vector.engine import VectorEngine
 
@@ -109,6 +110,13 @@ def caveat(engine: str, model: mujoco.MjModel | None) -> str:
 
     options = ", ".join(passed_over(model))
     return f" It always solves to convergence, and passes over {options}." if options else ""
+
+
+def room_remedy(engine: str) -> str:
+    """For an engine that has dropped contacts."""
+    if engine == "warp":
+        return "Raise the task's max_contacts."
+    return 'Give the model more memory, as with <size memory="100M"/>.'
 
 
 def lacking(model: mujoco.MjModel) -> list[str]:

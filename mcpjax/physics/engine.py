@@ -1,17 +1,19 @@
 """What a task may know of the physics."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt32
 
 from mcpjax.config.tasks import RobotConfig
+from mcpjax.physics import hidden_state
 
 
 class Physics(NamedTuple):
-    """All that is carried from one step to the next. The fields have `mjData`'s names."""
+    """All that is carried from one step to the next."""
 
     qpos: Float[Array, " nq"]
     qvel: Float[Array, " nv"]
@@ -19,6 +21,12 @@ class Physics(NamedTuple):
     mocap_pos: Float[Array, "nmocap 3"]
     mocap_quat: Float[Array, "nmocap 4"]
     qacc_warmstart: Float[Array, " nv"]
+    hidden: UInt32[Array, " bits"] | None = None
+    """See `hidden_state`. All zeros stand for that of the model's rest pose."""
+
+
+FIELDS = Physics._fields[:-1]
+"""Those that are fields of `mjData` too."""
 
 
 class SensorData(NamedTuple):
@@ -47,10 +55,16 @@ class Engine(Protocol):
         ...
 
 
+def physics_of(model: mujoco.MjModel, data: mujoco.MjData) -> Physics:
+    """A copy, as NumPy arrays."""
+    arrays: list[Any] = [np.array(getattr(data, name), np.float32) for name in FIELDS]
+    arrays.append(hidden_state.read(model, data))
+    return Physics(*arrays)
+
+
 def initial_physics(model: mujoco.MjModel) -> Physics:
     """The model's default pose, at rest."""
-    data = mujoco.MjData(model)
-    return Physics(*(jnp.asarray(np.float32(getattr(data, name))) for name in Physics._fields))
+    return jax.tree.map(jnp.asarray, physics_of(model, mujoco.MjData(model)))
 
 
 def cap_solver(model: mujoco.MjModel, config: RobotConfig) -> mujoco.MjModel:

@@ -12,7 +12,8 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from mcpjax.errors import EngineFailure
-from mcpjax.physics.engine import Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.engine import FIELDS, Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.mjx_support import unsupported
 
 # Without Warp, importing MJX prints two lines about it.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -31,7 +32,10 @@ class JaxEngine:
         model = copy.copy(model)
         model.opt.tolerance = max(model.opt.tolerance, 1e-6)
         self._model = _put(model, "jax")
-        self._blank = mjx.make_data(model, impl="jax")
+        try:
+            self._blank = mjx.make_data(model, impl="jax")
+        except NotImplementedError as error:
+            raise EngineFailure(f"The mjx engine cannot run this model: {error}") from None
         self._substeps = substeps
 
     def step(
@@ -40,7 +44,7 @@ class JaxEngine:
         model = self._model.tree_replace(overrides or {})
 
         def substep(physics: Physics, last: Array) -> tuple[Physics, SensorData]:
-            data = lean_step(model, self._blank.replace(**physics._asdict(), ctrl=ctrl), last)
+            data = lean_step(model, _with(self._blank, physics, ctrl), last)
             return _read(data, physics, overflowed=jnp.array(False))
 
         last = jnp.arange(self._substeps) == self._substeps - 1
@@ -103,7 +107,7 @@ class WarpEngine:
             model = self._model.tree_replace(own)
 
             def substep(physics: Physics, _: None) -> tuple[Physics, SensorData]:
-                data = mjx.step(model, blank.replace(**physics._asdict(), ctrl=ctrl))
+                data = mjx.step(model, _with(blank, physics, ctrl))
                 return _read(data, physics, jnp.any(data._impl.overflow & self._capacity_bits))
 
             physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
@@ -121,6 +125,9 @@ def _most_rows(model: mujoco.MjModel, contacts: int) -> int:
 
 
 def _put(model: mujoco.MjModel, impl: str) -> Any:
+    name = "mjx" if impl == "jax" else impl
+    if lacking := ", ".join(unsupported(model, name)):
+        raise EngineFailure(f"The {name} engine does not support {lacking}.")
     try:
         return mjx.put_model(model, impl=impl)
     except NotImplementedError as error:
@@ -131,7 +138,6 @@ def _put(model: mujoco.MjModel, impl: str) -> Any:
             f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. "
             "Other shapes, or another contype, would suit it."
         )
-    name = "mjx" if impl == "jax" else impl
     raise EngineFailure(f"The {name} engine cannot run this model: {reason}.")
 
 
@@ -149,8 +155,12 @@ def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
     ]
 
 
+def _with(data: Any, physics: Physics, ctrl: Array) -> Any:
+    return data.replace(**{name: getattr(physics, name) for name in FIELDS}, ctrl=ctrl)
+
+
 def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, SensorData]:
-    after = Physics(*(getattr(data, name) for name in Physics._fields))
+    after = Physics(*(getattr(data, name) for name in FIELDS))
     diverged = is_unstable(before) | is_unstable(after)
     return after, SensorData(data.sensordata, data._impl.cfrc_ext, diverged, overflowed)
 

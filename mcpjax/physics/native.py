@@ -1,10 +1,11 @@
-"""MuJoCo's C engine on a thread pool, called from inside compiled code. It runs every model."""
+"""MuJoCo's C engine on a thread pool, called from inside compiled code."""
 
 import contextlib
 import functools
 import os
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,29 +13,37 @@ import mujoco
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
-from mujoco.batch import Batch
+from mujoco.batch import Batch, SimulationError
 from numpy.typing import NDArray
 
+from mcpjax.errors import UsageError
+from mcpjax.physics import hidden_state
 from mcpjax.physics.engine import (
+    FIELDS,
     Overrides,
     Physics,
     SensorData,
-    initial_physics,
     is_unstable,
     measures_forces,
 )
 
 _W = mujoco.mjtWarning
 _OVERFLOWED = [int(w) for w in (_W.mjWARN_CONTACTFULL, _W.mjWARN_CNSTRFULL)]
-_START_TIME = 1e3
-"""MuJoCo resets an unstable simulation by itself, which sets its clock back from this to 0."""
+_UNSTABLE = [
+    int(w) for w in (_W.mjWARN_BADQPOS, _W.mjWARN_BADQVEL, _W.mjWARN_BADQACC, _W.mjWARN_BADCTRL)
+]
+"""MuJoCo resets an unstable simulation by itself, and only these tell of it."""
+_NOT_IN_THE_STATE = {
+    "sleep": mujoco.mjtEnableBit.mjENBL_SLEEP,
+    "ipc": mujoco.mjtEnableBit.mjENBL_IPC,
+}
 
 # One lock for all engines: each call takes every core, and changes MuJoCo's global log settings.
 _LOCK = threading.Lock()
 
 
 class NativeEngine:
-    """Keeps no state between calls: each one overwrites every field of the simulations."""
+    """Keeps no state between calls: each one overwrites all that a step depends on."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
         self._model = model
@@ -49,20 +58,23 @@ class NativeEngine:
             jnp.zeros(model.nsensordata), jnp.zeros((model.nbody, 6)), *jnp.zeros(2, bool)
         )
         # A callback costs time for each array that crosses it, so one goes in and one comes out.
+        hidden, physics = physics.hidden, physics._replace(hidden=None)
         inputs, _ = ravel_pytree((physics, ctrl, list(overrides.values())))
-        outputs, unpack = ravel_pytree((initial_physics(model), readings))
-        result = jax.ShapeDtypeStruct(outputs.shape, jnp.float32)
-        on_host = functools.partial(self._step_on_host, tuple(overrides))
-        packed = jax.pure_callback(
-            on_host, result, inputs.astype(jnp.float32), vmap_method="broadcast_all"
+        outputs, unpack = ravel_pytree((jax.tree.map(jnp.float32, physics), readings))
+        packed, hidden = jax.pure_callback(
+            functools.partial(self._step_on_host, tuple(overrides)),
+            jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (outputs, hidden)),
+            inputs.astype(jnp.float32),
+            hidden,
+            vmap_method="broadcast_all",
         )
-        physics, readings = unpack(packed.astype(outputs.dtype))
+        physics, readings = unpack(packed)
         readings = readings._replace(diverged=readings.diverged | is_unstable(physics))
         if not measures_forces(model):
             readings = readings._replace(cfrc_ext=jnp.zeros_like(readings.cfrc_ext))
-        return physics, readings
+        return physics._replace(hidden=hidden), readings
 
-    def _step_on_host(self, overridden: tuple[str, ...], packed: Array) -> NDArray[np.float32]:
+    def _step_on_host(self, overridden: tuple[str, ...], packed: Array, hidden: Any) -> Any:
         # Computing on a jax.Array inside a callback can deadlock.
         inputs = np.asarray(packed)
         rows = inputs.reshape(-1, inputs.shape[-1])
@@ -70,8 +82,22 @@ class NativeEngine:
         with _LOCK, silenced():
             if kind not in self._pools:
                 self._pools[kind] = _Pool(self._model, *kind)
-            outputs = self._pools[kind].step(rows, self._substeps)
-        return outputs.reshape(*inputs.shape[:-1], -1)
+            pool = self._pools[kind]
+            if hidden is not None:
+                pool.load_hidden(np.array(hidden).reshape(len(rows), -1))
+            outputs = pool.step(rows, self._substeps)
+            if hidden is not None:
+                hidden = pool.hidden().reshape(hidden.shape)
+        return outputs.reshape(*inputs.shape[:-1], -1), hidden
+
+
+def refuse_lost_state(model: mujoco.MjModel) -> None:
+    for flag, bit in _NOT_IN_THE_STATE.items():
+        if model.opt.enableflags & int(bit):
+            raise UsageError(
+                f'No engine can run a model with <flag {flag}="enable"/>, since MuJoCo keeps what '
+                "that needs outside the state of a simulation. Leave the flag out."
+            )
 
 
 class _Pool:
@@ -79,21 +105,33 @@ class _Pool:
 
     def __init__(self, model: mujoco.MjModel, size: int, overridden: tuple[str, ...]) -> None:
         self._batch = Batch(model, size, min(size, _usable_cores()))
-        self._time = self._batch.bind("time")
-        self._inputs = self._bind(size, *Physics._fields, "ctrl")
+        self._hidden = hidden_state.columns(model)
+        self._at_rest = self._batch.state[0, self._hidden]
+        self._inputs = self._bind(size, *FIELDS, "ctrl")
         self._inputs += [self._batch.expand(name).reshape(size, -1) for name in overridden]
-        self._outputs = self._bind(size, *Physics._fields, "sensordata", "cfrc_ext")
+        self._outputs = self._bind(size, *FIELDS, "sensordata", "cfrc_ext")
+
+    def load_hidden(self, bits: NDArray[np.uint32]) -> None:
+        given = bits.any(axis=1, keepdims=True)
+        self._batch.state[:, self._hidden] = np.where(given, bits.view(np.float64), self._at_rest)
+
+    def hidden(self) -> NDArray[np.uint32]:
+        return np.ascontiguousarray(self._batch.state[:, self._hidden]).view(np.uint32)
 
     def step(self, rows: NDArray[np.float32], substeps: int) -> NDArray[np.float32]:
         start = 0
         for field in self._inputs:
             field[:] = rows[:, start : start + field.shape[1]]
             start += field.shape[1]
-        self._time[:] = _START_TIME
-        warnings = self._batch.warning[:, _OVERFLOWED, 1]
-        self._batch.step(nstep=substeps)
-        overflowed = (self._batch.warning[:, _OVERFLOWED, 1] > warnings).any(axis=1)
-        flags = (self._time < _START_TIME).reshape(-1, 1), overflowed[:, None]
+        counts = self._batch.warning[..., 1]
+        counts[:] = 0
+        try:
+            self._batch.step(nstep=substeps)
+        except SimulationError as error:
+            for index in error.ids:
+                out_of_room = "memory" in self._batch.error(index)
+                counts[index, _UNSTABLE], counts[index, _OVERFLOWED] = 1, out_of_room
+        flags = (counts[:, kinds].any(axis=1, keepdims=True) for kinds in (_UNSTABLE, _OVERFLOWED))
         return np.concatenate([*self._outputs, *flags], axis=1, dtype=np.float32)
 
     def _bind(self, size: int, *names: str) -> list[NDArray[np.float64]]:

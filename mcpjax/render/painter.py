@@ -51,13 +51,18 @@ def _filming(
     model: mujoco.MjModel, width: int, height: int
 ) -> Iterator[Callable[[Moment], np.ndarray]]:
     data, camera = mujoco.MjData(model), _following_camera(model)
-    _prepare(model, width, height, camera.distance)
+    _prepare(model, width, height)
+    level, lamps = camera.lookat[2], model.light_bodyid == 0
 
     def film(moment: Moment) -> np.ndarray:
         for name in ("qpos", "mocap_pos", "mocap_quat"):
             setattr(data, name, moment[name])
         mujoco.mj_forward(model, data)
-        camera.lookat[:2] = model.light_pos[:, :2] = _centre(model, data)[:2]
+        x, y, z = _centre(model, data)
+        # It does not bob with a gait, and follows a robot that climbs or falls further.
+        slack = camera.distance / 5
+        camera.lookat = x, y, np.clip(level, z - slack, z + slack)
+        model.light_pos[lamps] = x, y, camera.lookat[2] - level + max(4, 0.8 * camera.distance)
         mujoco.mj_camlight(model, data)
         renderer.update_scene(data, CAMERA if _has_camera(model) else camera)
         if not _has_camera(model):
@@ -76,7 +81,8 @@ def _following_camera(model: mujoco.MjModel) -> mujoco.MjvCamera:
     centre, moves = _centre(model, data), model.body_weldid[model.geom_bodyid] > 0
     reach = np.linalg.norm(data.geom_xpos - centre, axis=1) + model.geom_rbound
     camera.distance = 4 * reach[moves].max(initial=0.05)
-    camera.azimuth, camera.elevation, camera.lookat = 90, -35, centre * (1, 1, 0.6)
+    camera.azimuth, camera.elevation, camera.lookat = 90, -35, centre
+    camera.lookat[2] -= np.clip(0.4 * centre[2], 0, camera.distance / 10)
     return camera
 
 
@@ -97,14 +103,13 @@ def _add_map(image: Image.Image, path: np.ndarray) -> None:
     draw.line((centre + 0.9 * half * path * (1, -1)).ravel().tolist(), fill=BAR_COLOUR, width=2)
 
 
-def _prepare(model: mujoco.MjModel, width: int, height: int, distance: float) -> None:
+def _prepare(model: mujoco.MjModel, width: int, height: int) -> None:
     """A floor without an edge, and none of the effects that are slow without a GPU."""
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
     model.vis.quality.shadowsize, model.vis.quality.offsamples = 1024, 4
     model.mat_reflectance[:] = 0
     # A floor of full contrast flickers under a fast robot.
     model.tex_data[:] = 70 + model.tex_data // 6
-    model.light_pos[:, 2] = max(4, 0.8 * distance)
     for floor in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE):
         model.geom_size[floor] = 0, 0, 5
         if (material := model.geom_matid[floor]) >= 0:
@@ -159,8 +164,20 @@ def _add_figures(image: Image.Image, moment: Moment, seconds: float) -> None:
 
 
 def save_gif(images: Iterable[Image.Image], path: Path, seconds_each: float) -> None:
-    first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
-    first.save(path, save_all=True, append_images=rest, duration=1000 * seconds_each, loop=0)
+    """A GIF counts in hundredths of a second, and browsers slow down a frame of less than two.
+
+    So each begins at the hundredth nearest to its time, and one that comes too soon is left out.
+    """
+    kept, times, end = list[Image.Image](), list[int](), 0
+    for step, image in enumerate(images):
+        start, end = end, round(100 * (step + 1) * seconds_each)
+        if not times or start >= times[-1] + 2:
+            kept.append(image.quantize(64, Image.Quantize.FASTOCTREE))
+            times.append(start)
+    if end < times[-1] + 2 and kept[1:]:
+        del kept[-1], times[-1]
+    durations = (10 * np.diff([*times, end]).clip(2)).tolist()
+    kept[0].save(path, save_all=True, append_images=kept[1:], duration=durations, loop=0)
 
 
 def save_mp4(images: Iterable[Image.Image], path: Path, seconds_each: float) -> None:

@@ -2,13 +2,16 @@
 
 import contextlib
 import io
-import types
+import json
 import warnings
 from pathlib import Path
+from typing import Any
 
 import mujoco
+import numpy as np
 
 from mcpjax.evaluation.trajectories import Trajectory
+from mcpjax.render.shapes import shapes_of
 from mcpjax.storage.atomic import write_atomically
 from mcpjax.tasks.task import Visible
 
@@ -16,15 +19,14 @@ from mcpjax.tasks.task import Visible
 def write_replay(task: Visible, trajectory: Trajectory, out: Path) -> None:
     # brax and MJX print and warn about parts of themselves that are not used here.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        from brax.base import Transform
-        from brax.io import html, mjcf
+        from brax.io import html
 
-        system = mjcf.load_model(task.model).tree_replace({"opt.timestep": task.control_step})
     assert trajectory.view
-    physics, data, states = trajectory.view.physics, mujoco.MjData(task.model), []
+    physics, data, poses = trajectory.view.physics, mujoco.MjData(task.model), []
     for pose in zip(physics.qpos, physics.mocap_pos, physics.mocap_quat, strict=True):
         data.qpos, data.mocap_pos, data.mocap_quat = pose
         mujoco.mj_kinematics(task.model, data)
-        bodies = Transform(pos=data.xpos[1:].round(4), rot=data.xquat[1:].round(4))
-        states.append(types.SimpleNamespace(x=bodies))
-    write_atomically(out, html.render(system, states, height="100vh", colab=False))
+        poses.append({"pos": data.xpos[1:].round(4), "rot": data.xquat[1:].round(4)})
+    scene: dict[str, Any] = {"opt": {"timestep": task.control_step}, "states": {"x": poses}}
+    text = json.dumps(scene | {"geoms": shapes_of(task.model)}, default=np.ndarray.tolist)
+    write_atomically(out, html.render_from_json(text, "100vh", colab=False, base_url=None))

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from mcpjax.config.files import read_text
+from mcpjax.evaluation.fit import warn_if_changed
 from mcpjax.evaluation.intervals import interval
 from mcpjax.evaluation.trajectories import TrajectoryRecorder
 from mcpjax.loggers.progress import brief
@@ -54,9 +56,7 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
         run = experiment.runs[0]
         about, panels = _behaviour(run)
         panels.append(states_by_skill(spread))
-        settings = _text("summary", "config.toml") + _text(
-            "pre", run.config_file.read_text("utf-8")
-        )
+        settings = _text("summary", "config.toml") + _text("pre", read_text(run.config_file))
         body += [_text("h2", experiment.label), _text("p", about)]
         body += [*(shown(panel, prefix) for panel in panels), _tag("details", settings)]
     head = _tag("meta", charset="utf-8") + _text("title", title) + _tag("style", _STYLE)
@@ -70,6 +70,7 @@ def write_report(experiments: Sequence[Experiment], out: Path) -> Path:
 def _behaviour(run: RunFolder) -> tuple[str, list[Panel | None]]:
     if not any(run.policies.glob("*.npz")):
         return "It has no policy yet.", []
+    warn_if_changed(run)
     config, policy = run.config(), load_policy(run, "best")
     steps = HAZARD_STEPS if config.task.has_cost else STEPS
     subject = Subject(

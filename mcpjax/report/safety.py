@@ -32,10 +32,13 @@ def hazard_map(subject: Subject) -> Panel | None:
     figure, plots = subplots(2, len(subject.episodes) // 2, (10, 6), sharex=True, sharey=True)
     for plot, episode in zip(plots, subject.episodes, strict=True):
         path = _draw_episode(plot, episode)
+    name = "hazard-map"
     caption = "Episodes from above. Hazards are blue, goals are crosses, and costs are circled."
+    if getattr(subject.episodes[0].view, "hazards", None) is None:
+        name, caption = "cost-map", "Episodes from above. Steps that have a cost are circled."
     if "takeover" in subject.episodes[0].extras:
         figure.colorbar(path, ax=plots, label="how far the instinct took over, 1 - m")
-    return Panel("hazard-map", caption, figure)
+    return Panel(name, caption, figure)
 
 
 def critic_values(subject: Subject) -> Panel | None:
@@ -60,7 +63,7 @@ def critic_values(subject: Subject) -> Panel | None:
             plot.axvspan(step - 0.5, step + 0.5, color=HAZARD_COLOUR, linewidth=0)
     plots[-1].set(xlabel="step")
     caption = "What each critic expects of its own reward, along the first of those paths."
-    return Panel("critic-values", f"{caption} Steps in a hazard are shaded.", figure)
+    return Panel("critic-values", f"{caption} Steps that have a cost are shaded.", figure)
 
 
 def cost_against_return(experiments: Sequence[Experiment]) -> Panel | None:

@@ -15,7 +15,8 @@ from mcpjax.agents.spec import frozen
 from mcpjax.config.phases import trained_layers
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
-from mcpjax.evaluation.evaluators import check_fit
+from mcpjax.evaluation.fit import check_fit
+from mcpjax.learners.ppo import RETURNS
 from mcpjax.networks.module import Weights
 from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
 from mcpjax.runner.best_skill import best_skill, check_can_be_fixed, with_skill_fixed
@@ -57,7 +58,7 @@ def starting_point(
             borrowed.append(frozen(layer, len(borrowed), layer.follows_goal))
             given |= borrowed[-1].stored({name: own[name] for name in layer.shapes})
     earlier = stored[sources.init.name].agent if sources.init else None
-    if resumed and (resumed.policies / "spec.json").exists():
+    if resumed and any(resumed.policies.glob("*.npz")):
         earlier = load_agent(resumed)
     layers = _layers(config, spaces, borrowed, earlier)
     if sources.instinct:
@@ -84,6 +85,23 @@ def starting_point(
     return StartingPoint(
         AdaptedAgent(spaces, agent) if config.evolves else agent, given, steps, skill
     )
+
+
+def with_weights_of(folder: RunFolder, start: StartingPoint) -> tuple[StartingPoint, int]:
+    """With the latest arrays of that run, and the steps that went into them.
+
+    The scale of the returns is measured anew, since the reward may be another.
+    """
+    stored = load_policy(folder, "latest")
+    for name, shape in start.agent.shapes.items():
+        if name not in stored.params or stored.params[name].shape != shape:
+            raise UsageError(
+                f"The weights in {folder.path} have no {name} of shape {shape}, so they cannot be "
+                "kept. Give --restart to start afresh."
+            )
+    kept = {k: x for k, x in stored.params.items() if RETURNS not in k.split("/")}
+    before = (folder.manifest().get("weights") or {}).get("steps", 0)
+    return start._replace(given=start.given | kept), before + stored.step
 
 
 def origins(sources: Sources, start: StartingPoint) -> list[dict[str, Any]]:

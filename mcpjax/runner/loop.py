@@ -1,19 +1,17 @@
 """The host loop: the same for every method, and for one run or several seeds."""
 
-import contextlib
 import functools
 import math
-import signal
 import statistics
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
 from mcpjax.loggers.progress import Display
 from mcpjax.runner.program import Program
 from mcpjax.runner.recorder import Tracker
+from mcpjax.signals import deferred_signals
 from mcpjax.storage.metrics_file import Row
 
 
@@ -72,21 +70,3 @@ def _pooled(measured: Sequence[tuple[Row, float | None]]) -> tuple[Row, float | 
         mean = statistics.fmean([row["episode_return"] for row in ended], counts)
         pooled |= {"episode_return": mean, "episodes": sum(counts)}
     return pooled, statistics.fmean(scores) if scores else None
-
-
-@contextlib.contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Gather signals in the list, and deliver the first of them when the block ends."""
-    received: list[int] = []
-    handlers = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) not in (None, signal.SIG_IGN):
-                handlers[number] = signal.signal(number, lambda n, _: received.append(n))
-    try:
-        yield received
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if received:
-        signal.raise_signal(received[0])

@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 from mcpjax.agents.rollout import TOTAL_COST, as_numbers
 from mcpjax.config.schema import Config
-from mcpjax.errors import TrainingError
 from mcpjax.evaluation.evaluators import Evaluator, WithCost
 from mcpjax.loggers.progress import Display, brief
 from mcpjax.loggers.wandb import WeightsAndBiases
+from mcpjax.runner.health import Health
 from mcpjax.runner.program import Report
-from mcpjax.storage.checkpoints import Checkpoint, save_checkpoint
+from mcpjax.storage.checkpoints import Checkpoint, drop_checkpoints_after, save_checkpoint
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import MetricsFile, Row, read_metrics
 from mcpjax.storage.policies import StoredPolicy, best_score, save_policy
+from mcpjax.tasks.faults import FAULT
 from mcpjax.training.method import Method, TrainingState
 
 
@@ -38,6 +39,7 @@ class Recorder:
         self.folder, self.config, self.method, self._hooks = folder, config, method, hooks
         self.best_score, log = best_score(folder), config.log
         self._wandb = WeightsAndBiases(folder, config) if log.wandb_project else None
+        drop_checkpoints_after(folder, step)
         self._metrics = MetricsFile(folder.metrics_file, step)
         self._tensorboard = None
         if log.tensorboard:
@@ -82,10 +84,6 @@ class Recorder:
             self._wandb.close()
 
 
-_FAULTS = {
-    "diverged": "A simulation blew up, and its episode was ended",
-    "overflowed": "The engine ran out of room for contacts, and dropped some",
-}
 Fetch = Callable[[], TrainingState]
 """Most updates have no need to bring the state to the host."""
 
@@ -105,7 +103,7 @@ class Tracker:
         self._clock_zero, self._wall_time = launched - start.wall_time, start.wall_time
         earlier = read_metrics(recorder.folder.metrics_file)
         self._cost = float(earlier[-1].get("cumulative_cost", 0)) if earlier else 0.0
-        self._unreported = dict(_FAULTS)
+        self._health = Health(self.config, recorder.folder, display)
 
     def measure(self, report: Report, rate: float, state: Fetch) -> tuple[Row, float | None]:
         """The row of the update that was just made, and its score if one is due."""
@@ -114,7 +112,10 @@ class Tracker:
         if TOTAL_COST in row:
             self._cost += row.pop(TOTAL_COST)
             row["cumulative_cost"] = int(self._cost) if self._cost.is_integer() else self._cost
-        self._check_health(row, bool(report.finite))
+        faults = {k.removeprefix(FAULT): row.pop(k) for k in list(row) if k.startswith(FAULT)}
+        if not report.finite:
+            raise self._health.broken_weights(self.step, self._recorder.method.params(state()))
+        self._health.check(row, {method: count for method, count in faults.items() if count})
         if not self._recorder.is_due(self.config.eval.every, self.step):
             return row, None
         scores = self._evaluator(self._recorder.method.params(state()), self.config.seed)
@@ -129,27 +130,12 @@ class Tracker:
     def summary(self) -> str:
         score = self._recorder.best_score
         best = f" Best evaluation: {brief(score)}." if math.isfinite(score) else ""
-        resume = "" if self.step >= self.config.steps else " The same command resumes it."
+        command = "The same command"
+        if self._recorder.folder.earlier.exists():
+            command += ", without --restart or --keep-weights,"
+        resume = "" if self.step >= self.config.steps else f" {command} resumes it."
         minutes, seconds = divmod(round(self._wall_time), 60)
         return (
             f"{self.step:,} steps in {minutes} min {seconds} s.{best} "
             f"Saved in {self._recorder.folder.path}.{resume}"
         )
-
-    def _check_health(self, row: Row, finite: bool) -> None:
-        stays = f"The last good checkpoint, if any, stays in {self._recorder.folder.path}."
-        # As many blow-ups as environments in one rollout is a broken model, and not bad luck.
-        if row.get("diverged", 0) >= (envs := self.config.sizes.envs):
-            raise TrainingError(
-                f"The simulations diverged {row['diverged']} times in {envs} "
-                f"environments, in the update to step {row['step']}. Use a finer physics model, "
-                f"such as more task.substeps or task.solver_iterations. {stays}"
-            )
-        if not finite:
-            raise TrainingError(
-                f"The weights stopped being finite in the update to step {row['step']}. "
-                f"Try a lower {self.config.learner_name}.learning_rate. {stays}"
-            )
-        for fault in [fault for fault in self._unreported if row.get(fault)]:
-            message = self._unreported.pop(fault)
-            self._display.warn(f"{message}. The column '{fault}' of metrics.csv counts these.")

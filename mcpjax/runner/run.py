@@ -16,24 +16,34 @@ from mcpjax.agents.agent import Agent
 from mcpjax.compile_cache import use_compile_cache
 from mcpjax.config.schema import Config
 from mcpjax.config.tasks import TaskConfig
-from mcpjax.errors import EngineFailure, TrainingError
+from mcpjax.errors import EngineFailure, TrainingError, UsageError
 from mcpjax.evaluation.evaluators import Evaluator, WithCost, make_evaluator
 from mcpjax.lanes import lowering
 from mcpjax.loggers.progress import Display
 from mcpjax.networks.blocks import network_precision
 from mcpjax.physics.choice import candidates
 from mcpjax.runner import distributed
-from mcpjax.runner.devices import check_memory, choose_mesh, explaining_exhaustion, is_exhaustion
-from mcpjax.runner.initial import StartingPoint, blank_arrays, origins, starting_point
+from mcpjax.runner.changes import checked_fingerprint, unlike_sources, with_own_methods
+from mcpjax.runner.devices import choose_mesh
+from mcpjax.runner.initial import (
+    StartingPoint,
+    blank_arrays,
+    origins,
+    starting_point,
+    with_weights_of,
+)
 from mcpjax.runner.loop import train_to_budget
+from mcpjax.runner.memory import check_memory, explaining_exhaustion, is_exhaustion
 from mcpjax.runner.plan import Plan
 from mcpjax.runner.program import Program, in_background
 from mcpjax.runner.recorder import Hook, Recorder, Tracker
 from mcpjax.runner.worker import brief_workers
+from mcpjax.signals import deferred_signals
 from mcpjax.storage.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.policies import StoredPolicy
-from mcpjax.tasks.registry import Choice, choose_engine
+from mcpjax.storage.metrics_file import read_metrics
+from mcpjax.storage.policies import StoredPolicy, best_score
+from mcpjax.tasks.registry import Choice, choose_engine, make_task
 from mcpjax.tasks.task import Task
 from mcpjax.training.choice import make_method
 from mcpjax.training.method import Method, TrainingState
@@ -52,6 +62,8 @@ class _Run(NamedTuple):
     task: Task
     engine: str
     origin: StartingPoint
+    about: dict[str, Any]
+    """For run.json."""
 
 
 def check(plan: Plan, seeds: int) -> None:
@@ -61,11 +73,20 @@ def check(plan: Plan, seeds: int) -> None:
     for stage in plan.stages():
         config = stage.config
         task = choose_engine(config.task, config.physics).task
-        agent = starting_point(config, task.spaces, stage.sources, planned=planned).agent
+        checked_fingerprint(stage, task)
+        origin = starting_point(config, task.spaces, stage.sources, None, stage.weights, planned)
+        agent = (with_weights_of(stage.weights, origin)[0] if stage.weights else origin).agent
         mesh = choose_mesh(config, say=lambda message: None)
-        make_method(config, task, agent, mesh)
         check_memory(config, agent, seeds / (mesh.size if mesh else 1))
+        make_method(config, task, agent, mesh)
         planned[str(stage.folder.path)] = StoredPolicy(agent, blank_arrays(agent), 0, None)
+
+
+def check_unchanged(plan: Plan) -> None:
+    """For a run that is finished, whose results must not pass for those of an edited task."""
+    use_compile_cache()
+    with jax.default_device(hardware.cpu()):
+        checked_fingerprint(plan, make_task(plan.config.task, "native"))
 
 
 def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
@@ -89,14 +110,38 @@ def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
 
     groups: dict[object, list[_Run]] = {}
     for plan in plans:
-        config = plan.sources.as_copies(plan.config)
-        task, engine, *_ = choose(config.task, config.physics)
-        before = plan.folder if plan.resumes else None
-        origin = starting_point(config, task.spaces, plan.sources, display.say, before)
-        run = _Run(plan, config, task, engine, origin)
+        task, engine, *_ = choose(plan.config.task, plan.config.physics)
+        run = _prepared(plan, task, engine, display)
         groups.setdefault(_what_is_compiled(run), []).append(run)
+    for warning in unlike_sources(plans[-1], run.about["task"]):
+        display.warn(warning)
     for group in sorted(groups.values(), key=len, reverse=True):
         train(group)
+
+
+def _prepared(plan: Plan, task: Task, engine: str, display: Display) -> _Run:
+    """All that the run will read of its folder is read here, before anything is written."""
+    found, config = checked_fingerprint(plan, task), plan.sources.as_copies(plan.config)
+    before = plan.folder if plan.resumes else plan.weights
+    origin = starting_point(config, task.spaces, plan.sources, display.say, before)
+    stored = before.manifest() if before else {"parts": origins(plan.sources, origin)}
+    weights: Any = stored.get("weights")
+    if plan.weights:
+        origin, steps = with_weights_of(plan.weights, origin)
+        weights = {
+            "from": plan.weights.path.relative_to(plan.folder.path).as_posix(),
+            "steps": steps,
+        }
+    elif weights and not plan.step:
+        origin, _ = with_weights_of(RunFolder.open(plan.folder.path / weights["from"]), origin)
+    read_metrics(plan.folder.metrics_file)
+    try:
+        best_score(plan.folder)
+    except UsageError as error:
+        raise UsageError(f"{error} Delete it, and the next scoring chooses a new best.") from None
+    about = {"recipe": plan.recipe, "parts": stored.get("parts", []), "weights": weights}
+    about["task"] = with_own_methods(found, plan, task, origin.agent)
+    return _Run(plan, config, task, engine, origin, about)
 
 
 def _what_is_compiled(run: _Run) -> object:
@@ -110,8 +155,9 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
     """Nothing is written until all that can be refused has been."""
     config, agent = group[0].config, group[0].origin.agent
     engine, mesh = group[0].engine, choose_mesh(config, display.say)
-    method, devices = make_method(config, group[0].task, agent, mesh), mesh.size if mesh else 1
+    devices = mesh.size if mesh else 1
     check_memory(config, agent, len(group) / devices)
+    method = make_method(config, group[0].task, agent, mesh)
     with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
         like, starting = _starts(group, method)
         program = Program(method, like, len(group), mesh, engine, config.precision)
@@ -127,8 +173,13 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
                 program.try_out(states)
     device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
     try:
-        for run in group:
-            _describe(run, engine, device)
+        with deferred_signals():
+            for run in group:
+                seeds = [each.config.seed for each in group]
+                folder = run.plan.folder
+                folder.describe(run.config, engine=engine, device=device, seeds=seeds, **run.about)
+                if not run.plan.resumes:
+                    run.plan.sources.copy_into(folder)
         brief_workers(config, engine, agent, states)
         trackers = []
         with contextlib.ExitStack() as stack:
@@ -183,7 +234,7 @@ def _starts(
     with network_precision(group[0].config.precision):
         traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
     if group[0].plan.step:
-        loaded = [load_checkpoint(run.plan.folder, traced.out_info) for run in group]
+        loaded = [load_checkpoint(run.plan.folder, traced.out_info, run.plan.step) for run in group]
         return traced.out_info, lambda: loaded
     # It runs once for each, and optimising it would take seconds.
     unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
@@ -194,13 +245,3 @@ def _starts(
         return Checkpoint(state, run.config.warm_up_steps, wall_time=0.0)
 
     return traced.out_info, lambda: list(map(start, group, keys))
-
-
-def _describe(run: _Run, engine: str, device: str) -> None:
-    folder, resumes = run.plan.folder, run.plan.resumes
-    sources = (
-        folder.manifest().get("parts", []) if resumes else origins(run.plan.sources, run.origin)
-    )
-    folder.describe(run.config, run.plan.recipe, engine, device, sources)
-    if not resumes:
-        run.plan.sources.copy_into(folder)

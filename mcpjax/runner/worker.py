@@ -18,8 +18,8 @@ from mcpjax.runner import distributed
 from mcpjax.runner.devices import choose_mesh
 from mcpjax.runner.distributed import Order
 from mcpjax.runner.initial import blank_arrays
-from mcpjax.runner.loop import deferred_signals
 from mcpjax.runner.program import Program
+from mcpjax.signals import deferred_signals
 from mcpjax.tasks.registry import make_task
 from mcpjax.training.choice import make_method
 from mcpjax.training.method import TrainingState

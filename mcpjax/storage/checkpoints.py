@@ -2,8 +2,12 @@
 
 import contextlib
 import logging
+import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -11,10 +15,12 @@ import numpy as np
 
 from mcpjax.errors import UsageError
 from mcpjax.storage.folder import FORMAT, RunFolder
-from mcpjax.storage.migrate import from_format_1
+from mcpjax.storage.migrate import from_format_1, is_added
 from mcpjax.training.method import TrainingState
 
 KEPT = 2
+_UNFINISHED = ".orbax-checkpoint-tmp"
+_NO_OTHER = "Give --keep-weights to go on from the latest policy, or --restart to start afresh"
 
 
 class Checkpoint(NamedTuple):
@@ -36,40 +42,66 @@ def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
     arrays = {name: np.asarray(leaf) for name, leaf in _named(checkpoint).items() if np.size(leaf)}
     arrays["format"] = np.asarray(FORMAT)
     folder.checkpoints.mkdir(exist_ok=True)
-    for leftover in folder.checkpoints.glob("*.orbax-checkpoint-tmp*"):
+    for leftover in folder.checkpoints.glob(f"*{_UNFINISHED}*"):
         shutil.rmtree(leftover)
     try:
-        with _checkpointer() as checkpointer:
-            checkpointer.save(folder.checkpoints / str(checkpoint.step), arrays)
+        with _checkpointer(folder) as (checkpointer, root):
+            checkpointer.save(root / str(checkpoint.step), arrays)
     except ValueError as error:
         # That is how TensorStore, under Orbax, reports a failed write.
         raise OSError(str(error).partition(" [")[0]) from error
     for step in folder.checkpoint_steps()[:-KEPT]:
-        shutil.rmtree(folder.checkpoints / str(step))
+        _remove(folder.checkpoints / str(step))
 
 
-def load_checkpoint(folder: RunFolder, like: TrainingState) -> Checkpoint:
-    """The newest checkpoint. `like` gives the structure, shapes and types of the state."""
-    *earlier, step = folder.checkpoint_steps()
-    path = folder.checkpoints / str(step)
+def drop_checkpoints_after(folder: RunFolder, step: int) -> None:
+    for later in reversed([number for number in folder.checkpoint_steps() if number > step]):
+        _remove(folder.checkpoints / str(later))
+
+
+def load_checkpoint(folder: RunFolder, like: TrainingState, step: int | None = None) -> Checkpoint:
+    """The newest, unless `step` is given. `like` has the state's structure, shapes and types."""
+    step = step or folder.checkpoint_steps()[-1]
     template = Checkpoint(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), like), 0, 0.0)
     blanks = {name: np.asarray(leaf) for name, leaf in _named(template).items()}
+    arrays = _restore(folder, step)
+    # It has its own format: a run that is resumed has the old one until its next is saved.
+    if "format" not in arrays:
+        arrays = from_format_1(arrays, blanks, folder.config().safety.cost_limit)
+    arrays = {k: x for k, x in blanks.items() if not x.size or is_added(k)} | arrays
+    for name, blank in blanks.items():
+        if name not in arrays or np.shape(arrays[name]) != blank.shape:
+            has = f"the shape {np.shape(arrays[name])} for" if name in arrays else "no"
+            raise UsageError(
+                f"The task or config.toml has changed since {folder.path} was trained: its "
+                f"checkpoint has {has} {name.removeprefix('state.')}, which now has the shape "
+                f"{blank.shape}. Undo that to resume, or give --restart to start afresh."
+            )
+    leaves = [np.asarray(arrays[name], blank.dtype) for name, blank in blanks.items()]
+    state, stored_step, wall_time = jax.tree.unflatten(jax.tree.structure(template), leaves)
+    return Checkpoint(state, int(stored_step), float(wall_time))
+
+
+def _restore(folder: RunFolder, step: int) -> dict[str, Any]:
+    path = folder.checkpoints / str(step)
     try:
-        with _checkpointer() as checkpointer:
-            arrays = checkpointer.restore(path)
-        # It has its own format: a run that is resumed has the old one until its next is saved.
-        if "format" not in arrays:
-            arrays = from_format_1(arrays, blanks, folder.config().safety.cost_limit)
-        leaves = [np.asarray(arrays[k], x.dtype) if x.size else x for k, x in blanks.items()]
-        if any(x.shape != blank.shape for x, blank in zip(leaves, blanks.values(), strict=True)):
-            raise ValueError("The arrays have other shapes.")
+        with _checkpointer(folder) as (checkpointer, root):
+            return dict(checkpointer.restore(root / str(step)))
     except Exception as error:  # Orbax has no error class of its own.
-        remedy = f" Delete it to resume from step {earlier[-1]}." if earlier else ""
-        raise UsageError(
-            f"The checkpoint {path} is truncated or damaged, or does not fit config.toml.{remedy}"
-        ) from error
-    state, step, wall_time = jax.tree.unflatten(jax.tree.structure(template), leaves)
-    return Checkpoint(state, int(step), float(wall_time))
+        if closed := [x for x in (path, *path.rglob("*")) if not os.access(x, os.R_OK)]:
+            raise UsageError(f"Cannot read {closed[0]}: Permission denied.") from error
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            raise UsageError(f"There is too little memory to read {path}.") from error
+        earlier = [number for number in folder.checkpoint_steps() if number < step]
+        remedy = f"Delete it to resume from step {earlier[-1]}" if earlier else _NO_OTHER
+        raise UsageError(f"The checkpoint {path} is truncated or damaged. {remedy}.") from error
+
+
+def _remove(checkpoint: Path) -> None:
+    """It loses its number first, so that no half of it is ever taken for a checkpoint."""
+    leftover = checkpoint.with_name(checkpoint.name + _UNFINISHED)
+    shutil.rmtree(leftover, ignore_errors=True)
+    shutil.rmtree(checkpoint.rename(leftover))
 
 
 def _named(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -80,15 +112,19 @@ def _named(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _checkpointer() -> Iterator[Any]:
-    """Orbax logs its own tracebacks and advice, where the user should get one message."""
-    ocp, logger = import_orbax(), logging.getLogger("absl")
-    was_disabled, logger.disabled = logger.disabled, True
+def _checkpointer(folder: RunFolder) -> Iterator[tuple[Any, Path]]:
+    """With the path by which it can reach the checkpoints."""
+    ocp = import_orbax()
     # Or it would wait for the other processes, which write nothing.
     alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}
-    try:
-        handler = ocp.StandardCheckpointHandler(**alone)
-        with contextlib.closing(ocp.Checkpointer(handler, **alone)) as checkpointer:
-            yield checkpointer
-    finally:
-        logger.disabled = was_disabled
+    with contextlib.ExitStack() as stack:
+        # Orbax logs its own tracebacks and advice, where the user should get one message.
+        logger = logging.getLogger("absl")
+        stack.callback(setattr, logger, "disabled", logger.disabled)
+        logger.disabled, root = True, folder.checkpoints
+        if os.name == "posix" and not re.fullmatch(r"[\w/-]*", str(root), re.ASCII):
+            # TensorStore reads a path as a URL, and would write elsewhere for a backslash.
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory()), "checkpoints")
+            root.symlink_to(folder.checkpoints.absolute())
+        checkpointer = ocp.Checkpointer(ocp.StandardCheckpointHandler(**alone), **alone)
+        yield stack.enter_context(contextlib.closing(checkpointer)), root

@@ -13,9 +13,10 @@ from typing import Any, Self
 
 import filelock
 
+from mcpjax.config.catalogue import task_class
 from mcpjax.config.files import read_settings, to_toml
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import apply
+from mcpjax.config.settings import apply, field_types
 from mcpjax.errors import UsageError, unknown
 from mcpjax.storage.atomic import PARTIAL, write_atomically
 
@@ -25,12 +26,20 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 
 _LIBRARIES = ("mcpjax", "jax", "flax", "optax", "mujoco-mjx", "orbax-checkpoint", "numpy")
 _LOCK = ".lock"
-_NOT_CONTENT = {_LOCK, ".DS_Store", "run.json" + PARTIAL, "stages"}
+_NOT_CONTENT = {_LOCK, ".DS_Store", "run.json" + PARTIAL, "stages", "earlier"}
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        """Whether or not there is a run."""
+        try:
+            return cls(Path(path).expanduser().resolve())
+        except (ValueError, RuntimeError, OSError) as error:
+            raise UsageError(f"{os.fspath(path)!r} cannot be a folder's path: {error}") from None
 
     @classmethod
     def open(cls, run: str | os.PathLike[str]) -> Self:
@@ -40,7 +49,7 @@ class RunFolder:
             if run not in pretrained_names():
                 raise unknown("pretrained policy", run, pretrained_names())
             return cls(PRETRAINED / run.removeprefix("pretrained:"))
-        folder = cls(Path(run).expanduser().resolve())
+        folder = cls.at(run)
         if not folder.exists():
             if seeds := folder.seeds():
                 one = Path(run, seeds[0].path.name)
@@ -82,6 +91,11 @@ class RunFolder:
         """The runs that were trained first, for this one to start from."""
         return self.path / "stages"
 
+    @property
+    def earlier(self) -> Path:
+        """The runs that were here before a restart, numbered from 1."""
+        return self.path / "earlier"
+
     def best_policy(self) -> Path:
         """For a run that was never evaluated, it is the latest."""
         for name in ("best", "latest"):
@@ -109,31 +123,35 @@ class RunFolder:
     def manifest(self) -> dict[str, Any]:
         return read_versioned(self.path / "run.json")
 
+    def fingerprint(self) -> dict[str, Any]:
+        """Of the task that it was trained on. Empty for a run from before there were any."""
+        return dict(self.manifest().get("task", {}))
+
     def earlier_steps(self) -> int:
         """The simulator steps that went into the runs that this one started from."""
-        return sum(part["steps"] for part in self.manifest().get("parts", []))
+        manifest = self.manifest()
+        origins = [*manifest.get("parts", []), manifest.get("weights") or {"steps": 0}]
+        return sum(origin["steps"] for origin in origins)
 
     def config(self) -> Config:
         settings = read_settings(self.config_file)
+        if "task.name" not in settings:
+            raise UsageError(f"{self.config_file} is empty or cut short: it names no task.")
         try:
+            # A setting that the user has since taken out of their task is a change to that task.
+            known = field_types(task_class(str(settings["task.name"])))
+            for name in self.fingerprint().get("defaults", {}).keys() - known.keys():
+                settings.pop(f"task.{name}", None)
             config = apply(Config(), settings)
             config.check()
         except UsageError as error:
             raise UsageError(f"{self.config_file}: {error}") from None
         return config
 
-    def describe(
-        self, config: Config, recipe: str | None, engine: str, device: str, parts: list[Any]
-    ) -> None:
+    def describe(self, config: Config, **about: Any) -> None:
         """Record the settings, and what the run is now being trained with."""
-        manifest = {
-            "format": FORMAT,
-            "recipe": recipe,
-            "engine": engine,
-            "device": device,
-            "parts": parts,
-            "versions": {"python": platform.python_version()} | dict(_versions()),
-        }
+        versions = {"python": platform.python_version()} | dict(_versions())
+        manifest = {"format": FORMAT, "versions": versions} | about
         write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")
         write_atomically(self.config_file, to_toml(config))
 

@@ -37,17 +37,29 @@ def read_metrics(path: Path) -> list[Row]:
     if not path.exists():
         return []
     try:
-        # A last line without its end was cut short, or is being written.
-        lines = path.read_text(encoding="utf-8-sig").split("\n")[:-1]
-        rows = [
-            {name: _number(cell) for name, cell in row.items() if cell}
-            for row in csv.DictReader(lines)
-        ]
+        text = path.read_text(encoding="utf-8-sig")
+        cells = list(csv.DictReader(io.StringIO(text)))
+        if cells and not text.endswith("\n") and not _is_whole(cells[-1]):
+            # It was cut short, or is being written.
+            cells.pop()
+        rows = [{name: _number(cell) for name, cell in row.items() if cell} for row in cells]
         if all("step" in row for row in rows):
             return rows
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, AttributeError, csv.Error):
         pass
-    raise UsageError(f"{path} is damaged: it should hold a header and rows of numbers.")
+    raise UsageError(f"{path} is damaged: it should hold a header and rows of numbers, in UTF-8.")
+
+
+def _is_whole(cells: dict[str, str]) -> bool:
+    """A missing cell is None."""
+    try:
+        for cell in cells.values():
+            float(0 if cell == "" else cell)
+    except (ValueError, TypeError):
+        return False
+    return True
 
 
 def _cells(row: Row) -> dict[str, str]:

@@ -1,6 +1,6 @@
-"""Checkpoints of format 1, under the names of the present one.
+"""Earlier checkpoints, under the names of the present format.
 
-Each method had a state of its own then. An evolution's is unchanged.
+In format 1 each method had a state of its own. An evolution's is unchanged.
 """
 
 import re
@@ -27,6 +27,11 @@ _RENAMED = (
     (r"whims$", "envs.random_actions"),
 )
 _REPLAYED = "state.learners.policy.buffer.experience."
+
+
+def is_added(name: str) -> bool:
+    """Whether it is a field that a user's task has gained, and that starts as zeros if missing."""
+    return bool(re.search(r"\.(state|inner)\.(ctrl|blame\.\w+|physics\.hidden)$", name))
 
 
 def from_format_1(old: Arrays, blanks: Arrays, cost_limit: float) -> Arrays:

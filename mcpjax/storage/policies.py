@@ -27,7 +27,7 @@ class StoredPolicy(NamedTuple):
 
 def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:
     spec = folder.policies / "spec.json"
-    if not spec.exists():
+    if not (spec.exists() and any(folder.policies.glob("*.npz"))):
         folder.policies.mkdir(exist_ok=True)
         write_atomically(spec, json.dumps({"format": FORMAT} | policy.agent.spec, indent=2) + "\n")
     arrays = {name: np.asarray(array) for name, array in policy.params.items()}

@@ -10,8 +10,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
-from mcpjax.physics.choice import device_for, lacking
+from mcpjax.physics.choice import device_for, lacking, room_remedy
 from mcpjax.spaces import Spaces
+from mcpjax.tasks.faults import LARGEST, accusation
 from mcpjax.tasks.registry import choose_engine
 from mcpjax.tasks.task import Task, TimeStep
 
@@ -28,7 +29,10 @@ def check(config: TaskConfig, asked: str) -> str:
         first, outcomes = jax.device_get(jax.jit(jax.vmap(lambda k: _play(task, k)))(keys))
     ended = outcomes.terminated | outcomes.diverged
     played = np.cumsum(ended, axis=1) - ended == 0
-    if faults := list(_faults(task.spaces, first, outcomes, played)):
+    if faults := [
+        *getattr(task, "misuses", ()),
+        *_faults(task.spaces, engine, first, outcomes, played),
+    ]:
         raise UsageError("\n  ".join([f"{config.name} fails on the {engine} engine:", *faults]))
     lines = [
         f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.{remark}",
@@ -57,26 +61,33 @@ def _play(task: Task, keys: PRNGKeyArray) -> tuple[Array, TimeStep]:
     return obs, jax.lax.scan(step, state, keys[1:])[1]
 
 
-def _faults(spaces: Spaces, first: Any, outcomes: Any, played: Any) -> Iterator[str]:
+def _faults(spaces: Spaces, engine: str, first: Any, outcomes: Any, played: Any) -> Iterator[str]:
     def when(wrong: Any) -> str:
         return f"in {wrong.any(axis=1).sum()} episodes, first at step {wrong.any(0).argmax() + 1}"
 
-    sound = played & ~outcomes.diverged
+    blamed = {method: played & x for method, x in (outcomes.faults or {}).items()}
+    blown_up = played & outcomes.diverged & ~np.any([np.zeros_like(played), *blamed.values()], 0)
+    sound = played & ~blown_up
+    for method, wrong in blamed.items():
+        if wrong.any():
+            yield f"{accusation({method: 1})}, {when(wrong)}."
     values = {"the reward": outcomes.reward} | {f"'{k}'": x for k, x in outcomes.metrics.items()}
     for group in spaces.groups:
         columns, name = spaces.columns(group), f"the observation '{group.name}'"
-        values[name] = outcomes.obs[..., columns].sum(axis=-1)
+        values[name] = np.abs(outcomes.obs[..., columns]).max(axis=-1)
         if not np.isfinite(first[:, columns]).all():
             yield f"At the start of an episode, {name} is NaN or infinite."
     for name, x in values.items():
         if (wrong := sound & ~np.isfinite(x)).any():
             yield f"After a step, {name} is NaN or infinite, {when(wrong)}."
-    if (wrong := played & outcomes.diverged).any():
+        elif (wrong := sound & (np.abs(x) > LARGEST)).any():
+            yield f"After a step, {name} is too large, {when(wrong)}."
+    if (wrong := blown_up & ~outcomes.overflowed).any():
         yield (
             f"The simulation blows up {when(wrong)}. Lower the model's timestep or its gears, "
             "or give its joints armature and damping."
         )
-    if (wrong := sound & outcomes.overflowed).any():
-        yield f"The engine drops contacts {when(wrong)}. Raise the task's max_contacts."
-    if (outcomes.terminated & sound)[:, 0].all():
+    if (wrong := played & outcomes.overflowed).any():
+        yield f"The engine drops contacts {when(wrong)}. {room_remedy(engine)}"
+    if (outcomes.terminated & ~outcomes.diverged)[:, 0].all():
         yield "Every episode is terminated at its first step."

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from mcpjax.tasks.faults import usable
 from mcpjax.tasks.task import State, Task, TimeStep
 
 
@@ -33,7 +34,8 @@ class Step(NamedTuple):
 
 def begin(task: Task, key: PRNGKeyArray) -> EnvState:
     state, obs = task.reset(key)
-    return EnvState(state, obs, jnp.int32(0), jnp.float32(0))
+    # A task that can have such a start reports it at the first step.
+    return EnvState(state, usable(obs), jnp.int32(0), jnp.float32(0))
 
 
 def take_step(
@@ -109,4 +111,5 @@ def _contain_divergence(outcome: TimeStep, last_obs: Float[Array, " obs"]) -> Ti
         metrics={name: jnp.where(diverged, 0.0, x) for name, x in outcome.metrics.items()},
         diverged=diverged,
         overflowed=jnp.asarray(outcome.overflowed),
+        faults=outcome.faults,
     )

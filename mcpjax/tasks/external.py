@@ -3,39 +3,38 @@
 Those restore an episode's first state in place of a reset, and lose its last observation.
 """
 
-import contextlib
-import io
-import warnings
-from typing import Any
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import mujoco
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from mcpjax import digests
 from mcpjax.config.catalogue import ExternalConfig
-from mcpjax.errors import UsageError, unknown
-from mcpjax.physics.engine import Physics
+from mcpjax.errors import UsageError
+from mcpjax.physics.engine import FIELDS, Physics
 from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.external_loading import load
+from mcpjax.tasks.faults import is_calm, is_usable
 from mcpjax.tasks.task import FLOOR, State, TimeStep, View
-
-BRAX_EPISODE_STEPS = 1000
 
 
 class ExternalTask:
     """It steps on MJX-JAX, as its own code has it."""
 
     resets_with_physics = True
+    ctrl_range = None
+    """Its own code turns an action into `ctrl`."""
 
     def __init__(self, config: ExternalConfig, engine: str) -> None:
-        library, _, name = config.name.partition(":")
-        # They print and warn about parts of themselves that are not used here.
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            load, self._data = _LIBRARIES[library]
-            self._env, self.model, limit, self._repeat = load(name)
+        self._env, self.model, self._data, limit, self._repeat = load(config.name)
+        self.definition = type(self._env)
         self.episode_steps = config.episode_steps or limit // self._repeat
+        if not self.episode_steps:
+            raise UsageError(f"{config.name} has no episode_length. Give --task.episode-steps.")
         self.control_step = float(self._env.dt) * self._repeat
-        if self.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE:
+        if self.model.njnt and self.model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE:
             self.plane = FLOOR
         self._first = jax.eval_shape(self._env.reset, jax.random.PRNGKey(0))
         (size,), actions = jax.eval_shape(_observe, self._first).shape, self._env.action_size
@@ -50,19 +49,41 @@ class ExternalTask:
         self, state: State, action: Float[Array, " action"], key: PRNGKeyArray
     ) -> tuple[State, TimeStep]:
         reward, done = jnp.float32(0), jnp.array(False)
+        began_well = is_usable(_observe(state), getattr(state, self._data).qpos)
         with jax.default_matmul_precision("highest"):
             for _ in range(self._repeat):
                 # A step writes to the dictionaries of the state that it is given.
                 state = self._typed(self._env.step(self._typed(state), action))
                 reward, done = reward + state.reward * ~done, done | (state.done > 0)
-        return state, TimeStep(_observe(state), reward, done, {})
+        obs, owner = _observe(state), self.definition.__name__
+        failed = ~is_usable(obs, reward)
+        faults = {
+            f"{owner}.reset": ~began_well,
+            f"{owner}.step": began_well & failed & is_calm(getattr(state, self._data)),
+        }
+        return state, TimeStep(obs, reward, done, {}, failed | ~began_well, faults=faults)
+
+    def digests(self) -> dict[str, str]:
+        """Of what an environment of the user's own computes. Nothing for one of the library's."""
+        if self.definition.__module__.partition(".")[0] in ("brax", "mujoco_playground"):
+            return {}
+
+        def play(key: PRNGKeyArray, action: Array) -> dict[str, Array]:
+            state, obs = self.reset(key)
+            # The second step also shows what the first left in the state.
+            for _ in range(2):
+                state, outcome = step(state, action, key)
+            return {"reset": obs, "step": jnp.hstack(outcome[:3])}
+
+        step = jax.jit(self.step)
+        return digests.of_results(play, jax.random.PRNGKey(0), jnp.zeros(self.spaces.action_size))
 
     def locate(self, state: State) -> Float[Array, " 2"]:
         return getattr(state, self._data).qpos[:2]
 
     def view(self, state: State) -> View:
         data = getattr(state, self._data)
-        physics = Physics(*(getattr(data, name) for name in Physics._fields))
+        physics = Physics(*(getattr(data, name) for name in FIELDS))
         return View(physics, self.locate(state) if hasattr(self, "plane") else jnp.zeros(2))
 
     def _typed(self, state: State) -> State:
@@ -71,38 +92,12 @@ class ExternalTask:
 
 
 def _observe(state: State) -> Float[Array, " obs"]:
-    obs = state.obs["state"] if isinstance(state.obs, dict) else state.obs
+    obs = state.obs
+    if isinstance(obs, Mapping):
+        if "state" not in obs:
+            raise UsageError(
+                f"The environment observes {', '.join(obs)}, and mcpjax takes an array, or the "
+                "entry 'state' of a dictionary."
+            )
+        obs = obs["state"]
     return obs.astype(jnp.float32).ravel()
-
-
-def _brax(name: str) -> tuple[Any, mujoco.MjModel, int, int]:
-    from brax import envs
-
-    # "fast" is a stand-in for brax's own tests, and has no physics.
-    if name not in (names := envs._envs.keys() - {"fast"}):
-        raise unknown("task", f"brax:{name}", (f"brax:{other}" for other in names))
-    try:
-        env = envs.get_environment(name, backend="mjx")
-    except (ValueError, NotImplementedError) as error:
-        raise UsageError(f"brax cannot run {name} on MJX: {error}") from None
-    return env, env.sys.mj_model, BRAX_EPISODE_STEPS, 1
-
-
-def _playground(name: str) -> tuple[Any, mujoco.MjModel, int, int]:
-    try:
-        from mujoco_playground import registry
-    except ImportError:
-        raise UsageError("That task needs MuJoCo Playground: pip install playground") from None
-    if name not in registry.ALL_ENVS:
-        raise unknown("task", f"playground:{name}", (f"playground:{x}" for x in registry.ALL_ENVS))
-    settings = registry.get_default_config(name)
-    settings.impl = "jax"
-    try:
-        env = registry.load(name, settings)
-    except NotImplementedError as error:
-        raise UsageError(f"MuJoCo Playground cannot run {name} on MJX-JAX: {error}") from None
-    return env, env.mj_model, settings.episode_length, settings.get("action_repeat", 1)
-
-
-_LIBRARIES = {"brax": (_brax, "pipeline_state"), "playground": (_playground, "data")}
-"""What loads an environment, and the field of its state that holds MJX's data."""

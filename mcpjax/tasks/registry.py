@@ -66,5 +66,7 @@ def choose_engine(config: TaskConfig, asked: str, after: str = "") -> Choice:
         except EngineFailure as error:
             failures += f" {error}"
         else:
-            return Choice(task, engine, failures, caveat(engine, getattr(task, "model", None)))
+            remarks = caveat(engine, getattr(task, "model", None))
+            remarks += "".join(f" {misuse}" for misuse in getattr(task, "misuses", ()))
+            return Choice(task, engine, failures, remarks)
     raise EngineFailure(f"{failures.strip()} Use --engine native, or --engine auto.")

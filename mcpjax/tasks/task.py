@@ -26,9 +26,11 @@ class TimeStep(NamedTuple):
     The one named `cost` is what the safety methods keep low.
     """
     diverged: Bool[Array, ""] | bool = False
-    """The simulation blew up."""
+    """The simulation blew up, or a number from this step cannot be used."""
     overflowed: Bool[Array, ""] | bool = False
     """The engine dropped contacts."""
+    faults: dict[str, Bool[Array, ""]] | None = None
+    """For each of a user's methods: whether it, and not the physics, is why this `diverged`."""
 
 
 class Task(Protocol):

@@ -10,6 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mcpjax.physics import hidden_state
 from mcpjax.physics.vector import ray
 from mcpjax.physics.vector.collision_driver import COLLIDERS, geom_pairs, types
 from mcpjax.physics.vector.model import BALL, Model
@@ -105,6 +106,8 @@ def refusal(model: mujoco.MjModel) -> str:
 
 def unsupported(model: mujoco.MjModel) -> list[str]:
     """All that the model uses and the engine lacks, in words."""
+    if features := hidden_state.users(model):
+        return features
     found = [*_fields(model), *_values(model), *_actuators(model), *_sensors(model)]
     if not 0 < model.nv <= MAX_DOFS:
         found.append(f"models with {model.nv} degrees of freedom (it takes 1 to {MAX_DOFS})")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mcpjax.config.catalogue import add_task
 from mcpjax.config.declared import declared_config
+from mcpjax.errors import NoSuchAttribute
 
 if TYPE_CHECKING:
     import mujoco
@@ -26,13 +28,26 @@ class State:
     act: Array
     mocap_pos: Array
     mocap_quat: Array
+    ctrl: Array = None  # type: ignore[assignment]
+    """What drove the last step. At a start it is the first keyframe's, or zero."""
     sensors: dict[str, Array]
     """The model's named sensors. As in MuJoCo, they are one physics step behind the rest."""
     extras: dict[str, Any]
     """The task's own arrays, such as a goal. `start` says which there are."""
 
     def replace(self, **changes: Any) -> Self:
+        for name in changes:
+            getattr(self, name)
         return dataclasses.replace(self, **changes)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            known = ", ".join(field.name for field in dataclasses.fields(self))
+            raise NoSuchAttribute(
+                f"A State has no '{name}'. It has: {known}. For what else MuJoCo computes, add a "
+                "sensor to the MJCF, and keep arrays of your own in extras."
+            )
 
 
 class Task:
@@ -53,8 +68,6 @@ class Task:
     """The room that the warp engine keeps for each environment."""
     cell_size = 1.0
     """The side of the cells that coverage counts `position` in."""
-    model: mujoco.MjModel
-    """The compiled model, for finding things by name. Changes to it have no effect."""
 
     _folder: ClassVar[Path]
 
@@ -67,7 +80,14 @@ class Task:
             except (OSError, TypeError):
                 cls._folder = Path.cwd()
         if name is not None:
-            add_task(name, declared_config(cls, name, base=Task))
+            add_task(name, declared_config(cls, name, Task))  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def model(self) -> mujoco.MjModel:
+        """The compiled model, for finding things by name. Changes to it have no effect."""
+        from mcpjax.tasks.custom.model import compile_model
+
+        return compile_model(self)
 
     def start(self, state: State, key: Array) -> State:
         """Begin an episode from the model's first keyframe, or without one from its rest pose."""

@@ -1,0 +1,74 @@
+"""Telling from an update's figures that a run has gone wrong, and whose fault that is."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mcpjax.config.schema import Config
+from mcpjax.errors import TrainingError
+from mcpjax.extensions import NETWORKS, OBJECTIVES
+from mcpjax.loggers.progress import Display
+from mcpjax.networks.module import Weights
+from mcpjax.objectives import custom
+from mcpjax.physics.choice import room_remedy
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.metrics_file import Row
+from mcpjax.tasks.faults import accusation
+
+
+class Health:
+    def __init__(self, config: Config, folder: RunFolder, display: Display) -> None:
+        self._config, self._display, self._said = config, display, set[str]()
+        self._stays = f"The last good checkpoint, if any, stays in {folder.path}."
+        self._more_room = room_remedy(folder.manifest()["engine"])
+
+    def check(self, row: Row, faults: Mapping[str, float]) -> None:
+        """`faults` has how often each of the user's methods failed, if it did."""
+        of_task = {method: n for method, n in faults.items() if not method.endswith(".rewards")}
+        diverged, envs = row.get("diverged", 0), self._config.sizes.envs
+        blow_ups = diverged - sum(of_task.values())
+        pointer = f"`mcpjax check {self._config.task.name}` tells more."
+        # As many as there are environments, in one rollout, is a broken task and not bad luck.
+        if diverged >= envs:
+            when = f"{diverged} times in {envs} environments, in the update to step {row['step']}"
+            if blow_ups < diverged / 2:
+                raise TrainingError(f"{accusation(of_task)} {when}. {pointer} {self._stays}")
+            remedy = "Use a finer physics model, such as more task.substeps or a smaller timestep."
+            remedy = self._more_room if row.get("overflowed", 0) >= blow_ups else remedy
+            raise TrainingError(f"The simulations diverged {when}. {remedy} {self._stays}")
+        for method in faults:
+            effect = "That step's reward is taken as 0."
+            if method in of_task:
+                effect = f"That ends an episode, and counts as 'diverged' in metrics.csv. {pointer}"
+            self._warn_once(f"{accusation({method: 1})}. {effect}")
+        counts = "The column '{}' of metrics.csv counts these."
+        if blow_ups:
+            self._warn_once(
+                f"A simulation blew up, and its episode was ended. {counts.format('diverged')}"
+            )
+        if row.get("overflowed"):
+            self._warn_once(
+                "The engine ran out of room for contacts, and dropped some. "
+                f"{counts.format('overflowed')} {self._more_room}"
+            )
+
+    def broken_weights(self, step: int, params: Weights) -> TrainingError:
+        config = self._config
+        broken = [name.split("/") for name, x in params.items() if not np.isfinite(x).all()]
+        cause = f"Try a lower {config.learner_name}.learning_rate."
+        if any(custom.PREFIX in path for path in broken):
+            name = OBJECTIVES[config.objective].__name__
+            cause = f"{name}.loss, its gradient or {name}.init gave NaN or infinity."
+        elif network := NETWORKS.get(config.policy.kind):
+            cause = (
+                f"See whether {network.__name__}.__call__, its gradient or {network.__name__}.init "
+                f"gives NaN or infinity. If not: {cause}"
+            )
+        return TrainingError(
+            f"The weights stopped being finite in the update to step {step}. {cause} {self._stays}"
+        )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._display.warn(message)

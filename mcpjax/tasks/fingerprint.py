@@ -1,0 +1,86 @@
+"""What a run keeps of its task, to tell later whether that is still the same."""
+
+import contextlib
+import dataclasses
+import inspect
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+
+from mcpjax.config.catalogue import CustomConfig
+from mcpjax.config.tasks import TaskConfig
+from mcpjax.digests import digest, rounded
+from mcpjax.physics.names import control_names
+from mcpjax.tasks.task import Task
+
+Fingerprint = dict[str, Any]
+"""Plain JSON. `docs/runs.md` lists its keys."""
+
+_NOT_PHYSICS = (
+    *("name", "light", "mat", "tex", "skin", "cam", "text", "bvh", "oct", "_sizes"),
+    *("B_", "D_", "M_", "map", "ten_", "mesh_poly", "mesh_graph", "mesh_hull", "mesh_normal"),
+)
+_LOOKS = ("rgba", "matid", "pathadr", "castshadow", "texcoord", "texcoordadr", "texcoordnum")
+
+
+def fingerprint(config: TaskConfig, task: Task) -> Fingerprint:
+    """The code and the model count only if they are the user's: a release may mend its own."""
+    found: Fingerprint = {
+        "observation": [[group.name, group.size] for group in task.spaces.groups],
+        "actuators": actuators(task),
+        "control_step": getattr(task, "control_step", None),
+        "settings": _as_json(config),
+        "jax": jax.__version__,
+        "mujoco": mujoco.__version__,
+    }
+    if isinstance(config, CustomConfig):
+        found["defaults"] = _as_json(type(config)())
+    own: Any = task
+    if code := own.digests() if hasattr(own, "digests") else None:
+        found |= {"code": code, "model": _of_model(own.model)}
+        found["source"] = of_sources(own.definition.__mro__)
+    return found
+
+
+def actuators(task: Task) -> list[dict[str, Any]]:
+    """For each entry of the action: a name, and the `ctrl` at its bounds if that is known."""
+    spaces, model = task.spaces, getattr(task, "model", None)
+    if model is None or model.nu != spaces.action_size:
+        return []
+    ranges = getattr(task, "ctrl_range", np.transpose([spaces.action_low, spaces.action_high]))
+    return [
+        {"name": name} | ({} if ranges is None else {"ctrlrange": ranges[index].tolist()})
+        for index, name in enumerate(control_names(model))
+    ]
+
+
+def of_sources(classes: Iterable[type]) -> str | None:
+    """Of the files that define the user's classes. None if one has no file, as in a notebook."""
+    libraries = ("mcpjax", "brax", "mujoco_playground", "builtins", "abc")
+    names = {x.__module__ for x in classes if x.__module__.partition(".")[0] not in libraries}
+    with contextlib.suppress(OSError, TypeError, KeyError):
+        return digest(*sorted(inspect.getsource(sys.modules[name]) for name in names))
+    return None
+
+
+def _as_json(config: TaskConfig) -> dict[str, Any]:
+    values = dataclasses.asdict(config).items()
+    return {name: list(x) if isinstance(x, tuple) else x for name, x in values}
+
+
+def _of_model(model: mujoco.MjModel) -> dict[str, str]:
+    """By field, without looks and bookkeeping. One that holds only zeros is left out."""
+    fields = {name: x for name in dir(model) if isinstance(x := getattr(model, name), np.ndarray)}
+    fields |= {f"opt.{x}": getattr(model.opt, x) for x in dir(model.opt) if x[0] != "_"}
+    sees = int(mujoco.mjtObj.mjOBJ_CAMERA) in (*model.sensor_objtype, *model.sensor_reftype)
+    ignored = tuple(prefix for prefix in _NOT_PHYSICS if not (sees and prefix == "cam"))
+    kept = {
+        name: rounded(np.asarray(x))
+        for name, x in fields.items()
+        if not (name.startswith(ignored) or name.endswith(_LOOKS) or callable(x))
+    }
+    return {name: digest(x.tobytes()) for name, x in kept.items() if x.any()}

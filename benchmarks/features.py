@@ -82,6 +82,7 @@ _GROUNDS = {
     "plane": "",
     "box": 'size="1 1 .1" pos="0 1 -.1"',
     "cylinder": 'size=".5 .1" pos="0 1 -.1"',
+    "ellipsoid": 'size=".9 .8 .2" pos="0 1 -.2"',
     "hfield": 'hfield="hill" pos=".3 1.4 0"',
 }
 FEATURES = {

@@ -55,7 +55,8 @@ def insistent_interrupts() -> Iterator[None]:
     finally:
         for timer in timers:
             timer.cancel()
-        sys.unraisablehook = usual_hook
+        if sys.unraisablehook is again:
+            sys.unraisablehook = usual_hook
         if _interrupted:
             _interrupted.clear()
             raise KeyboardInterrupt from None

@@ -7,6 +7,8 @@ import sys
 import jax
 import pytest
 
+from mcpjax.config import catalogue
+from mcpjax.config.tasks import TASK_CONFIGS
 from tests import probes
 
 # MuJoCo C and the scores need the CPU, whatever else the tests are to run on.
@@ -63,6 +65,16 @@ def unoptimised_warp(request):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def own_catalogue(monkeypatch):
+    before = dict(TASK_CONFIGS)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(catalogue, "LISTENERS", [])
+    yield
+    TASK_CONFIGS.clear()
+    TASK_CONFIGS.update(before)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import mcpjax
+from mcpjax.config import limits
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import ALIASES, field_types
@@ -26,7 +27,24 @@ def reference():
     sections = {k: v for k, v in field_types(Config).items() if dataclasses.is_dataclass(v)}
     parts = [HEAD, _table("The run", "", Config)]
     parts += [_table(f"`{k}`", f"{k}.", v) for k, v in sections.items() if k != "task"]
-    return "\n".join([*parts, _tasks()])
+    return "\n".join([*parts, _tasks(), _limits()])
+
+
+def _limits():
+    def names(keys):
+        return ", ".join(f"`{key}`" for key in keys)
+
+    rows = "".join(
+        f"| {most:,} | {names(keys.split())} |\n" for most, keys in limits.LIMITS.items()
+    )
+    lists = "; ".join(f"`{key}` {most}" for key, most in limits.ENTRIES.items())
+    return (
+        "## Limits\n\nA larger size is refused at once. Below these, a run that cannot fit "
+        "the memory is refused before it compiles.\n\n"
+        f"| at most | setting, or each of its entries |\n|---|---|\n{rows}\n"
+        f"A list has at most {limits.LIST_ENTRIES:,} entries ({lists}), and a config file "
+        f"{limits.FILE_BYTES:,} bytes.\n"
+    )
 
 
 def _table(title, prefix, section):

@@ -38,7 +38,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    steps, seed = read_size("--steps", arguments.steps), read_value("seed", arguments.seed, Seed)
+    steps, seed = read_size("steps", arguments.steps), read_value("seed", arguments.seed, Seed)
     size = arguments.size and read_value("size", arguments.size, tuple[Pixels, ...])
     folder = RunFolder.open(arguments.run)
     config, skill = chosen_config(folder, arguments), chosen_skill(arguments)

@@ -19,12 +19,13 @@ LIMITS = {
     "discovery.redraw_steps evolution.half_life",
     2**20: "ppo.envs ppo.rollout_steps ppo.minibatches sac.envs sac.rollout_steps "
     "sac.gradient_steps sac.replay_batch num_envs max_contacts",
-    100_000: "eval.episodes episodes --steps evolution.population skill_steps safety.hold_steps "
-    "discovery.window task.solver_iterations task.line_search_iterations devices processes process",
+    100_000: "eval.episodes --episodes --steps evolution.population skill_steps safety.hold_steps "
+    "discovery.window task.solver_iterations task.line_search_iterations devices "
+    "--processes --process",
     2**14: "policy.hidden policy.value_hidden policy.head_size discovery.hidden",
     10_000: "ppo.epochs task.substeps",
     4096: "discovery.skills",
-    1024: "policy.primitives discovery.dimensions normalize.frames seeds",
+    1024: "policy.primitives discovery.dimensions normalize.frames --seeds",
 }
 """For a list, of each entry."""
 ENTRIES = {
@@ -50,7 +51,7 @@ def check_limits(settings: Mapping[str, Any]) -> None:
 def read_size(key: str, value: object, kind: Any = Count, of: str = "") -> int:
     """An argument that is no setting. `of` is its limit's key, if that is another."""
     size = int(read_value(key, value, kind))
-    _check(key, size, _BY_KEY[of or key])
+    _check(key, size, _BY_KEY.get(f"--{key}") or _BY_KEY[of or key])
     return size
 
 

@@ -23,6 +23,9 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mcpjax.physics.lean_step import lean_step
     from mcpjax.physics.mjx_mends import friction_along_capsules
 
+_G = mujoco.mjtGeom
+_CURVED = _G.mjGEOM_CYLINDER, _G.mjGEOM_ELLIPSOID
+
 
 class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
@@ -128,17 +131,29 @@ def _put(model: mujoco.MjModel, impl: str) -> Any:
     name = "mjx" if impl == "jax" else impl
     if lacking := ", ".join(unsupported(model, name)):
         raise EngineFailure(f"The {name} engine does not support {lacking}.")
-    try:
-        return mjx.put_model(model, impl=impl)
-    except NotImplementedError as error:
-        reason = str(error).rstrip(".")
     if impl == "jax" and (pairs := _pairs_without_collision(model)):
         more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
         raise EngineFailure(
             f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. "
             "Other shapes, or another contype, would suit it."
         )
-    raise EngineFailure(f"The {name} engine cannot run this model: {reason}.")
+    if impl == "warp" and (shapes := _wrong_on_height_fields(model)):
+        raise EngineFailure(f"The warp engine does not support {shapes} on a height field.")
+    try:
+        return mjx.put_model(model, impl=impl)
+    except NotImplementedError as error:
+        reason = str(error).rstrip(".")
+        raise EngineFailure(f"The {name} engine cannot run this model: {reason}.") from None
+
+
+def _wrong_on_height_fields(model: mujoco.MjModel) -> str:
+    """Only a sphere's and an ellipsoid's contacts with one are near to MuJoCo's."""
+    if not model.nhfield:
+        return ""
+    pairs = [model.geom_type[[a, b]] for a, b, _ in collision_driver.geom_pairs(model)]
+    kinds = {_G(max(pair)) for pair in pairs if min(pair) == int(_G.mjGEOM_HFIELD)}
+    wrong = kinds - {_G.mjGEOM_SPHERE, _G.mjGEOM_ELLIPSOID}
+    return " or ".join(sorted(f"a {x.name.removeprefix('mjGEOM_').lower()}" for x in wrong))
 
 
 def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
@@ -148,10 +163,15 @@ def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
         body = model.body(geom.bodyid[0]).name
         return f"{shape} " + (f"'{geom.name}'" if geom.name else f"{index} of body '{body}'")
 
+    def agrees(*kinds: int) -> bool:
+        """Its contacts with a cylinder or an ellipsoid are far from MuJoCo's, but on a plane."""
+        approximate = set(kinds) & set(map(int, _CURVED)) and int(_G.mjGEOM_PLANE) not in kinds
+        return collision_driver.has_collision_fn(*kinds) and not approximate
+
     return [
         f"{named(first)} with {named(second)}"
         for first, second, _ in collision_driver.geom_pairs(model)
-        if not collision_driver.has_collision_fn(*model.geom_type[[first, second]])
+        if not agrees(*model.geom_type[[first, second]])
     ]
 
 

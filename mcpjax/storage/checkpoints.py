@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -83,10 +84,17 @@ def load_checkpoint(folder: RunFolder, like: TrainingState, step: int | None = N
 
 
 def _restore(folder: RunFolder, step: int) -> dict[str, Any]:
-    path = folder.checkpoints / str(step)
+    path, usual_hook = folder.checkpoints / str(step), sys.unraisablehook
+
+    def quiet(unraisable: Any) -> None:
+        """After one read has failed, the others come back later, to a loop that is closed."""
+        if str(unraisable.exc_value) != "Event loop is closed":
+            usual_hook(unraisable)
+
+    sys.unraisablehook = quiet
     try:
         with _checkpointer(folder) as (checkpointer, root):
-            return dict(checkpointer.restore(root / str(step)))
+            arrays = dict(checkpointer.restore(root / str(step)))
     except Exception as error:  # Orbax has no error class of its own.
         if closed := [x for x in (path, *path.rglob("*")) if not os.access(x, os.R_OK)]:
             raise UsageError(f"Cannot read {closed[0]}: Permission denied.") from error
@@ -95,6 +103,8 @@ def _restore(folder: RunFolder, step: int) -> dict[str, Any]:
         earlier = [number for number in folder.checkpoint_steps() if number < step]
         remedy = f"Delete it to resume from step {earlier[-1]}" if earlier else _NO_OTHER
         raise UsageError(f"The checkpoint {path} is truncated or damaged. {remedy}.") from error
+    sys.unraisablehook = usual_hook
+    return arrays
 
 
 def _remove(checkpoint: Path) -> None:

@@ -18,7 +18,7 @@ from mcpjax.physics.names import control_names
 from mcpjax.tasks.task import Task
 
 Fingerprint = dict[str, Any]
-"""Plain JSON. `docs/runs.md` lists its keys."""
+"""Plain JSON. It is stored in run.json."""
 
 _NOT_PHYSICS = (
     *("name", "light", "mat", "tex", "skin", "cam", "text", "bvh", "oct", "_sizes"),

@@ -14,7 +14,7 @@ from mcpjax.spaces import Group, Skills
 from mcpjax.tasks.stacked import stacked, unstacked
 from mcpjax.tasks.task import Located, State, Task, TimeStep
 
-_PART = re.compile(r"(?P<name>[^\[\]]*)(\[(?P<first>\d+)(:(?P<end>\d+))?\])?")
+_PART = re.compile(r"(?P<name>[^\[\]]*)(\[(?P<first>\d{1,9})(:(?P<end>\d{1,9}))?\])?")
 
 
 class Features:

@@ -85,16 +85,19 @@ def test_a_better_earlier_score_survives(finished):
     assert Path("run/policies/best.npz").read_bytes() == best
 
 
-def test_sigterm_saves_first():
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_saves_first(number):
     process = probes.start("train", SMALL, "--out", "run", "--steps", "1G")
     while "steps/s" not in process.stderr.readline():
         assert process.poll() is None
     with pytest.raises(UsageError, match="Another process is training"):
         probes.train("run")
     time.sleep(0.2)
-    process.terminate()
-    assert "The same command resumes it" in process.communicate(timeout=60)[1]
-    assert process.returncode == -signal.SIGTERM
+    if number == signal.SIGHUP:
+        process.stderr.close()
+    process.send_signal(number)
+    assert process.wait(timeout=60) == -number
+    assert process.stderr.closed or "The same command resumes it" in process.stderr.read()
     assert RunFolder.open("run").checkpoint_steps()[-1] == untimed("run")[-1]["step"] > UPDATE
 
 

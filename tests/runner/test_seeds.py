@@ -131,3 +131,11 @@ def test_mistakes_change_nothing(seeds, finished):
         mcpjax.load(folder)
     assert probes.contents(folder) == before
     assert not Path("new").exists()
+
+
+def test_seeds_that_were_killed_between_their_checkpoints_end_with_the_same_bits(seeds):
+    interrupt("runs", after=2, seeds=3, log={"checkpoint_seconds": 0})
+    for late in (1, 2):
+        shutil.rmtree(f"runs/seed-{late}/checkpoints/{3 * UPDATE}")
+    for run, whole in zip(probes.train("runs", seeds=3), seeds, strict=True):
+        assert_same_run(run, whole)

@@ -12,6 +12,7 @@ import pytest
 
 import mcpjax
 from mcpjax import UsageError
+from mcpjax.storage.metrics_file import read_metrics
 from tests import probes
 
 
@@ -21,12 +22,14 @@ def copy(finished):
 
 
 def test_a_moved_folder_with_an_awkward_name_loads_and_resumes(finished, copy):
-    moved = copy.rename("mes essais \u00e9t\u00e9 [1] 100% #2")
+    moved = copy.rename("mes essais \u00e9t\u00e9 [1] 100% #2 a\\b \udcff")
     actions = [
         mcpjax.load(run).predict([90, 1], deterministic=True)[0] for run in (moved, finished)
     ]
     assert actions[0] == actions[1]
     assert mcpjax.train(moved / "config.toml", moved, steps=704).metrics[-1]["step"] == 704
+    assert list(Path().iterdir()) == [moved]
+    assert mcpjax.train(moved / "config.toml", moved, steps=768).metrics[-1]["step"] == 768
 
 
 def test_a_folder_of_other_files_is_refused():
@@ -58,8 +61,36 @@ def test_an_unwritable_folder_is_refused(monkeypatch):
 
 def test_a_refused_request_leaves_no_folder():
     with pytest.raises(UsageError, match=r"needs at least [\d,.]+ GB.*Lower ppo\.envs to \d+"):
-        probes.train("deep/run", steps="1000G", ppo={"envs": "1G"})
+        probes.train("deep/run", steps="1000G", ppo={"envs": "1M", "rollout_steps": 2000})
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["../../x", "", "/tmp/x", "a\0"])
+def test_a_name_stays_inside_runs(name):
+    with pytest.raises(UsageError, match="name"):
+        mcpjax.train(probes.SMALL, name=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("policies/best.npz", "best.npz is truncated.*Delete it"),
+        ("policies/spec.json", "spec.json is damaged"),
+        ("config.toml", "config.toml is empty"),
+    ],
+)
+def test_a_refusal_for_an_emptied_file_changes_nothing(copy, name, message):
+    (copy / name).write_text("")
+    before = probes.contents(copy)
+    with pytest.raises(UsageError, match=message):
+        probes.train(copy, steps=704)
+    assert probes.contents(copy) == before
+
+
+@pytest.mark.parametrize("end", ["", "\r\n3,4.", "\n3,1,1e"])
+def test_a_last_row_without_a_line_end_counts_if_it_is_whole(end):
+    Path("metrics.csv").write_bytes(f"step,a,b\r\n1,,2\r\n2,0.5,{end}".encode())
+    assert [row["step"] for row in read_metrics(Path("metrics.csv"))] == [1, 2]
 
 
 def test_policies_without_a_checkpoint_are_not_overwritten(copy):

@@ -1,7 +1,6 @@
 import json
-import sys
+import re
 from pathlib import Path
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -16,65 +15,12 @@ from mcpjax.config import catalogue
 from mcpjax.config.request import Request
 from mcpjax.config.settings import task_config
 from mcpjax.config.tasks import TASK_CONFIGS
-from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.registry import choose_engine
 from tests import probes
+from tests.carts import XML, Cart, cart, made
 
-XML = """
-<mujoco>
-  <option timestep=".02"/>
-  <worldbody>
-    <body name="cart">
-      <joint name="x" type="slide" axis="1 0 0" damping="10"/>
-      <geom name="hull" type="box" size=".1 .1 .1" mass="1"/>
-    </body>
-  </worldbody>
-  <actuator><motor name="push" joint="x" ctrlrange="-10 30"/></actuator>
-  <sensor><jointpos name="where" joint="x"/></sensor>
-</mujoco>"""
 KEY = jax.random.PRNGKey(0)
-
-
-@pytest.fixture(autouse=True)
-def own_catalogue(monkeypatch):
-    before = dict(TASK_CONFIGS)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(catalogue, "LISTENERS", [])
-    yield
-    TASK_CONFIGS.clear()
-    TASK_CONFIGS.update(before)
-
-
-class Cart(mcpjax.Task):
-    """Go left or right."""
-
-    mjcf = XML
-    episode_steps = 12
-    pay: float = 2.0
-    """For each m/s."""
-    mood: Literal["calm", "wild"] = "calm"
-
-    def start(self, state, key):
-        way = jax.random.rademacher(key, (), jnp.float32)
-        return state.replace(qpos=jax.random.normal(key, (1,)), extras={"way": way, "steps": 0})
-
-    def observe(self, state):
-        return {"where": state.sensors["where"], "speed": state.qvel, "goal": state.extras["way"]}
-
-    def reward(self, before, action, after):
-        return {"speed": self.pay * after.qvel[0] * after.extras["way"], "rent": -1}
-
-    def update(self, state, key):
-        state.extras["steps"] += 1
-        return state
-
-
-def cart(**members):
-    type("Mine", (Cart,), members, name="cart")
-    return "cart"
-
-
-def made(name, engine="native", **settings):
-    return make_task(task_config(name, engine, settings).task, engine)
+pytestmark = pytest.mark.usefixtures("own_catalogue")
 
 
 @pytest.mark.parametrize("engine", ["native", "vector", "mjx"])
@@ -99,7 +45,7 @@ def test_it_learns_from_a_file_on_the_command_line(capsys):
     Path("my robot").mkdir()
     Path("my robot/cart.xml").write_text(XML)
     Path("my robot/cart.py").write_text(
-        "from tests.tasks.test_custom import Cart\n"
+        "from tests.carts import Cart\n"
         'class Mine(Cart, name="cart"):\n    mjcf = "cart.xml"\n    hazards: tuple[int, ...] = ()'
     )
     flags = ["--import", "my robot/cart.py", "--task.pay", "1"]
@@ -172,6 +118,13 @@ def test_the_stages_of_a_general_recipe_have_its_task(recipe):
             r"makes extras\['steps'\] float32\[\], and start makes it int32\[\]",
         ),
         ({"update": lambda _, s, key: s.replace(extras={"way": 1.0})}, r"\['steps'\] missing"),
+        (
+            {"observe": lambda _, s: {"x": s.xyz}},
+            "observe fails. A State has no 'xyz'. It has: qpos",
+        ),
+        ({"observe": lambda _, s: {"x": s.sensors["were"]}}, "looks for 'were'.*are: where"),
+        ({"reward": lambda *_: {"a\nb": 1}}, r"term called 'a\\nb', which cannot head a column"),
+        ({"max_contacts": 1e9}, "Mine.max_contacts must be at most 1,048,576"),
         ({"episode_steps": 0}, "Mine.episode_steps must be at least 1"),
         ({"__annotations__": {"size": int}}, "Mine.size is a setting, and needs a default"),
         ({"__annotations__": {"engine": str}, "engine": ""}, "cannot have a setting called engine"),
@@ -222,7 +175,51 @@ def test_a_collision_that_mjx_lacks_names_the_geoms_and_an_engine(capsys):
     assert "no fault" in account and message in account and "never changed the reward" in account
 
 
-def test_a_delay_that_no_engine_would_carry_is_refused():
-    delayed = XML.replace("<motor ", '<motor delay="0.1" nsample="12" ')
-    with pytest.raises(UsageError, match="has a delay or a history buffer"):
-        made(cart(mjcf=delayed))
+def test_a_state_shows_the_keyframes_ctrl_and_then_the_last_steps():
+    keyframe = '<keyframe><key qpos=".6" ctrl="7"/></keyframe></mujoco>'
+    xml = XML.replace("</sensor>", '<actuatorfrc name="force" actuator="push"/></sensor>')
+    task = made(
+        cart(
+            mjcf=xml.replace("</mujoco>", keyframe),
+            observe=lambda _, s: {"ctrl": s.ctrl, "force": s.sensors["force"]},
+        )
+    )
+    state, obs = task.reset(KEY)
+    assert obs.tolist() == [7, 7]
+    assert task.step(state, jnp.array([0.5]), KEY)[1].obs.tolist() == [20, 20]
+
+
+def writes_in_reward(self, before, action, after):
+    after.extras["last"] = action
+    return after.qvel[0]
+
+
+def counts_on_itself(self, state):
+    self.calls += 1
+    return False
+
+
+def changes_gravity(self, state):
+    self.model.opt.gravity[2] = -1
+    return False
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"reward": writes_in_reward}, "Mine.reward writes to extras['last'], which is dropped"),
+        ({"update": lambda _, s, key: s.replace(sensors={})}, "update writes to sensors['where']"),
+        ({"terminated": counts_on_itself, "calls": 0}, "terminated sets self.calls, which no"),
+        ({"terminated": changes_gravity}, "Mine changes self.model, to no effect"),
+    ],
+)
+def test_what_has_no_effect_is_named(members, message):
+    config = task_config(cart(**members), "native", {}).task
+    assert message in str(choose_engine(config, "native"))
+    if "reward" in members:
+        with pytest.raises(UsageError, match=re.escape(message)):
+            mcpjax.check_task("cart", engine="native")
+
+
+def test_a_task_has_its_model_before_it_is_built():
+    assert Cart().model.body("cart").mass[0] == 1

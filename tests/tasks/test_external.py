@@ -52,3 +52,48 @@ def test_playground_trains_and_is_scored_on_its_own_engine(capsys):
 def test_mistakes(settings, message):
     with pytest.raises(UsageError, match=message):
         mcpjax.train("mlp", **settings)
+
+
+SLIDER = """<mujoco>
+<worldbody><body><joint name="x" type="slide"/><geom size=".1"/></body></worldbody>
+<actuator><motor joint="x" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def test_a_users_brax_environment(monkeypatch):
+    from brax import envs
+    from brax.io import mjcf
+
+    class Slider(envs.PipelineEnv):
+        physics = "mjx"
+
+        def __init__(self):
+            super().__init__(mjcf.loads(SLIDER), backend=self.physics)
+
+        def reset(self, rng):
+            data = self.pipeline_init(jnp.zeros(1), jnp.zeros(1))
+            return envs.State(data, data.qd, jnp.float32(0), jnp.float32(0))
+
+        def step(self, state, action):
+            return state.replace(reward=jnp.log(action[0]))
+
+    monkeypatch.setitem(envs._envs, "slider", Slider)
+    config = task_config("brax:slider", "auto", {}).task
+    task = make_task(config, "mjx")
+    faults = jax.jit(lambda: task.step(task.reset(KEY)[0], -jnp.ones(1), KEY)[1].faults)()
+    assert faults == {"Slider.reset": False, "Slider.step": True}
+    before, Slider.step = task.digests(), lambda self, state, action: state
+    after = make_task(config, "mjx").digests()
+    assert before["reset"] == after["reset"] and before["step"] != after["step"]
+    Slider.physics = "spring"
+    with pytest.raises(UsageError, match="has the backend spring"):
+        make_task(config, "mjx")
+
+
+def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatch):
+    from mujoco_playground import dm_control_suite
+
+    for table in (dm_control_suite._envs, dm_control_suite._cfgs):
+        monkeypatch.setitem(table, "Mine", table["CartpoleBalance"])
+    monkeypatch.setitem(dm_control_suite._envs, "Mine", lambda **_: 1 / 0)
+    with pytest.raises(UsageError, match=r"playground:Mine cannot be loaded.*ZeroDivisionError"):
+        make_task(task_config("playground:Mine", "auto", {}).task, "mjx")

@@ -27,7 +27,11 @@ def warnings_for(recipe, **settings):
         ("ant-hierarchy", {"policy.explore": "weights"}, "needs frozen primitives"),
         ("ant-hierarchy", {"task.name": "point-goal"}, "actions of size 8, and the task takes 2"),
         ("ant-hierarchy", {"trains": ["selector", "gate"]}, "the skills is an mlp"),
-        ("ant-hierarchy", {"ppo.envs": 2**28, "steps": "1000G"}, "GB of memory"),
+        (
+            "ant-hierarchy",
+            {"ppo.envs": 2**20, "ppo.rollout_steps": 4096, "steps": "1000G"},
+            "GB of memory",
+        ),
         ("ant-hierarchy", {"learner": "sac"}, "SAC trains one plain policy"),
         ("ant-hierarchy", {"objective": "mine"}, "'mine'.* import it first"),
         ("ant-hierarchy", {"init": golden.FIXTURES / "format-1-mlp"}, "no skills to choose among"),

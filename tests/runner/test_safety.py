@@ -141,7 +141,7 @@ def test_one_command_trains_all_three_stages(monkeypatch):
         ("point-goal --init pretrained:point-instinct", "relies on its instinct"),
         ("point-goal --task.name navigation --instinct pretrained:point-instinct", "accelerometer"),
         ("nav-evolution --evolution.population 5", "must be even"),
-        ("nav-evolution --evolution.population 100M --steps 1000G", "GB of memory"),
+        ("nav-evolution --evolution.population 100k --ppo.envs 4096 --steps 9000G", "GB of memory"),
         ("nav-evolution --task.name point-goal", "numbered goals"),
         ("nav-evolution --steps 1000", "less than one generation"),
     ],

@@ -86,7 +86,7 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--task.end-at-goal true", "skill discovery needs False"),
         ("--discovery.learner sac --sac.buffer-size 10", "must hold one update"),
         ("--discovery.learner sac --sac.replay-batch 1M", "must not be more than"),
-        ("--discovery.learner sac --sac.buffer-size 1000G", "GB of memory"),
+        ("--discovery.learner sac --sac.buffer-size 100M --normalize.frames 1024", "GB of memory"),
         ("--skills pretrained:ant-mcp", "has no skills"),
         ("--primitives pretrained:ant-mcp", "not both"),
     ],

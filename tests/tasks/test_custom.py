@@ -154,7 +154,8 @@ def test_the_checker_names_every_nan():
         mcpjax.check_task(name)
     message = str(raised.value)
     assert "At the start of an episode, the observation 'root' is NaN" in message
-    assert "'reward_log' is NaN or infinite, in 16 episodes, first at step 1" in message
+    assert "'reward_log' is NaN or infinite, in " in message
+    assert "Mine.reward gave NaN" in message and "Mine.observe gave NaN" in message
     assert "fine" not in message and "reward_one" not in message
 
 

@@ -28,7 +28,7 @@ def unsupported(model: mujoco.MjModel, engine: str) -> list[str]:
 
 def _by_jax(model: mujoco.MjModel) -> list[str]:
     options, rays = model.opt, model.sensor_type == int(_S.mjSENS_RANGEFINDER)
-    found = {
+    found: dict[str, object] = {
         words: any(getattr(model, field).any() for field in fields.split())
         for words, fields in _IGNORED_BY_JAX.items()
     }

@@ -18,21 +18,23 @@ from jaxtyping import Array, Float
 
 from mcpjax.lanes import cpu
 from mcpjax.lanes.control import loop
-from mcpjax.lanes.functions import tanh
+from mcpjax.lanes.functions import elu, tanh
 from mcpjax.lanes.memory import Pointer, Variable
 from mcpjax.lanes.program import current, tracing
-from mcpjax.lanes.values import BLOCK, Index, maximum, where
+from mcpjax.lanes.values import BLOCK, Index, maximum, minimum, where
 
 TILE = 64
 """The rows that go through the layers together."""
 _TILES_PER_SUM = 4
 """The gradient is summed over so many tiles here, and then by XLA, whatever the threads."""
-_REGISTERS = (6, 2)
-"""The rows and vectors of a product that are summed at once. They fill 12 of AVX2's 16."""
+_ROWS = 6
+"""Of a product, that are summed at once. With two vectors each, they fill 12 of AVX2's 16
+registers, and with four, 24 of AVX-512's 32."""
 ACTIVATIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
     "": (lambda x: x, lambda y, gradient: gradient),
     "tanh": (tanh, lambda y, gradient: gradient * (1 - y * y)),
     "relu": (lambda x: maximum(x, 0.0), lambda y, gradient: where(y > 0, gradient, 0.0)),
+    "elu": (elu, lambda y, gradient: gradient * minimum(y + 1, 1.0)),
 }
 """Each function, and how a gradient passes back through it, given its output."""
 Weights = Sequence[tuple[Float[Array, "groups inputs outputs"], Float[Array, "groups outputs"]]]
@@ -214,9 +216,9 @@ def _product(
 ) -> Iterator[tuple[Index, Index, Any]]:
     """Each vector of a @ b, with its row and its first column."""
     lanes = current().width
-    for first, count in _runs(columns // lanes, _REGISTERS[1]):
+    for first, count in _runs(columns // lanes, 4 if lanes == 16 else 2):
         across = [(first + j) * lanes for j in range(count)]
-        for top, height in _runs(rows, _REGISTERS[0]):
+        for top, height in _runs(rows, _ROWS):
             down, sums = [top + i for i in range(height)], Variable(np.zeros((height, count)))
             for k in loop(depth):
                 right = np.array([b.at(k, column).vector() for column in across])

@@ -56,6 +56,12 @@ def tanh(x: Scalar) -> Any:
     return x * ratio[0] / ratio[1]
 
 
+def elu(x: Scalar) -> Any:
+    """With t = tanh(x / 2), exp(x) - 1 = 2 t / (1 - t)."""
+    t = tanh(x * 0.5)
+    return where(x > 0, x, 2 * t / (1 - t))
+
+
 def power(x: Scalar, exponent: float) -> Any:
     """For x >= 0, by the exponent's binary digits: squares for its whole part, then roots."""
     result: Any = 1.0

@@ -73,26 +73,35 @@ def compiler_options(engine: str) -> dict[str, Any]:
     return {"xla_cpu_experimental_ynn_fusion_type": ""} if engine == "mjx" else options
 
 
-def make_engine(name: str, model: mujoco.MjModel, substeps: int, max_contacts: int) -> Engine:
-    """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`."""
+def make_engine(
+    name: str,
+    model: mujoco.MjModel,
+    substeps: int,
+    max_contacts: int,
+    derived: tuple[str, ...] = (),
+) -> Engine:
+    """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`.
+
+    `derived` names the fields of `mjData` that a step is to give.
+    """
     name = candidates(name)[0]
     require(name)
     from mcpjax.physics import native
 
     native.refuse_lost_state(model)
     if name == "native":
-        return native.NativeEngine(model, substeps)
+        return native.NativeEngine(model, substeps, derived)
     if name == "vector":
         from mcpjax.physics.vector.engine import VectorEngine
 
-        engine = VectorEngine(model, substeps)
+        engine = VectorEngine(model, substeps, derived=derived)
         engine.check()
         return engine
     from mcpjax.physics.mjx import JaxEngine, WarpEngine
 
     if name == "warp":
-        return WarpEngine(model, substeps, max_contacts)
-    return JaxEngine(model, substeps)
+        return WarpEngine(model, substeps, max_contacts, derived)
+    return JaxEngine(model, substeps, derived)
 
 
 def caveat(engine: str, model: mujoco.MjModel | None) -> str:

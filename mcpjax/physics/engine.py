@@ -1,5 +1,7 @@
 """What a task may know of the physics."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -39,10 +41,39 @@ class SensorData(NamedTuple):
     """The simulation blew up: nothing else from this step means anything."""
     overflowed: Bool[Array, ""]
     """Contacts or constraints were dropped for lack of room."""
+    derived: dict[str, Array]
+    """The fields of `mjData` that were asked for, as `mj_step` and `mj_rnePostConstraint` leave
+    them. With RK4 they are of its last stage, and the sensors of its first."""
 
 
-Overrides = dict[str, Array]
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Patch:
+    """Some of a field's entries. The vector engine takes the others as constants."""
+
+    values: Array
+    places: tuple[int, ...] = field(metadata={"static": True})
+    """In the flattened field."""
+
+    def onto(self, whole: Any) -> Array:
+        flat = jnp.asarray(whole, jnp.float32).ravel()
+        return flat.at[np.array(self.places)].set(self.values).reshape(whole.shape)
+
+
+Overrides = Mapping[str, Array | Patch]
 """Fields of the model, under `mjModel`'s names, that have other values in this environment."""
+APPLIED = "xfrc_applied"
+"""The one field of `mjData` that may be among them."""
+
+
+def whole_fields(model: mujoco.MjModel, overrides: Overrides | None) -> dict[str, Array]:
+    given = (overrides or {}).items()
+    return {k: x.onto(getattr(model, k)) if isinstance(x, Patch) else x for k, x in given}
+
+
+def blank_fields(model: mujoco.MjModel, derived: tuple[str, ...]) -> dict[str, Any]:
+    data = mujoco.MjData(model) if derived else None
+    return {name: np.zeros(getattr(data, name).shape, np.float32) for name in derived}
 
 
 class Engine(Protocol):
@@ -51,7 +82,7 @@ class Engine(Protocol):
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        """Hold `ctrl` for one control step."""
+        """Hold `ctrl` for one control step. What it derives was chosen when it was made."""
         ...
 
 
@@ -77,6 +108,12 @@ def is_unstable(physics: Physics) -> Bool[Array, ""]:
     """MuJoCo's own test: a position, velocity or acceleration that is huge or not a number."""
     values = jnp.concatenate([physics.qpos, physics.qvel, physics.qacc_warmstart])
     return ~jnp.all(jnp.abs(values) <= mujoco.mjMAXVAL)
+
+
+def over_substeps(each: SensorData) -> SensorData:
+    """The last substep's measurements, with the faults of any."""
+    last: SensorData = jax.tree.map(lambda x: x[-1], each)
+    return last._replace(diverged=each.diverged.any(), overflowed=each.overflowed.any())
 
 
 def measures_forces(model: mujoco.MjModel) -> bool:

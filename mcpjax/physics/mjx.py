@@ -12,7 +12,16 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool, Float
 
 from mcpjax.errors import EngineFailure
-from mcpjax.physics.engine import FIELDS, Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.engine import (
+    APPLIED,
+    FIELDS,
+    Overrides,
+    Physics,
+    SensorData,
+    is_unstable,
+    over_substeps,
+    whole_fields,
+)
 from mcpjax.physics.mjx_support import unsupported
 
 # Without Warp, importing MJX prints two lines about it.
@@ -30,7 +39,7 @@ _CURVED = _G.mjGEOM_CYLINDER, _G.mjGEOM_ELLIPSOID
 class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
 
-    def __init__(self, model: mujoco.MjModel, substeps: int) -> None:
+    def __init__(self, model: mujoco.MjModel, substeps: int, derived: tuple[str, ...] = ()) -> None:
         # Float32 cannot meet MuJoCo's usual tolerance. Warp raises it to the same.
         model = copy.copy(model)
         model.opt.tolerance = max(model.opt.tolerance, 1e-6)
@@ -39,36 +48,42 @@ class JaxEngine:
             self._blank = mjx.make_data(model, impl="jax")
         except NotImplementedError as error:
             raise EngineFailure(f"The mjx engine cannot run this model: {error}") from None
-        self._substeps = substeps
+        self._source, self._substeps, self._derived = model, substeps, derived
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        model = self._model.tree_replace(overrides or {})
+        own = whole_fields(self._source, overrides)
+        model, blank = _overridden(self._model, self._blank, own)
 
         def substep(physics: Physics, last: Array) -> tuple[Physics, SensorData]:
-            data = lean_step(model, _with(self._blank, physics, ctrl), last)
-            return _read(data, physics, overflowed=jnp.array(False))
+            data = lean_step(model, _with(blank, physics, ctrl), last)
+            if "cfrc_ext" in self._derived:
+                data = jax.lax.cond(last, lambda: mjx.rne_postconstraint(model, data), lambda: data)
+            return _read(data, physics, jnp.array(False), self._derived)
 
         last = jnp.arange(self._substeps) == self._substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
         with jax.default_matmul_precision("highest"), friction_along_capsules():
             physics, readings = jax.lax.scan(substep, physics, last)
-        return physics, _over_substeps(readings)
+        return physics, over_substeps(readings)
 
 
 class WarpEngine:
     """For an NVIDIA GPU. It also runs on a CPU, slowly."""
 
-    def __init__(self, model: mujoco.MjModel, substeps: int, max_contacts: int) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, substeps: int, max_contacts: int, derived: tuple[str, ...] = ()
+    ) -> None:
         import warp
         from mujoco.mjx.third_party.mujoco_warp._src.types import OverflowType as Full
 
         warp.config.log_level = warp.LOG_WARNING
         on_device = _put(model, "warp")
         self._model = on_device.tree_replace({"opt._impl.warn_overflow": 0})
-        self._source = model
-        self._substeps = substeps
+        if "cfrc_ext" in derived:
+            self._model = self._model.tree_replace({"_impl.sensor_rne_postconstraint": True})
+        self._source, self._substeps, self._derived = model, substeps, derived
         self._max_contacts = max_contacts
         # A solver may use all of its iterations, and a blow-up is seen in the state.
         self._capacity_bits = int(Full.ALL & ~(Full.ITERATIONS | Full.LS_ITERATIONS | Full.BADQACC))
@@ -79,7 +94,9 @@ class WarpEngine:
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        one_row = jax.tree.map(lambda x: x[None], (physics, ctrl, overrides or {}))
+        one_row = jax.tree.map(
+            lambda x: x[None], (physics, ctrl, whole_fields(self._source, overrides))
+        )
         return jax.tree.map(lambda x: x[0], self._step_rows(*one_row))
 
     def _merge_axes(self, size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
@@ -107,14 +124,15 @@ class WarpEngine:
         blank = jax.device_get(blank)
 
         def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, SensorData]:
-            model = self._model.tree_replace(own)
+            model, start = _overridden(self._model, blank, own)
 
             def substep(physics: Physics, _: None) -> tuple[Physics, SensorData]:
-                data = mjx.step(model, _with(blank, physics, ctrl))
-                return _read(data, physics, jnp.any(data._impl.overflow & self._capacity_bits))
+                data = mjx.step(model, _with(start, physics, ctrl))
+                overflowed = jnp.any(data._impl.overflow & self._capacity_bits)
+                return _read(data, physics, overflowed, self._derived)
 
             physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
-            return physics, _over_substeps(readings)
+            return physics, over_substeps(readings)
 
         return jax.vmap(step_one)(physics, ctrl, overrides)
 
@@ -175,18 +193,21 @@ def _pairs_without_collision(model: mujoco.MjModel) -> list[str]:
     ]
 
 
+def _overridden(model: Any, data: Any, overrides: Overrides) -> tuple[Any, Any]:
+    data = data.replace(**{name: x for name, x in overrides.items() if name == APPLIED})
+    return model.tree_replace({name: x for name, x in overrides.items() if name != APPLIED}), data
+
+
 def _with(data: Any, physics: Physics, ctrl: Array) -> Any:
     return data.replace(**{name: getattr(physics, name) for name in FIELDS}, ctrl=ctrl)
 
 
-def _read(data: Any, before: Physics, overflowed: Bool[Array, ""]) -> tuple[Physics, SensorData]:
+def _read(
+    data: Any, before: Physics, overflowed: Bool[Array, ""], derived: tuple[str, ...]
+) -> tuple[Physics, SensorData]:
     after = Physics(*(getattr(data, name) for name in FIELDS))
     diverged = is_unstable(before) | is_unstable(after)
-    return after, SensorData(data.sensordata, data._impl.cfrc_ext, diverged, overflowed)
-
-
-def _over_substeps(each: SensorData) -> SensorData:
-    """The last substep's measurements, with the faults of any."""
-    return SensorData(
-        each.sensordata[-1], each.cfrc_ext[-1], each.diverged.any(), each.overflowed.any()
-    )
+    fields = {
+        name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in derived
+    }
+    return after, SensorData(data.sensordata, data._impl.cfrc_ext, diverged, overflowed, fields)

@@ -16,7 +16,7 @@ from mcpjax.hardware import device
 from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.physics import agreement
-from mcpjax.physics.engine import Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.engine import APPLIED, Overrides, Physics, SensorData, is_unstable
 from mcpjax.physics.vector import forward
 from mcpjax.physics.vector.support import OVERRIDABLE, refusal
 
@@ -34,20 +34,24 @@ class VectorEngine:
     """An environment in each lane of a CPU's vector registers, or in each thread of a GPU."""
 
     def __init__(
-        self, model: mujoco.MjModel, substeps: int, processor: Processor | None = None
+        self,
+        model: mujoco.MjModel,
+        substeps: int,
+        processor: Processor | None = None,
+        derived: tuple[str, ...] = (),
     ) -> None:
         if words := refusal(model):
             raise EngineFailure(words)
         self._model, self._substeps, self._processor = model, substeps, processor
-        self._digest = hashlib.sha256(pickle.dumps(model)).digest()
+        self._derived, self._digest = derived, hashlib.sha256(pickle.dumps(model)).digest()
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        after, sensordata, cfrc_ext = self._run(physics, ctrl, overrides or {})
+        after, sensordata, cfrc_ext, derived = self._run(physics, ctrl, overrides or {})
         cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
         diverged = is_unstable(physics) | is_unstable(after)
-        return after, SensorData(sensordata, cfrc_ext, diverged, overflowed=jnp.array(False))
+        return after, SensorData(sensordata, cfrc_ext, diverged, jnp.array(False), derived)
 
     def check(self) -> None:
         """Refuse the model unless a few steps of it agree with MuJoCo C."""
@@ -56,7 +60,7 @@ class VectorEngine:
         cases = agreement.record(agreement.converged(self._model), self._substeps, count=32)
         step = jax.jit(jax.vmap(self._run))
         try:
-            after, sensordata, _ = jax.device_get(step(cases.before, cases.ctrl, {}))
+            after, sensordata, *_ = jax.device_get(step(cases.before, cases.ctrl, {}))
         except jax.errors.JaxRuntimeError as error:
             raise EngineFailure.caused_by("vector", error) from error
         if differing := agreement.differences(cases, after, sensordata):
@@ -66,14 +70,20 @@ class VectorEngine:
         _CHECKED.add(checked)
 
     def _run(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Any:
-        if fixed := sorted(overrides.keys() - OVERRIDABLE):
+        if fixed := sorted(overrides.keys() - OVERRIDABLE - {APPLIED}):
             raise UsageError(
                 f"The vector engine cannot vary {', '.join(fixed)} between environments. "
                 "Use --engine native."
             )
-        key = self._digest, self._substeps, self._processor, frozenset(overrides)
+        key = (
+            self._digest,
+            self._substeps,
+            self._processor,
+            self._derived,
+            jax.tree.structure(overrides),
+        )
         if key not in _KERNELS:
             examples = jax.tree.map(lambda x: np.empty(np.shape(x)), (physics, ctrl, overrides))
-            step = functools.partial(forward.step, self._model, self._substeps)
+            step = functools.partial(forward.step, self._model, self._substeps, self._derived)
             _KERNELS[key] = Kernel(step, *examples, processor=self._processor)
         return _KERNELS[key](physics, ctrl, overrides)

@@ -9,7 +9,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.functions import polynomial
 from mcpjax.lanes.memory import Table, Variable
 from mcpjax.lanes.values import Condition, Scalars, is_constant, where
-from mcpjax.physics.engine import Physics
+from mcpjax.physics.engine import Physics, blank_fields
 from mcpjax.physics.vector import algebra, smooth
 from mcpjax.physics.vector.actuation import (
     Actuation,
@@ -20,6 +20,7 @@ from mcpjax.physics.vector.actuation import (
 from mcpjax.physics.vector.algebra import Matrix, cross, zeros
 from mcpjax.physics.vector.collision_driver import contact_slots
 from mcpjax.physics.vector.constraint import Contacts, make_rows
+from mcpjax.physics.vector.derived import DERIVERS
 from mcpjax.physics.vector.model import BALL, FREE, Model
 from mcpjax.physics.vector.passive import passive
 from mcpjax.physics.vector.sensor import Sensors, blank_readings
@@ -37,30 +38,40 @@ class _State(NamedTuple):
 
 
 def step(
-    source: mujoco.MjModel, substeps: int, physics: Any, ctrl: Scalars, overrides: Any
-) -> tuple[Physics, Scalars, Scalars]:
-    """The next state, with the `sensordata` and `cfrc_ext` of the last substep's start."""
+    source: mujoco.MjModel,
+    substeps: int,
+    derived: tuple[str, ...],
+    physics: Any,
+    ctrl: Scalars,
+    overrides: Any,
+) -> tuple[Physics, Scalars, Scalars, dict[str, Scalars]]:
+    """The next state, the `sensordata` and `cfrc_ext` of the last substep's start, and the rest."""
     m = Model(source, overrides)
-    dynamics, state = _Dynamics(m, physics, ctrl), Variable(_State(*physics[:3]))
+    dynamics, state = _Dynamics(m, physics, ctrl, derived), Variable(_State(*physics[:3]))
     integrate = rungekutta4 if m.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else euler
     for substep in loop(substeps):
         state.set(integrate(dynamics, state.get(), substep.as_value() >= substeps - 1))
     after = physics._replace(**state.get()._asdict(), qacc_warmstart=dynamics.qacc.get())
-    return after, *dynamics.readings.get()
+    sensordata, cfrc_ext = dynamics.readings.get()
+    return after, sensordata, cfrc_ext, {k: x.get() for k, x in dynamics.derived.items()}
 
 
 class _Dynamics:
     """What all substeps share: the controls, the warm start, and a place for the readings."""
 
-    def __init__(self, m: Model, physics: Any, ctrl: Scalars) -> None:
+    def __init__(self, m: Model, physics: Any, ctrl: Scalars, derived: tuple[str, ...]) -> None:
         self.m, self._physics = m, physics
         self._ctrl = Variable(clamp_controls(m, ctrl), seldom_used=True)
         self._masses, self._slots = smooth.link_masses(m), contact_slots(m)
         self._solves = Variable(0.0)
         self.qacc = Variable(physics.qacc_warmstart, seldom_used=True)
         self.readings = Variable(blank_readings(m), seldom_used=True)
+        blanks = blank_fields(m.source, derived).items()
+        self.derived = {name: Variable(zeros(*x.shape), seldom_used=True) for name, x in blanks}
 
-    def forward(self, state: _State, sensing: Condition) -> tuple[Data, Actuation, Scalars]:
+    def forward(
+        self, state: _State, sensing: Condition, deriving: Condition
+    ) -> tuple[Data, Actuation, Scalars]:
         d = Data(self.m, self._physics._replace(**state._asdict()), self._masses)
         actuation = fwd_actuation(d, self._ctrl.get())
         qfrc_smooth = passive(d) + actuation.qfrc - smooth.to_joints(d, smooth.rne(d))
@@ -71,6 +82,11 @@ class _Dynamics:
         self._solves.add(1.0)
         with if_any(sensing):
             self.readings.set(Sensors(d, actuation, contacts, solver, qacc).read())
+        if self.derived:
+            with if_any(deriving):
+                sensors = Sensors(d, actuation, contacts, solver, qacc)
+                for name, field in self.derived.items():
+                    field.set(DERIVERS[name](sensors))
         return d, actuation, qacc
 
 
@@ -80,7 +96,7 @@ def euler(dynamics: _Dynamics, state: _State, sensing: Condition) -> _State:
     With B the fall of those forces with velocity, (M + h B) a = M qacc.
     """
     m, h = dynamics.m, dynamics.m.timestep
-    d, actuation, qacc = dynamics.forward(state, sensing)
+    d, actuation, qacc = dynamics.forward(state, sensing, sensing)
     implicit = m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     damping = _damping(d, actuation) if implicit else _joint_damping(m, m.has("eulerdamp"))
     damping = {entry: x * h for entry, x in damping.items() if not is_constant(x, 0)}
@@ -107,11 +123,11 @@ def rungekutta4(dynamics: _Dynamics, start: _State, sensing: Condition) -> _Stat
     state = Variable(start)
     for stage in loop(len(_RK4)):
         now, (share, reach) = state.get(), Table(_RK4)[stage]
-        _, actuation, qacc = dynamics.forward(now, sensing & (stage.as_value() < 1))
+        first, last = stage.as_value() < 1, stage.as_value() >= len(_RK4) - 1
+        _, actuation, qacc = dynamics.forward(now, sensing & first, sensing & last)
         rates = _State(_rotation_rates(m, now.qvel, ahead.get()), qacc, actuation.act_dot)
         mean.set([total + x * share for total, x in zip(mean.get(), rates, strict=True)])
         # The last stage takes the whole step, so that there is one copy of this code.
-        last = stage.as_value() >= len(_RK4) - 1
         shift, dvel, dact = (
             where(last, total, x * reach) * h for total, x in zip(mean.get(), rates, strict=True)
         )

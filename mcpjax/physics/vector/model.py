@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mcpjax.lanes.values import Scalars
+from mcpjax.physics.engine import Patch
 from mcpjax.physics.vector.algebra import IDENTITY, Frame, quat_to_mat
 
 FREE, BALL, SLIDE, HINGE = (
@@ -23,9 +24,14 @@ class Model:
     dynamics are those of links, so a welded body costs nothing.
     """
 
-    def __init__(self, source: mujoco.MjModel, overrides: Mapping[str, Scalars]) -> None:
+    def __init__(self, source: mujoco.MjModel, overrides: Mapping[str, Any]) -> None:
         self.source, self.timestep = source, float(source.opt.timestep)
-        vars(self).update(overrides)
+        self.xfrc_applied = np.full((source.nbody, 6), 0.0, object)
+        for name, given in overrides.items():
+            if isinstance(given, Patch):
+                getattr(self, name).flat[list(given.places)] = given.values
+            else:
+                vars(self)[name] = given
         self.links = [body for body in range(source.nbody) if source.body_dofnum[body]]
         self.gravity = source.opt.gravity.astype(object) * self.has("gravity")
 

@@ -46,7 +46,7 @@ class Sensors:
         self, d: Data, actuation: Actuation, contacts: Contacts, solver: Solver, qacc: Scalars
     ) -> None:
         self.d, self.m, self.actuation = d, d.m, actuation
-        self._contacts, self._solver = contacts, solver
+        self._contacts, self._solver, self._subtrees = contacts, solver, dict[int, Mass]()
         self._cacc = {link: x + d.cacc_bias[link] for link, x in smooth.to_links(d, qacc).items()}
 
     def read(self) -> tuple[Scalars, Scalars]:
@@ -62,10 +62,16 @@ class Sensors:
                     values = scalars(*(minimum(x, cutoff) for x in values))
             sensordata[m.sensor_adr[index] :][: m.sensor_dim[index]] = values
         for body in range(1, len(cfrc_ext)):
-            root = m.body_rootid[body]
-            com = self._subtree(root).com + (self.d.origin(root) - self.d.origin(body))
-            cfrc_ext[body] = _about(self._external[body], com)
+            cfrc_ext[body] = self.cfrc_ext(body)
         return sensordata, cfrc_ext
+
+    def cfrc_ext(self, body: int) -> Scalars:
+        return _about(self._external[body], self.tree_com(body))
+
+    def tree_com(self, body: int) -> Scalars:
+        """The centre of mass of the body's tree, from the body's origin."""
+        root = self.m.body_rootid[body]
+        return self._subtree(root).com + (self.d.origin(root) - self.d.origin(body))
 
     def place(self, kind: int, index: int) -> _Place:
         m, d = self.m, self.d
@@ -157,7 +163,7 @@ class Sensors:
 
     @functools.cached_property
     def _external(self) -> list[Scalars]:
-        """The spatial force of its contacts on each body."""
+        """The spatial force on each body, of its contacts and of what is applied."""
         m, contacts = self.m, self._contacts
         touched = sorted({body for slot in contacts.slots for body in slot.bodies})
         sums = Records(m.nbody, force=(6,))
@@ -168,17 +174,18 @@ class Sensors:
             bodies = Table([x.bodies for x in contacts.slots])[slot]
             for body, point, way in zip(bodies, contacts.points(slot), (-1, 1), strict=True):
                 sums[body].force += algebra.wrench(force * way, point)
-        return [
-            sums[body].force if body and body in touched else zeros(6) for body in range(m.nbody)
-        ]
+        forces = [sums[x].force if x and x in touched else zeros(6) for x in range(m.nbody)]
+        return [force + self.d.applied(x) if x else force for x, force in enumerate(forces)]
 
     def _subtree(self, root: int) -> Mass:
         """Its bodies as one, from the origin of `root`."""
-        d, parts = self.d, []
-        for body in self.m.subtree(root):
-            own = d.mass(body)
-            parts.append(own._replace(com=own.com + (d.origin(body) - d.origin(root))))
-        return smooth.combine(parts)
+        if root not in self._subtrees:
+            d, parts = self.d, []
+            for body in self.m.subtree(root):
+                own = d.mass(body)
+                parts.append(own._replace(com=own.com + (d.origin(body) - d.origin(root))))
+            self._subtrees[root] = smooth.combine(parts)
+        return self._subtrees[root]
 
     def _xquat(self, body: int) -> Scalars:
         """Only sensors need quaternions, whose sign a matrix does not keep."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcpjax.lanes.values import Scalars
+from mcpjax.lanes.values import Scalars, is_constant
 from mcpjax.physics.engine import Physics
 from mcpjax.physics.vector import algebra
 from mcpjax.physics.vector.algebra import IDENTITY, Frame, Matrix, spatial, wrench, zeros
@@ -63,6 +63,11 @@ class Data:
     def mass(self, body: int) -> Mass:
         return _body_mass(self.m, body).placed(self._frames[self.m.body_weldid[body]])
 
+    def applied(self, body: int) -> Scalars:
+        """The spatial force of `xfrc_applied`, whose force acts at the centre of mass."""
+        force, torque = self.m.xfrc_applied[body].reshape(2, 3)
+        return wrench(force, self.mass(body).com) + spatial(torque, zeros(3))
+
     def tendon(self, tendon: int) -> tuple[Any, dict[int, Any]]:
         """Its length, and its row of the Jacobian."""
         m, joints = self.m, self.m.tendon_jacobian(tendon)
@@ -107,10 +112,13 @@ def crb(d: Data, inertias: PerLink) -> Matrix:
 
 
 def rne(d: Data) -> PerLink:
-    """The spatial force that each link needs against gravity, and to move with no `qacc`."""
-    return {
-        link: inertial_force(d.cinert[link], d.cvel[link], d.cacc_bias[link]) for link in d.m.links
-    }
+    """The spatial force that each link needs to move with no `qacc`, less that which is applied."""
+    m = d.m
+    forces = {x: inertial_force(d.cinert[x], d.cvel[x], d.cacc_bias[x]) for x in m.links}
+    for body in range(m.nbody):
+        if m.link(body) and not all(is_constant(x, 0) for x in m.xfrc_applied[body]):
+            forces[m.link(body)] -= d.applied(body)
+    return forces
 
 
 def inertial_force(inertia: Scalars, velocity: Scalars, acceleration: Scalars) -> Scalars:

@@ -9,7 +9,8 @@ from mcpjax.errors import TrainingError, UsageError
 from mcpjax.extensions import Network, Objective
 from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
 from mcpjax.policy import Policy
-from mcpjax.tasks.custom.definition import State, Task
+from mcpjax.tasks.custom.definition import Task
+from mcpjax.tasks.custom.state import State
 
 __all__ = [
     "Network",

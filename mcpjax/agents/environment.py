@@ -15,6 +15,7 @@ from mcpjax.networks.distributions import Uniform
 from mcpjax.networks.module import Weights
 from mcpjax.tasks.episodes import EnvState, Step, advance_all
 from mcpjax.tasks.task import Task
+from mcpjax.tasks.traits import privileged
 from mcpjax.tasks.with_skills import WithSkills
 
 RANDOM_ACTION_STEPS = 25
@@ -75,6 +76,8 @@ class LayerEnv:
                 totals={k: x * taken.duration for k, x in outcome.metrics.items() if k in _TOTALS},
                 features=self._split(before.obs)[2],
                 next_features=self._split(outcome.obs)[2],
+                privileged=privileged(self.task, before.state),
+                next_privileged=taken.privileged,
             )
             return envs, (batch, sample, log_prob, taken)
 

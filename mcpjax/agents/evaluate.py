@@ -25,6 +25,7 @@ class EpisodeStats(NamedTuple):
     totals: dict[str, Float[Array, " episodes"]]
     """The sums of the task's own metrics."""
     faults: dict[str, Bool[Array, " episodes"]] | None
+    terminated: Bool[Array, " episodes"]
 
 
 class _Loop(NamedTuple):
@@ -61,7 +62,13 @@ def evaluate(
         totals = {name: total + outcome.metrics[name] for name, total in stats.totals.items()}
         diverged = jnp.asarray(outcome.diverged)
         latest = EpisodeStats(
-            taken.total_reward, taken.length, diverged, taken.done, totals, outcome.faults
+            taken.total_reward,
+            taken.length,
+            diverged,
+            taken.done,
+            totals,
+            outcome.faults,
+            outcome.terminated,
         )
         stats = jax.tree.map(functools.partial(jnp.where, stats.ended), stats, latest)
         return _Loop(episodes, carry, stats, trace, loop.time + 1, keys[0])
@@ -72,7 +79,7 @@ def evaluate(
     like = _outcome_shapes(task, key)
     totals = {name: jnp.zeros(count) for name in like.metrics if not name.startswith("reward_")}
     faults = jax.tree.map(lambda _: no, like.faults)
-    stats = EpisodeStats(episodes.total_reward, episodes.length, no, no, totals, faults)
+    stats = EpisodeStats(episodes.total_reward, episodes.length, no, no, totals, faults, no)
     readings = jax.vmap(probe)(episodes.state, episodes.obs)
     trace = jax.tree.map(lambda x: jnp.zeros((task.episode_steps, *x.shape), x.dtype), readings)
     start = _Loop(episodes, agent.initial_carry(count), stats, trace, jnp.int32(0), key)

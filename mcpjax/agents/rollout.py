@@ -44,6 +44,8 @@ class Batch(NamedTuple):
     features: Float[Array, "... features"] | None = None
     next_features: Float[Array, "... features"] | None = None
     """In skill discovery: what skills are told apart by, and then the last action."""
+    privileged: Float[Array, "... privileged"] | None = None
+    next_privileged: Float[Array, "... privileged"] | None = None
 
 
 class Rollout(NamedTuple):

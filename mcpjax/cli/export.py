@@ -44,4 +44,4 @@ def _robot(folder: RunFolder) -> dict[str, Any]:
             found = fingerprint(config, make_task(config, "native"))
         except UsageError as error:
             warn(f"The file will not name the actuators or their ranges. {error}")
-    return {key: found[key] for key in ("actuators", "control_step") if found.get(key)}
+    return {key: found[key] for key in ("actuators", "joints", "control_step") if found.get(key)}

@@ -2,11 +2,14 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
 from mcpjax.cli.flags import Parser
-from mcpjax.config.catalogue import load_plugins
+from mcpjax.config.catalogue import load_plugins, load_robots
+from mcpjax.config.settings import field_types
+from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.errors import UsageError
 
 
@@ -31,6 +34,10 @@ def import_tasks(command: str, argv: list[str]) -> None:
             _import_file(Path(source).expanduser())
         else:
             _import_module(source)
+    known = {f"--task.{name}" for kind in TASK_CONFIGS.values() for name in field_types(kind)}
+    flags = {re.sub(r"(?<=\w)-", "_", x.partition("=")[0]) for x in argv if x.startswith("--task.")}
+    if flags - known:
+        load_robots()
 
 
 def _import_file(path: Path) -> None:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from mcpjax.cli.flags import Parser
+from mcpjax.config.catalogue import ROBOTS
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.storage.folder import RunFolder, pretrained_names
@@ -23,6 +24,7 @@ def run(arguments: Namespace) -> None:
         "Tasks (--task.name NAME)": {
             name: str(task.__doc__).splitlines()[0] for name, task in TASK_CONFIGS.items()
         }
+        | {name: summary for name, (_, summary) in ROBOTS.items() if name not in TASK_CONFIGS}
         | _BORROWED,
         "Pretrained policies (mcpjax eval NAME)": {
             name: _origin(RunFolder.open(name)) for name in pretrained_names()

@@ -1,19 +1,28 @@
 """Every task's settings class, by name: our own, those of other libraries, and the user's."""
 
 import functools
+import importlib
 import importlib.metadata
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
-from mcpjax.config.tasks import TASK_CONFIGS, RobotConfig, TaskConfig
+from mcpjax.config.tasks import (
+    GYMNASIUM_IDS,
+    TASK_CONFIGS,
+    GymnasiumConfig,
+    RobotConfig,
+    TaskConfig,
+)
 from mcpjax.config.values import Count, Natural
 from mcpjax.errors import UsageError, unknown
 
 ENTRY_POINTS = "mcpjax.tasks"
 LIBRARIES = ("brax", "playground")
+ROBOTS = {"go1-joystick": ("mcpjax.robots.go1", "A Unitree Go1 follows velocity commands.")}
+"""Our tasks that are written as a user's are. Their modules need JAX, so each waits until used."""
 LISTENERS: list[Callable[[str], None]] = []
 """Each is told the name of a task that is added."""
 
@@ -23,12 +32,16 @@ class CustomConfig(TaskConfig):
     """The settings of a `mcpjax.Task`. Each has a subclass, with its own added."""
 
     definition: ClassVar[Any]
+    scored_with: ClassVar[dict[str, Any]]
     substeps: Count = 5
     """Physics steps in a control step."""
 
     @property
     def has_cost(self) -> bool:
         return bool(self.definition._defines("cost"))
+
+    def reference(self) -> Self:
+        return replace(self, **self.scored_with)
 
 
 @dataclass(frozen=True)
@@ -48,10 +61,17 @@ def task_class(name: str) -> type[TaskConfig]:
         return ExternalConfig
     if name not in TASK_CONFIGS:
         load_plugins()
+    if (name := own_name(name)) in ROBOTS.keys() - TASK_CONFIGS.keys():
+        load_robots()
     if name not in TASK_CONFIGS:
-        error = unknown("task", name, TASK_CONFIGS)
+        error = unknown("task", name, {*TASK_CONFIGS, *ROBOTS, *GYMNASIUM_IDS})
         raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
     return TASK_CONFIGS[name]
+
+
+def own_name(name: str) -> str:
+    """Ours for one of Gymnasium's ids."""
+    return name if name in TASK_CONFIGS else GYMNASIUM_IDS.get(name, name)
 
 
 def same_robot(one: type[TaskConfig], other: type[TaskConfig]) -> bool:
@@ -61,14 +81,24 @@ def same_robot(one: type[TaskConfig], other: type[TaskConfig]) -> bool:
 
 
 def add_task(name: str, kind: type[CustomConfig]) -> None:
-    """It replaces an earlier one of the user's, so that a notebook's cell can run again."""
+    """It replaces an earlier one of the user's, so that a notebook's cell can run again.
+
+    It also replaces those of ours whose names were free for users in the first release.
+    """
     if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
         raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
-    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), CustomConfig):
+    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), CustomConfig | GymnasiumConfig):
         raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
     TASK_CONFIGS[name] = kind
     for listener in LISTENERS:
         listener(name)
+
+
+def load_robots() -> None:
+    """A user's task of the same name stays."""
+    for name, (module, _) in ROBOTS.items():
+        if name not in TASK_CONFIGS:
+            importlib.import_module(module)
 
 
 @functools.cache

@@ -13,9 +13,11 @@ from typing import Any, Literal, get_args, get_origin
 from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.limits import read_size
 from mcpjax.config.values import Count, read_value
-from mcpjax.errors import UsageError
+from mcpjax.errors import UsageError, unknown
 
 _PLAIN = (bool, int, float, str)
+_ADDED = ("dt", "actuate", "noise_scales", "randomize_model", "log_metrics", "rank_scores")
+"""Names that `Task` has gained since its first release. A setting may still have them."""
 
 
 @functools.cache
@@ -24,11 +26,13 @@ def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
     own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
     kinds = {key: kind for cls in own for key, kind in _annotations(cls).items()}
     kinds = {k: v for k, v in kinds.items() if _is_setting(v) and not k.startswith("_")}
-    kinds = {k: v for k, v in kinds.items() if k not in vars(base) or callable(vars(base)[k])}
+    taken = {key: x for key, x in vars(base).items() if key not in _ADDED}
+    kinds = {k: v for k, v in kinds.items() if k not in taken or callable(taken[k])}
+    kinds.pop("actuate_each_substep", None)
     docs = field_docs(task)
     fields: list[Any] = [("name", str, name)]
     for key, kind in kinds.items():
-        if hasattr(CustomConfig, key) or hasattr(base, key) or key in ("definition", "model"):
+        if hasattr(CustomConfig, key) or key in taken or key in ("definition", "model"):
             raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
         if not hasattr(task, key):
             raise UsageError(f"{task.__name__}.{key} is a setting, and needs a default value.")
@@ -39,10 +43,24 @@ def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
         fields.append((key, Count, read_value(f"{task.__name__}.{key}", getattr(task, key), Count)))
     read_size(f"{task.__name__}.max_contacts", getattr(task, "max_contacts", 1), of="max_contacts")
     namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
+    namespace["scored_with"] = _scoring_settings(task, {key: kind for key, kind, *_ in fields[1:]})
     namespace["__reduce__"] = lambda self: (_unpickled, (_pickled(task), base, vars(self)))
     return dataclasses.make_dataclass(
         f"{task.__name__}Config", fields, bases=(CustomConfig,), namespace=namespace, frozen=True
     )
+
+
+def _scoring_settings(task: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(given := task.scoring_settings, dict):
+        raise UsageError(
+            f'{task.__name__}.scoring_settings must be a dict, such as {{"noise": 0.0}}.'
+        )
+    for key in given.keys() - kinds.keys():
+        raise UsageError(f"{task.__name__}.scoring_settings: {unknown('setting', str(key), kinds)}")
+    return {
+        k: read_value(f"{task.__name__}.scoring_settings {k}", x, kinds[k])
+        for k, x in given.items()
+    }
 
 
 def _pickled(task: type) -> bytes:

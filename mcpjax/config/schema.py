@@ -43,6 +43,8 @@ class PolicyConfig:
     """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
     explore: Literal["actions", "weights"] = "actions"
     """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
+    observes: tuple[str, ...] = ()
+    """The groups of the observation that the networks read, besides any goal. None given: all."""
     squash: bool = False
     """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
 
@@ -249,6 +251,10 @@ class Config:
     def warm_up_steps(self) -> int:
         """`normalize.warmup_steps`, rounded up to whole rollouts."""
         return -(-self.normalize.warmup_steps // self.sizes.batch_size) * self.sizes.batch_size
+
+    @property
+    def updates(self) -> int:
+        return -(-(self.steps - self.warm_up_steps) // self.steps_per_update)
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
-from mcpjax.config.catalogue import task_class
+from mcpjax.config.catalogue import own_name, task_class
 from mcpjax.config.conflicts import check_engine
 from mcpjax.config.limits import check_limits
 from mcpjax.config.schema import Config
@@ -42,7 +42,7 @@ def apply(config: Config, settings: Settings) -> Config:
     name = read_value("task.name", settings.get("task.name", config.task.name), str)
     if name != config.task.name:
         config = dataclasses.replace(config, task=_as_task(config.task, task_class(name)))
-    known = settings_of(config)
+    known, settings = settings_of(config), settings | {"task.name": own_name(name)}
     settings = {k if k in known else ALIASES.get(k, k): x for k, x in settings.items()}
     for key in settings:
         if key not in known:

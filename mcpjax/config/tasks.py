@@ -311,6 +311,54 @@ class ReassembleConfig(ArmConfig):
     name: str = "reassemble-3-bricks"
 
 
+@dataclass(frozen=True)
+class GymnasiumConfig(RobotConfig):
+    """What the other locomotion tasks of Gymnasium have in common."""
+
+    @property
+    def staggered(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class HalfCheetahConfig(GymnasiumConfig):
+    """Gymnasium's HalfCheetah-v5."""
+
+    name: str = "halfcheetah"
+    end_when_flipped: bool = False
+    """End an episode once the cheetah has pitched over. On the reference model it goes on."""
+
+    def reference(self) -> Self:
+        return dataclasses.replace(super().reference(), end_when_flipped=False)
+
+
+@dataclass(frozen=True)
+class HopperConfig(GymnasiumConfig):
+    """Gymnasium's Hopper-v5."""
+
+    name: str = "hopper"
+
+
+@dataclass(frozen=True)
+class Walker2dConfig(GymnasiumConfig):
+    """Gymnasium's Walker2d-v5."""
+
+    name: str = "walker2d"
+
+
+@dataclass(frozen=True)
+class HumanoidConfig(GymnasiumConfig):
+    """Gymnasium's Humanoid-v5."""
+
+    name: str = "humanoid"
+
+
+GYMNASIUM_IDS = {
+    "HalfCheetah-v5": "halfcheetah",
+    "Hopper-v5": "hopper",
+    "Walker2d-v5": "walker2d",
+    "Humanoid-v5": "humanoid",
+}
 TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "ant": AntConfig,
     "ant-waypoints": AntWaypointsConfig,
@@ -322,6 +370,10 @@ TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "stack-2-bricks": StackConfig,
     "place-cradle": PlaceConfig,
     "reassemble-3-bricks": ReassembleConfig,
+    "halfcheetah": HalfCheetahConfig,
+    "hopper": HopperConfig,
+    "walker2d": Walker2dConfig,
+    "humanoid": HumanoidConfig,
 }
 
 

@@ -5,7 +5,7 @@
 
 import gymnasium
 
-from mcpjax.config.catalogue import LISTENERS, load_plugins
+from mcpjax.config.catalogue import LISTENERS, ROBOTS, load_plugins
 from mcpjax.config.tasks import TASK_CONFIGS
 
 __all__: list[str] = []
@@ -23,5 +23,5 @@ def _register(name: str) -> None:
 
 load_plugins()
 LISTENERS.append(_register)
-for _name in TASK_CONFIGS:
+for _name in (*TASK_CONFIGS, *ROBOTS):
     _register(_name)

@@ -21,6 +21,7 @@ from mcpjax.networks.module import Weights
 from mcpjax.objectives.skills.discovery import standardize
 from mcpjax.objectives.skills.mutual_information import MutualInformation
 from mcpjax.physics.choice import compiler_options, device_for
+from mcpjax.tasks.custom.scoring import Scoring
 from mcpjax.tasks.faults import accusation
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Located, State
@@ -47,16 +48,24 @@ class Evaluator:
         with self._computing():
             self.task, options = make_task(config, engine), compiler_options(engine)
         check_fit(agent.spaces, self.task.spaces)
+        self._scoring: Scoring | None = getattr(self.task, "scoring", None)
         play = functools.partial(evaluate, self.task, agent, episodes)
         play = functools.partial(play, skill=skills, probe=self.probe)
         self._evaluate = jax.jit(play, compiler_options=options)
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
-        return summary(self.play(params, seed)[0])
+        return self.summary(self.play(params, seed)[0])
+
+    def summary(self, scores: EpisodeStats) -> dict[str, float]:
+        logged = self._scoring.metrics if self._scoring else ()
+        summed = {name: x for name, x in scores.totals.items() if name not in logged}
+        means = {f"{x}_mean": float((scores.totals[x] / scores.length).mean()) for x in logged}
+        ends = {"terminated_rate": float(scores.terminated.mean())} if logged else {}
+        return summary(scores._replace(totals=summed)) | means | ends
 
     def rank(self, metrics: dict[str, float]) -> float:
         """What makes one policy of a run better than another."""
-        return metrics["return_mean"]
+        return self._scoring.rank(metrics) if self._scoring else metrics["return_mean"]
 
     def play(self, params: Weights, seed: int) -> tuple[EpisodeStats, Any]:
         """The scores of each episode, and what `probe` kept of each step."""
@@ -163,7 +172,7 @@ class SkillEvaluator(Evaluator):
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         scores, visits = self.visit(params, seed)
-        metrics = summary(scores)
+        metrics = self.summary(scores)
         if self.plane:
             metrics |= coverage(self.plane, visits.points)
         else:

@@ -18,6 +18,7 @@ from mcpjax.networks.module import Weights
 from mcpjax.tasks.episodes import advance, begin
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Steerable, View, Visible
+from mcpjax.tasks.traits import privileged
 
 
 class Trajectory(NamedTuple):
@@ -30,6 +31,7 @@ class Trajectory(NamedTuple):
     obs: NDArray[np.float32]
     metrics: dict[str, NDArray[np.float32]]
     """The task's."""
+    privileged: NDArray[np.float32] | None = None
 
 
 class TrajectoryRecorder:
@@ -103,7 +105,8 @@ class TrajectoryRecorder:
                 view = View(view.physics, view.position)
             following, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
             kept: Any = view, extras, taken.outcome.reward, episodes.obs, taken.outcome.metrics
-            return (following, carry), (Trajectory(*kept), taken.done)
+            hidden: Any = privileged(task, episodes.state)
+            return (following, carry), (Trajectory(*kept)._replace(privileged=hidden), taken.done)
 
         episodes = jax.vmap(functools.partial(begin, task))(keys[0])
         if degrees is not None:

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows, running_returns
 from mcpjax.config.phases import Phase
 from mcpjax.config.schema import PolicyConfig
+from mcpjax.learners.critic_inputs import CriticInputs, joined
 from mcpjax.learners.ppo_maths import (
     Samples,
     anneal,
@@ -67,8 +68,9 @@ class PPO:
         self.config = dataclasses.replace(config.ppo, gamma=config.ppo.gamma ** (phase.hold or 1))
         self.objectives, layer = objectives, self.layer
         module = RewardAndCost if "lagrangian" in objectives else ValueFunction
+        self._seen = CriticInputs(layer, setting.task)
         self.critic: PureModule[Any] = PureModule(
-            functools.partial(module, layer.policy, layer.inputs)
+            functools.partial(module, layer.policy, self._seen.spaces)
         )
         trainable = layer.trainable(phase.parts)
         self._trained = [*trainable, *self.critic.shapes]
@@ -83,7 +85,7 @@ class PPO:
 
     def arrays(self, key: PRNGKeyArray) -> Weights:
         own = self.weights(key) | named_stats(RETURNS, initial_stats())
-        return self.layer.stored(own) | self.layer.initial_stats()
+        return self.layer.stored(own) | self.layer.initial_stats() | self._seen.initial_stats()
 
     def init(self, params: Weights, objectives: Optimisers) -> PPOState:
         config, own = self.config, self.layer.own(params)
@@ -141,12 +143,18 @@ class PPO:
         """The rollout as one batch, with its advantages. Values take two large products here."""
         layer, own, rows = self.layer, self.layer.own(params), as_rows(rollout.batch)
         critic, obs = self.critic.bind(own), layer.standardize(own, rows.obs)
-        values = critic(obs), critic(layer.standardize(own, rows.next_obs))
+        now, then = (
+            self._seen.standardize(own, x) for x in (rows.privileged, rows.next_privileged)
+        )
+        values = (
+            critic(joined(obs, now)),
+            critic(joined(layer.standardize(own, rows.next_obs), then)),
+        )
         by_step = (x.reshape(*rollout.log_prob.shape, *x.shape[1:]) for x in values)
         advantage, target = as_rows(self._advantages(params, rollout, *by_step))
         sample, log_prob = as_rows((rollout.sample, rollout.log_prob))
         features = rows.obs if self._trains_features else layer.frozen_features(own, rows.obs)
-        return Samples(obs, sample, log_prob, advantage, target, features)
+        return Samples(obs, sample, log_prob, advantage, target, features, now)
 
     def gradients(
         self, own: Weights, samples: Samples, entropy_bonus: Array | None = None
@@ -156,7 +164,7 @@ class PPO:
             if self._trains_features:
                 features = self.layer.frozen_features(arrays, features)
             distribution = self.layer.distribution(arrays, samples.obs, features)
-            value = self.critic.bind(arrays)(samples.obs)
+            value = self.critic.bind(arrays)(joined(samples.obs, samples.privileged))
             return ppo_loss(
                 distribution, value, samples, self.config, self.axis_name, entropy_bonus
             )
@@ -210,6 +218,7 @@ class PPO:
         )
 
     def _count_inputs(self, params: Weights, rollout: Rollout) -> Weights:
+        params = self._seen.count(params, as_rows(rollout.batch.privileged), self.axis_name)
         if not self._counts_inputs:
             return params
         return self.layer.count_inputs(params, as_rows(rollout.batch.obs), self.axis_name)

@@ -43,6 +43,7 @@ class Samples(NamedTuple):
     advantage: Float[Array, " rows"]
     target: Float[Array, " rows"]
     features: Features = None
+    privileged: Float[Array, "rows privileged"] | None = None
 
 
 def clipped_surrogate(

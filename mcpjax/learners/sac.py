@@ -15,6 +15,7 @@ from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows
 from mcpjax.config.phases import Phase
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.config.skills import SACConfig
+from mcpjax.learners.critic_inputs import CriticInputs, joined
 from mcpjax.networks.blocks import Perceptron
 from mcpjax.networks.distributions import Distribution
 from mcpjax.networks.module import PureModule, Weights
@@ -74,8 +75,8 @@ class TwinQ(nnx.Module):
         self.twins = nnx.List([Perceptron(f"q/{i}", *sizes, config.activation, rngs) for i in "01"])
 
     def __call__(self, obs: Array, action: Array) -> Float[Array, "2 rows"]:
-        joined = jnp.concatenate([obs, action], axis=1)
-        return jnp.stack([q(joined)[:, 0] for q in self.twins])
+        inputs = jnp.concatenate([obs, action], axis=1)
+        return jnp.stack([q(inputs)[:, 0] for q in self.twins])
 
 
 def squashed_log_prob(
@@ -92,7 +93,8 @@ class SAC:
     def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
         config, self._task, self.layer, _ = setting
         self.config, self.objectives, self._has_cost = config.sac, objectives, config.task.has_cost
-        self.q = PureModule(functools.partial(TwinQ, self.layer.policy, self.layer.inputs))
+        self._seen = CriticInputs(self.layer, self._task)
+        self.q = PureModule(functools.partial(TwinQ, self.layer.policy, self._seen.spaces))
         self._trained = [*self.layer.trainable(phase.parts), *self.q.shapes, TEMPERATURE]
         self._replay, self._adam = Replay(config.sac), optax.scale_by_adam()
 
@@ -100,7 +102,7 @@ class SAC:
         policy_key, q_key = jax.random.split(key)
         weights = self.layer.network.init(policy_key) | self.q.init(q_key)
         weights[TEMPERATURE] = jnp.float32(math.log(self.config.temperature))
-        return self.layer.stored(weights) | self.layer.initial_stats()
+        return self.layer.stored(weights) | self.layer.initial_stats() | self._seen.initial_stats()
 
     def init(self, params: Weights, objectives: Optimisers) -> SACState:
         own, spaces, zero = self.layer.own(params), self.layer.inputs, jnp.float32(0)
@@ -110,6 +112,8 @@ class SAC:
         totals = {"cost": zero} if self._has_cost else {}
         action = jnp.zeros(spaces.action_size)
         one = Batch(obs, action, zero, zero, obs, jnp.array(False), totals, features, features)
+        if size := self._seen.size:
+            one = one._replace(privileged=jnp.zeros(size), next_privileged=jnp.zeros(size))
         return SACState(
             {name: own[name] for name in self.q.shapes},
             self._adam.init({name: own[name] for name in self._trained}),
@@ -158,10 +162,13 @@ class SAC:
         own = self.layer.own(params)
         weights = {name: own[name] for name in self._trained}
         obs, next_obs = (self.layer.standardize(own, raw) for raw in (rows.obs, rows.next_obs))
-        value, _ = self._soft_value(weights, state.targets, next_obs, target_key)
+        now, then = (
+            self._seen.standardize(own, x) for x in (rows.privileged, rows.next_privileged)
+        )
+        value, _ = self._soft_value(weights, state.targets, next_obs, then, target_key)
         target = rows.reward + rows.discount * value
         gradients, metrics = jax.grad(self._loss, has_aux=True)(
-            weights, obs, rows.action, target, action_key
+            weights, obs, now, rows.action, target, action_key
         )
         direction, adam = self._adam.update(gradients, state.adam)
         weights = optax.tree.add_scale(weights, -self.config.learning_rate, direction)
@@ -175,16 +182,24 @@ class SAC:
         params, metrics = self.objectives.observe(params, rollout)
         rows = as_rows(rollout.batch)
         rows = rows._replace(totals={k: rows.totals[k] for k in state.buffer.experience.totals})
-        params = self.layer.count_inputs(params, rows.obs)
+        params = self._seen.count(self.layer.count_inputs(params, rows.obs), rows.privileged)
         return params, state._replace(buffer=self._replay.add(state.buffer, rows)), metrics
 
     def _loss(
-        self, weights: Weights, obs: Array, action: Array, target: Array, key: PRNGKeyArray
+        self,
+        weights: Weights,
+        obs: Array,
+        privileged: Array | None,
+        action: Array,
+        target: Array,
+        key: PRNGKeyArray,
     ) -> tuple[Float[Array, ""], dict[str, Array]]:
         """Three losses, each of which moves its own weights alone."""
         fixed = jax.lax.stop_gradient
-        value_loss = jnp.mean((self.q.bind(weights)(obs, action) - target[None]) ** 2)
-        value, entropy = self._soft_value(weights, fixed(weights), obs, key)
+        value_loss = jnp.mean(
+            (self.q.bind(weights)(joined(obs, privileged), action) - target[None]) ** 2
+        )
+        value, entropy = self._soft_value(weights, fixed(weights), obs, privileged, key)
         surplus = fixed(entropy) + self.layer.spaces.action_size
         temperature_loss = self.config.tune_temperature * weights[TEMPERATURE] * surplus
         return value_loss - value.mean() + temperature_loss, {
@@ -195,12 +210,19 @@ class SAC:
         }
 
     def _soft_value(
-        self, weights: Weights, q: Weights, obs: Float[Array, "rows obs"], key: PRNGKeyArray
+        self,
+        weights: Weights,
+        q: Weights,
+        obs: Float[Array, "rows obs"],
+        privileged: Array | None,
+        key: PRNGKeyArray,
     ) -> tuple[Float[Array, " rows"], Float[Array, ""]]:
         """min Q(s, a) - temperature log pi(a | s) for a sampled a, and the entropy."""
         distribution = self.layer.distribution(weights, obs, None)
         sample = distribution.sample(seed=key)
         log_prob = squashed_log_prob(distribution, sample)
         temperature = jax.lax.stop_gradient(jnp.exp(weights[TEMPERATURE]))
-        value = self.q.bind(q)(obs, self.layer.act(None, None, sample)[0]).min(axis=0)
+        value = self.q.bind(q)(joined(obs, privileged), self.layer.act(None, None, sample)[0]).min(
+            axis=0
+        )
         return value - temperature * log_prob, -log_prob.mean()

@@ -10,12 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
-from mcpjax.agents.agent import AdaptedAgent, Agent
+from mcpjax.agents.agent import AdaptedAgent
 from mcpjax.agents.layer import Layer
 from mcpjax.evaluation.trajectories import Trajectory
+from mcpjax.learners.critic_inputs import CriticInputs, joined
 from mcpjax.learners.ppo import RETURNS
 from mcpjax.networks.mlp import ValueFunction
-from mcpjax.networks.module import PureModule, Weights
+from mcpjax.networks.module import PureModule
 from mcpjax.networks.normalization import stored_stats
 from mcpjax.report.curves import curve
 from mcpjax.report.figures import Panel, add_legend, colour, subplots
@@ -42,17 +43,15 @@ def hazard_map(subject: Subject) -> Panel | None:
 
 
 def critic_values(subject: Subject) -> Panel | None:
-    agent, params = subject.recorder.agent, subject.params
+    agent = subject.recorder.agent
     if not agent.instinct or isinstance(agent, AdaptedAgent):
         return None
     episode = subject.episodes[0]
     frames = _frames(episode.obs, agent.frames)
     skill = agent.skill_space and agent.skill_space.vectors[episode.extras["skill"].astype(int)]
     series = {
-        "policy's value": _values(agent, agent.top, params, frames, skill),
-        "instinct's value": _values(
-            agent, agent.instinct, params, frames, episode.extras["proposed"]
-        ),
+        "policy's value": _values(subject, agent.top, frames, skill),
+        "instinct's value": _values(subject, agent.instinct, frames, episode.extras["proposed"]),
         "takeover": episode.extras["takeover"],
     }
     figure, plots = subplots(len(series), 1, (10, 5), sharex=True)
@@ -109,17 +108,17 @@ def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
     return path
 
 
-def _values(
-    agent: Agent, layer: Layer, params: Weights, frames: Any, command: Any
-) -> NDArray[np.float32]:
+def _values(subject: Subject, layer: Layer, frames: Any, command: Any) -> NDArray[np.float32]:
     """In the units of the reward. A layer that SAC trained has none."""
-    own = layer.own(params)
-    critic = PureModule(functools.partial(ValueFunction, layer.policy, layer.inputs))
-    if not critic.shapes.keys() <= own.keys():
+    agent, own = subject.recorder.agent, layer.own(subject.params)
+    seen = CriticInputs(layer, subject.recorder.task)
+    critic = PureModule(functools.partial(ValueFunction, layer.policy, seen.spaces))
+    if any(name not in own or own[name].shape != x for name, x in critic.shapes.items()):
         return np.full(len(frames), np.nan, np.float32)
     obs = layer.standardize(own, layer.observe(own, agent.spaces, frames, command))
+    privileged = seen.standardize(own, subject.episodes[0].privileged)  # type: ignore[arg-type]
     unit = stored_stats(RETURNS, own).std if layer.normalize.rewards else 1.0
-    return np.asarray(unit * critic.bind(own)(obs))
+    return np.asarray(unit * critic.bind(own)(joined(obs, privileged)))
 
 
 def _frames(obs: NDArray[np.float32], count: int) -> NDArray[np.float32]:

@@ -126,6 +126,7 @@ def _layers(
 ) -> list[Layer]:
     """All but an instinct. `earlier` is the agent that this one goes on from."""
     common: dict[str, Any] = {"policy": config.policy, "normalize": config.normalize}
+    spaces = _observed(config, spaces, borrowed)
     if config.skills:
         assert borrowed[0].skills
         selector = Selector(
@@ -140,6 +141,24 @@ def _layers(
     sees = spaces if earlier and earlier.top.spaces.is_goal.any() else spaces.without_goal()
     skills = Skills(config.discovery.skills, config.discovery.dimensions)
     return [Policy(**common, spaces=sees, skills=skills)]
+
+
+def _observed(config: Config, spaces: Spaces, borrowed: list[Policy]) -> Spaces:
+    if not (wanted := set(config.policy.observes)):
+        return spaces
+    names = [group.name for group in spaces.groups]
+    if missing := sorted(wanted - set(names)):
+        raise UsageError(
+            f"policy.observes names '{missing[0]}', and the task's observation has "
+            f"{', '.join(names)}."
+        )
+    needed = {group.name for x in borrowed for group in x.spaces.groups if not group.goal}
+    if config.primitives and (missing := sorted(needed - wanted)):
+        raise UsageError(f"policy.observes leaves out '{missing[0]}', which the primitives read.")
+    kept = tuple(group for group in spaces.groups if group.goal or group.name in wanted)
+    if all(group.goal for group in kept):
+        raise UsageError("policy.observes must name something besides a goal.")
+    return dataclasses.replace(spaces, groups=kept)
 
 
 def _instinct(source: Source, agent: Agent, task: Spaces) -> Instinct:

@@ -17,7 +17,8 @@ from mcpjax.config.catalogue import task_class
 from mcpjax.config.files import read_settings, to_toml
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply, field_types
-from mcpjax.errors import UsageError, unknown
+from mcpjax.config.tasks import GymnasiumConfig
+from mcpjax.errors import NotImported, UsageError, unknown
 from mcpjax.storage.atomic import PARTIAL, write_atomically
 
 FORMAT = 2
@@ -139,7 +140,12 @@ class RunFolder:
             raise UsageError(f"{self.config_file} is empty or cut short: it names no task.")
         try:
             # A setting that the user has since taken out of their task is a change to that task.
-            known = field_types(task_class(str(settings["task.name"])))
+            known = field_types(kind := task_class(name := str(settings["task.name"])))
+            if issubclass(kind, GymnasiumConfig) and "task.substeps" in settings:
+                raise NotImported(
+                    f"The run is of a task of your own called {name}, and not of mcpjax's. "
+                    "Import it first, or give --import FILE."
+                )
             for name in self.fingerprint().get("defaults", {}).keys() - known.keys():
                 settings.pop(f"task.{name}", None)
             config = apply(Config(), settings)

@@ -31,7 +31,7 @@ _REPLAYED = "state.learners.policy.buffer.experience."
 
 def is_added(name: str) -> bool:
     """Whether it is a field that a user's task has gained, and that starts as zeros if missing."""
-    return bool(re.search(r"\.(state|inner)\.(ctrl|blame\.\w+|physics\.hidden)$", name))
+    return bool(re.search(r"\.(state|inner)\.(ctrl|action|blame\.\w+|physics\.hidden)$", name))
 
 
 def from_format_1(old: Arrays, blanks: Arrays, cost_limit: float) -> Arrays:

@@ -1,7 +1,5 @@
 """Gymnasium's Ant without a goal: what the tasks that use it have in common."""
 
-import importlib.util
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -14,6 +12,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics, Scales
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.gymnasium_models import asset
 from mcpjax.tasks.task import TimeStep
 
 CONTROL_STEP = 0.05
@@ -93,7 +92,7 @@ def direction(degrees: Float[Array, ""]) -> Float[Array, " 2"]:
 
 def ant_model(config: AntBodyConfig) -> mujoco.MjModel:
     """Gymnasium's `ant.xml`, with the integrator and solver limits that `config` asks for."""
-    spec = mujoco.MjSpec.from_file(str(_gymnasium_asset("ant.xml")))
+    spec = mujoco.MjSpec.from_file(asset("ant.xml"))
     # MuJoCo computes the contact forces on bodies only for a model with such a sensor.
     spec.body("torso").add_site(name="imu", group=5)
     spec.add_sensor(
@@ -105,10 +104,3 @@ def ant_model(config: AntBodyConfig) -> mujoco.MjModel:
     ]
     spec.option.timestep = CONTROL_STEP / config.substeps
     return cap_solver(spec.compile(), config)
-
-
-def _gymnasium_asset(name: str) -> Path:
-    # Found without importing Gymnasium, which takes time and is not otherwise needed.
-    package = importlib.util.find_spec("gymnasium")
-    assert package and package.origin, "gymnasium is a dependency"
-    return Path(package.origin).parent / "envs" / "mujoco" / "assets" / name

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.tasks.faults import usable
 from mcpjax.tasks.task import State, Task, TimeStep
+from mcpjax.tasks.traits import privileged, reset_after
 
 
 class EnvState(NamedTuple):
@@ -30,10 +31,11 @@ class Step(NamedTuple):
     total_reward: Float[Array, ""]
     duration: Int[Array, ""] | int = 1
     """The control steps that this stands for. A selector's step is several."""
+    privileged: Float[Array, " privileged"] | None = None
 
 
-def begin(task: Task, key: PRNGKeyArray) -> EnvState:
-    state, obs = task.reset(key)
+def begin(task: Task, key: PRNGKeyArray, previous: State = None) -> EnvState:
+    state, obs = reset_after(task, key, previous)
     # A task that can have such a start reports it at the first step.
     return EnvState(state, usable(obs), jnp.int32(0), jnp.float32(0))
 
@@ -46,16 +48,17 @@ def take_step(
     length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
     done = outcome.terminated | (length >= task.episode_steps)
     following = EnvState(state, outcome.obs, length, total_reward)
-    return following, Step(outcome, done, length, total_reward)
+    return following, Step(outcome, done, length, total_reward, privileged=privileged(task, state))
 
 
 def begin_if(task: Task, done: Bool[Array, ""], ongoing: EnvState, key: PRNGKeyArray) -> EnvState:
+    anew = functools.partial(begin, task, key, ongoing.state)
     if getattr(task, "resets_with_physics", False):
         # Under vmap a branch is always computed, and a loop only while some environment needs it.
         return jax.lax.while_loop(
-            lambda loop: loop[0], lambda _: (jnp.array(False), begin(task, key)), (done, ongoing)
+            lambda loop: loop[0], lambda _: (jnp.array(False), anew()), (done, ongoing)
         )[1]
-    return jax.tree.map(functools.partial(jnp.where, done), begin(task, key), ongoing)
+    return jax.tree.map(functools.partial(jnp.where, done), anew(), ongoing)
 
 
 def advance(

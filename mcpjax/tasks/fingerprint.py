@@ -14,7 +14,7 @@ import numpy as np
 from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.digests import digest, rounded
-from mcpjax.physics.names import control_names
+from mcpjax.physics.names import control_names, name_of
 from mcpjax.tasks.task import Task
 
 Fingerprint = dict[str, Any]
@@ -32,6 +32,7 @@ def fingerprint(config: TaskConfig, task: Task) -> Fingerprint:
     found: Fingerprint = {
         "observation": [[group.name, group.size] for group in task.spaces.groups],
         "actuators": actuators(task),
+        "joints": joints(task),
         "control_step": getattr(task, "control_step", None),
         "settings": _as_json(config),
         "jax": jax.__version__,
@@ -55,6 +56,22 @@ def actuators(task: Task) -> list[dict[str, Any]]:
     return [
         {"name": name} | ({} if ranges is None else {"ctrlrange": ranges[index].tolist()})
         for index, name in enumerate(control_names(model))
+    ]
+
+
+def joints(task: Task) -> list[dict[str, Any]]:
+    """The hinges and slides, in order. `home` is in the first keyframe, or else the rest pose."""
+    if (model := getattr(task, "model", None)) is None:
+        return []
+    home, kinds = model.key_qpos[0] if model.nkey else model.qpos0, mujoco.mjtJoint
+    return [
+        {
+            "name": name_of(model, "jnt", joint.id) or f"number {joint.id}",
+            "home": float(home[joint.qposadr[0]]),
+        }
+        | ({"range": joint.range.tolist()} if joint.limited[0] else {})
+        for joint in map(model.joint, range(model.njnt))
+        if joint.type[0] in (int(kinds.mjJNT_HINGE), int(kinds.mjJNT_SLIDE))
     ]
 
 

@@ -14,8 +14,10 @@ from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
 from mcpjax.tasks.custom.task import CustomTask
 from mcpjax.tasks.external import ExternalTask
+from mcpjax.tasks.humanoid import Humanoid
 from mcpjax.tasks.mountain_car import MountainCar
 from mcpjax.tasks.navigation import Navigation
+from mcpjax.tasks.planar import Planar
 from mcpjax.tasks.point import Point
 from mcpjax.tasks.task import Task
 
@@ -30,6 +32,10 @@ TASKS: dict[str, Callable[[Any, str], Task]] = {
     "stack-2-bricks": Stack,
     "place-cradle": Place,
     "reassemble-3-bricks": Reassemble,
+    "halfcheetah": Planar,
+    "hopper": Planar,
+    "walker2d": Planar,
+    "humanoid": Humanoid,
 }
 
 

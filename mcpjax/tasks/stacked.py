@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.tasks.task import State, Task, TimeStep
+from mcpjax.tasks.traits import hand_on, reset_after
 
 
 class StackedState(NamedTuple):
@@ -23,10 +24,12 @@ class Stacked:
     def __init__(self, task: Task, frames: int) -> None:
         self.spaces, self.episode_steps = task.spaces.stacked(frames), task.episode_steps
         self._task, self._frames = task, frames
-        self.resets_with_physics = getattr(task, "resets_with_physics", False)
+        hand_on(task, self)
 
-    def reset(self, key: PRNGKeyArray) -> tuple[StackedState, Float[Array, " frames*obs"]]:
-        inner, obs = self._task.reset(key)
+    def reset(
+        self, key: PRNGKeyArray, previous: StackedState | None = None
+    ) -> tuple[StackedState, Float[Array, " frames*obs"]]:
+        inner, obs = reset_after(self._task, key, previous and previous.inner)
         frames = jnp.tile(obs, self._frames)
         return StackedState(inner, frames), frames
 

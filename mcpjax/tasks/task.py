@@ -22,8 +22,8 @@ class TimeStep(NamedTuple):
     metrics: dict[str, Float[Array, ""]]
     """Named metrics, whose means per step are logged.
 
-    Those that are not terms of the reward, `reward_*`, are also scored, by their sum per episode.
-    The one named `cost` is what the safety methods keep low.
+    Those that are not terms of the reward, `reward_*`, are also scored, by their sum per episode,
+    or by their mean if a user logs them. The one named `cost` is what the safety methods keep low.
     """
     diverged: Bool[Array, ""] | bool = False
     """The simulation blew up, or a number from this step cannot be used."""
@@ -36,7 +36,7 @@ class TimeStep(NamedTuple):
 class Task(Protocol):
     """Under `vmap` a reset is computed at every step, so it should be cheap.
 
-    A task whose reset is not sets `resets_with_physics`.
+    A task whose reset is not sets `resets_with_physics`. `traits` has what else it may have.
     """
 
     spaces: Spaces

@@ -13,6 +13,7 @@ from mcpjax.errors import UsageError, unknown
 from mcpjax.spaces import Group, Skills
 from mcpjax.tasks.stacked import stacked, unstacked
 from mcpjax.tasks.task import Located, State, Task, TimeStep
+from mcpjax.tasks.traits import hand_on, reset_after
 
 _PART = re.compile(r"(?P<name>[^\[\]]*)(\[(?P<first>\d{1,9})(:(?P<end>\d{1,9}))?\])?")
 
@@ -86,7 +87,7 @@ class WithSkills:
     ) -> None:
         self._task, self._frames, self.skills = stacked(task, frames), frames, skills
         self._redraw_steps = redraw_steps
-        self.resets_with_physics = getattr(task, "resets_with_physics", False)
+        hand_on(task, self)
         self.features, self.episode_steps = features, task.episode_steps
         self.spaces = self._task.spaces.extended(
             skills.group,
@@ -94,9 +95,11 @@ class WithSkills:
             Group("last_action", task.spaces.action_size),
         )
 
-    def reset(self, key: PRNGKeyArray) -> tuple[SkillState, Float[Array, " obs"]]:
+    def reset(
+        self, key: PRNGKeyArray, previous: SkillState | None = None
+    ) -> tuple[SkillState, Float[Array, " obs"]]:
         inner_key, skill_key = jax.random.split(key)
-        inner, obs = self._task.reset(inner_key)
+        inner, obs = reset_after(self._task, inner_key, previous and previous.inner)
         state = SkillState(inner, self._draw(skill_key))
         return state, self._observe(state, obs, jnp.zeros(self.spaces.action_size))
 

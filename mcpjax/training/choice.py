@@ -19,4 +19,5 @@ def make_method(config: Config, task: Task, agent: Agent, mesh: Mesh | None = No
         return Evolution(config, task, agent, mesh)
     if mesh is None:
         return Trainer(config, task, agent)
-    return Sharded(lambda share, axis_name: Trainer(share, task, agent, axis_name), config, mesh)
+    updates = config.updates
+    return Sharded(lambda share, axis: Trainer(share, task, agent, axis, updates), config, mesh)

@@ -20,7 +20,10 @@ from mcpjax.objectives.objective import Objectives, Setting
 from mcpjax.tasks.episodes import begin_all, begin_staggered
 from mcpjax.tasks.stacked import stacked
 from mcpjax.tasks.task import Task
+from mcpjax.tasks.traits import with_progress
 from mcpjax.tasks.with_skills import Features, WithSkills
+
+_OF_CRITICS = {"value", "cost_value", "q", "privileged"}
 
 
 class TrainerState(NamedTuple):
@@ -47,10 +50,17 @@ class Running(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, config: Config, task: Task, agent: Agent, axis_name: str | None = None
+        self,
+        config: Config,
+        task: Task,
+        agent: Agent,
+        axis_name: str | None = None,
+        updates: int = 0,
     ) -> None:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
         self.task = _as_trained_on(config, task, agent)
+        # With several devices, `config` has only this one's share of the environments.
+        self._updates = float(updates or config.updates)
         self._all = [self._running(phase, axis_name) for phase in phases(config)]
         # The last layer goes first, so that an instinct learns before the policy that it guards.
         self.phases = {each.phase.layer: each for each in self._all[::-1] if each.phase.trains}
@@ -62,7 +72,11 @@ class Trainer:
         for phase, _, objectives, learner in self._all:
             params |= learner.arrays(next(keys))
             params, optimisers[phase.layer] = objectives.init(params, keys)
-        params |= {k: x for k, x in given.items() if k in params or k in self.agent.shapes}
+        given = {k: x for k, x in given.items() if k in params or k in self.agent.shapes}
+        if any(x.shape != params[k].shape for k, x in given.items() if k in params):
+            # The privileged observation is another, so the critics start anew.
+            given = {k: x for k, x in given.items() if not _OF_CRITICS & set(k.split("/"))}
+        params |= given
         learners = {k: x.learner.init(params, optimisers[k]) for k, x in self.phases.items()}
         staggered = config.task.staggered or config.discovers
         episodes = (begin_staggered if staggered else begin_all)(self.task, count, next(keys))
@@ -79,6 +93,9 @@ class Trainer:
     def update(
         self, state: TrainerState, updates_left: Float[Array, ""]
     ) -> tuple[TrainerState, Metrics]:
+        episodes, updates = state.envs.episodes, self._updates
+        inner = with_progress(self.task, episodes.state, (updates - 1 - updates_left) / updates)
+        state = state._replace(envs=state.envs._replace(episodes=episodes._replace(state=inner)))
         if state.turn is None:
             return self._train(next(iter(self.phases)), state, updates_left)
         length, left = self.config.safety.turn_updates, updates_left / len(self.phases)
@@ -134,6 +151,7 @@ class Trainer:
 
 
 def _as_trained_on(config: Config, task: Task, agent: Agent) -> Task:
+    task = task.in_training() if hasattr(task, "in_training") else task
     if not agent.skill_space:
         return stacked(task, agent.frames)
     discovery = config.discovery

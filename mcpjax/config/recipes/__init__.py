@@ -1,10 +1,10 @@
 """Named, tuned starting points. Each has a preset for a CPU and one for an accelerator."""
 
-from mcpjax.config.recipes import ant, arm, car, general, safety
+from mcpjax.config.recipes import ant, arm, car, general, locomotion, safety
 from mcpjax.config.recipes.recipe import Recipe
 
 __all__ = ["RECIPES", "Recipe"]
 
 RECIPES: dict[str, Recipe] = (
-    ant.RECIPES | car.RECIPES | safety.RECIPES | arm.RECIPES | general.RECIPES
+    ant.RECIPES | car.RECIPES | safety.RECIPES | arm.RECIPES | locomotion.RECIPES | general.RECIPES
 )

@@ -6,7 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-METHODS = ("start", "reward", "cost", "terminated", "update", "observe", "position")
+METHODS = (
+    *("start", "reward", "cost", "terminated", "update", "observe", "position"),
+    *("actuate", "noise_scales", "log_metrics"),
+)
 """A method's code is its place here, counted from 1. Checkpoints hold those."""
 
 

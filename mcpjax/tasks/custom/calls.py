@@ -1,5 +1,6 @@
 """A user's methods, called so that a mistake in one is named while it is traced."""
 
+import re
 from typing import Any
 
 import jax
@@ -7,40 +8,55 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.errors import NoSuchAttribute, UsageError
-from mcpjax.tasks.custom.definition import State, Task
+from mcpjax.tasks.custom.definition import Task
+from mcpjax.tasks.custom.state import State
 
 ARRAYS = ("qpos", "qvel", "act", "mocap_pos", "mocap_quat")
+PRIVILEGED = "privileged"
+_OPTIONAL = ("ctrl", "action", "xfrc_applied")
+"""A `State` that a method has built by hand may lack them."""
+_COLUMNS = re.compile(
+    r"(reward|eval|episode|skill|unguarded|penalty)(_.*)?|.*_(loss|turn)|(total_|cumulative_)?cost"
+    r"|step|steps_per_second|wall_time|episodes|diverged|overflowed|return|return_std|length|kl"
+    r"|entropy(_bonus)?|clip_fraction|learning_rate|temperature|takeover|terminated_rate"
+)
+"""The names in metrics.csv and in an evaluation that a user's metric cannot have."""
 _RESULT = "a result"
 _NAMED = {
     "sensors": "Sensors come from the physics alone",
-    "extras": "Only start and update can change extras, and state.ctrl has the last controls",
+    "extras": "Only start and update can change extras, and state.action has the last action",
+    "persistent": "Only start and update can change what is persistent",
 }
 """A state's dictionaries, and what to tell a method that writes to one in vain."""
 
 
 class Calls:
     def __init__(self, task: Task) -> None:
-        self._task, self.defines = task, task._defines
+        self.task, self.defines = task, task._defines
+        self.pushes = False
+        """Whether a method has set `xfrc_applied`."""
         self.misuses: dict[str, None] = {}
         """What the methods did that has no effect, as sentences in the order that it was seen."""
         for method in ("observe", "reward"):
             if not task._defines(method):
                 raise UsageError(f"{type(task).__name__} must define the method {method}.")
+        if task.actuate_each_substep and not task._defines("actuate"):
+            self._note("actuate_each_substep", "has no effect without a method called actuate")
 
     def start(self, state: State, key: PRNGKeyArray) -> State:
-        return self._state("start", self._call("start", state, key), state)
+        after = self._state("start", self._call("start", state, key), state)
+        if state.persistent:
+            self._check_layout("start", "persistent", state, after, "the first start")
+        return after
 
     def update(self, state: State, key: PRNGKeyArray) -> State:
         after = self._state("update", self._call("update", state, key), state)
-        was, now = _layout(state.extras), _layout(after.extras)
-        for name in sorted(was.keys() | now.keys()):
-            if was.get(name) != now.get(name):
-                raise self._fault(
-                    "update",
-                    f"makes extras{name} {now.get(name, 'missing')}, and start makes it "
-                    f"{was.get(name, 'missing')}. It must keep its type and shape",
-                )
+        for field in ("extras", "persistent"):
+            self._check_layout("update", field, state, after, "start")
         return after
+
+    def actuate(self, state: State, action: Array) -> Float[Array, " nu"]:
+        return self._shaped("actuate", self._call("actuate", state, action), action.shape, "a ctrl")
 
     def observe(self, state: State) -> dict[str, Float[Array, " _"]]:
         parts = self._call("observe", state)
@@ -49,9 +65,36 @@ class Calls:
         flat = {name: self._array("observe", x, f"'{name}'").ravel() for name, x in parts.items()}
         if empty := [name for name, x in flat.items() if not x.size]:
             raise self._fault("observe", f"gives an empty '{empty[0]}'")
-        if not flat.keys() - {"goal"}:
-            raise self._fault("observe", "must give something besides a goal")
+        if not flat.keys() - {"goal", PRIVILEGED}:
+            raise self._fault(
+                "observe", "must give something besides a goal and what is privileged"
+            )
         return flat
+
+    def noise_scales(self, state: State, parts: dict[str, Array]) -> Float[Array, " obs"]:
+        scales, seen = self._named("noise_scales", state), [x for x in parts if x != PRIVILEGED]
+        for name in scales.keys() - set(seen):
+            raise self._fault(
+                "noise_scales", f"names '{name}', and a policy observes {', '.join(seen)}"
+            )
+
+        def entries(name: str) -> Array:
+            scale = self._array("noise_scales", scales.get(name, 0), f"'{name}'").ravel()
+            if len(scale) not in (1, size := len(parts[name])):
+                raise self._fault(
+                    "noise_scales", f"gives {len(scale)} for the {size} entries of '{name}'"
+                )
+            return jnp.broadcast_to(scale, size)
+
+        return jnp.concatenate([entries(name) for name in seen])
+
+    def metrics(self, state: State) -> dict[str, Float[Array, ""]]:
+        metrics = self._named("log_metrics", state) if self.defines("log_metrics") else {}
+        for name in metrics:
+            if not name.isidentifier() or _COLUMNS.fullmatch(name):
+                problem = "is taken" if name.isidentifier() else "is not a word, such as foot_slip"
+                raise self._fault("log_metrics", f"has a metric whose name, {name!r}, {problem}")
+        return {k: self._shaped("log_metrics", x, (), f"'{k}'") for k, x in metrics.items()}
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Float[Array, ""]]:
         """Under the name "" if it has no terms."""
@@ -64,13 +107,31 @@ class Calls:
     def read(self, method: str, state: State, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
         return self._shaped(method, self._call(method, state), shape, _RESULT)
 
+    def _named(self, method: str, state: State) -> dict[str, Any]:
+        named = self._call(method, state)
+        if not isinstance(named, dict) or not all(isinstance(name, str) for name in named):
+            raise self._fault(method, 'must give named numbers, such as {"speed": 0.1}')
+        return named
+
+    def _check_layout(
+        self, method: str, field: str, before: State, after: State, maker: str
+    ) -> None:
+        was, now = _layout(getattr(before, field)), _layout(getattr(after, field))
+        for name in sorted(was.keys() | now.keys()):
+            if was.get(name) != now.get(name):
+                raise self._fault(
+                    method,
+                    f"makes {field}{name} {now.get(name, 'missing')}, and {maker} makes it "
+                    f"{was.get(name, 'missing')}. It must keep its type and shape",
+                )
+
     def _call(self, method: str, *arguments: Any) -> Any:
         # A method may write to the dictionaries that it is given.
         copies = [_copy(x) if isinstance(x, State) else x for x in arguments]
         states = [(x, y) for x, y in zip(arguments, copies, strict=True) if isinstance(x, State)]
-        attributes = dict(vars(self._task))
+        attributes = dict(vars(self.task))
         try:
-            result = getattr(self._task, method)(*copies)
+            result = getattr(self.task, method)(*copies)
         except NoSuchAttribute as error:
             raise self._fault(method, f"fails. {str(error).rstrip('.')}") from error
         except jax.errors.UnexpectedTracerError as error:
@@ -83,7 +144,8 @@ class Calls:
             raise self._fault(
                 method,
                 "looks for {!r}, and does not find it. The model's named sensors are: {}. "
-                "The state's extras are: {}".format(name, *known),
+                "The state's extras are: {}. What is persistent, which the first start is given "
+                "empty, is: {}".format(name, *known),
             ) from error
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise self._fault(
@@ -96,8 +158,8 @@ class Calls:
             for given, copy in states:
                 for name in _NAMED:
                     self._note_writes(method, name, getattr(given, name), getattr(copy, name))
-        for name, x in vars(self._task).items():
-            before = attributes.get(name, getattr(type(self._task), name, None))
+        for name, x in vars(self.task).items():
+            before = attributes.get(name, getattr(type(self.task), name, None))
             if isinstance(before, int | float) and isinstance(x, int | float) and x != before:
                 self._note(method, f"sets self.{name}, which no later step sees. Use state.extras")
         return result
@@ -115,16 +177,21 @@ class Calls:
         if not isinstance(state, State) or not isinstance(state.extras, dict):
             raise self._fault(method, "must give a State, such as state.replace(extras={...})")
         self._note_writes(method, "sensors", given.sensors, state.sensors)
-        arrays = {
+        self.pushes |= (
+            state.xfrc_applied is not None and state.xfrc_applied is not given.xfrc_applied
+        )
+        arrays: dict[str, Any] = {
             k: self._shaped(method, getattr(state, k), getattr(given, k).shape, k)
-            for k in (*ARRAYS, "ctrl")
-            if k != "ctrl" or state.ctrl is not None
+            for k in (*ARRAYS, *_OPTIONAL)
+            if k not in _OPTIONAL or getattr(state, k) is not None
         }
-        try:
-            extras = jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), state.extras)
-        except TypeError:
-            raise self._fault(method, "must put only numbers and arrays in extras") from None
-        return given.replace(**arrays, extras=extras)
+        for name in ("extras", "persistent"):
+            try:
+                own = dict(getattr(state, name))
+                arrays[name] = jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), own)
+            except TypeError:
+                raise self._fault(method, f"must put only numbers and arrays in {name}") from None
+        return given.replace(**arrays)
 
     def _shaped(self, method: str, x: Any, shape: tuple[int, ...], what: str) -> Array:
         array = self._array(method, x, what)
@@ -142,13 +209,12 @@ class Calls:
         raise self._fault(method, f"gives {what} as {type(x).__name__}, and not as numbers")
 
     def _fault(self, method: str, problem: str) -> UsageError:
-        return UsageError(f"{type(self._task).__name__}.{method} {problem}.")
+        return UsageError(f"{type(self.task).__name__}.{method} {problem}.")
 
 
 def _copy(state: State) -> State:
-    return state.replace(
-        sensors=dict(state.sensors), extras=jax.tree.map(lambda x: x, state.extras)
-    )
+    extras, persistent = jax.tree.map(lambda x: x, (state.extras, state.persistent))
+    return state.replace(sensors=dict(state.sensors), extras=extras, persistent=persistent)
 
 
 def _leaves(tree: Any) -> dict[str, Any]:

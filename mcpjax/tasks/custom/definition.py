@@ -1,53 +1,34 @@
-"""`Task` and `State`. `import mcpjax` loads this, so it imports no numerical library."""
+"""`Task`. `import mcpjax` loads this, so it imports no numerical library."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mcpjax.config.catalogue import add_task
 from mcpjax.config.declared import declared_config
-from mcpjax.errors import NoSuchAttribute
 
 if TYPE_CHECKING:
     import mujoco
     from jax import Array
     from jax.typing import ArrayLike
+    from numpy.random import Generator
+
+    from mcpjax.tasks.custom.state import State
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class State:
-    """One environment. The arrays have the names and shapes of `mjData`'s."""
+class _Computed:
+    """A property that a user's own attribute of the same name replaces."""
 
-    qpos: Array
-    qvel: Array
-    act: Array
-    mocap_pos: Array
-    mocap_quat: Array
-    ctrl: Array = None  # type: ignore[assignment]
-    """What drove the last step. At a start it is the first keyframe's, or zero."""
-    sensors: dict[str, Array]
-    """The model's named sensors. As in MuJoCo, they are one physics step behind the rest."""
-    extras: dict[str, Any]
-    """The task's own arrays, such as a goal. `start` says which there are."""
+    def __init__(self, function: Callable[[Any], float]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
 
-    def replace(self, **changes: Any) -> Self:
-        for name in changes:
-            getattr(self, name)
-        return dataclasses.replace(self, **changes)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            known = ", ".join(field.name for field in dataclasses.fields(self))
-            raise NoSuchAttribute(
-                f"A State has no '{name}'. It has: {known}. For what else MuJoCo computes, add a "
-                "sensor to the MJCF, and keep arrays of your own in extras."
-            )
+    def __get__(self, task: Any, owner: type) -> float:
+        return self if task is None else self._function(task)  # type: ignore[return-value]
 
 
 class Task:
@@ -68,6 +49,10 @@ class Task:
     """The room that the warp engine keeps for each environment."""
     cell_size = 1.0
     """The side of the cells that coverage counts `position` in."""
+    actuate_each_substep = False
+    """Call `actuate` before every physics step, as a motor model needs, and not once."""
+    scoring_settings: ClassVar[dict[str, Any]] = {}
+    """Settings that have other values when a policy is scored, such as `{"noise": 0.0}`."""
 
     _folder: ClassVar[Path]
 
@@ -89,6 +74,11 @@ class Task:
 
         return compile_model(self)
 
+    @_Computed
+    def dt(self) -> float:
+        """The seconds in a control step."""
+        return float(self.substeps * self.model.opt.timestep)
+
     def start(self, state: State, key: Array) -> State:
         """Begin an episode from the model's first keyframe, or without one from its rest pose."""
         import jax
@@ -97,7 +87,10 @@ class Task:
         return state.replace(qvel=state.qvel + noise)
 
     def observe(self, state: State) -> dict[str, ArrayLike]:
-        """Named parts of the observation, in order. Primitives and instincts never see "goal"."""
+        """Named parts of the observation, in order.
+
+        Primitives and instincts never see "goal", and only critics see "privileged".
+        """
         raise NotImplementedError
 
     def reward(self, before: State, action: Array, after: State) -> ArrayLike | dict[str, Any]:
@@ -120,6 +113,27 @@ class Task:
         """Change the state after a step has been judged and before it is observed."""
         return state
 
+    def actuate(self, state: State, action: Array) -> ArrayLike:
+        """The `ctrl` for an action. Here `state.action` is still the one before."""
+        raise NotImplementedError
+
+    def noise_scales(self, state: State) -> dict[str, ArrayLike]:
+        """For parts of the observation, how far uniform noise may move each entry either way."""
+        return {}
+
+    def randomize_model(self, model: mujoco.MjModel, random: Generator) -> None:
+        """Change a copy of the model in place, with NumPy. Each episode takes one such copy."""
+
+    def log_metrics(self, state: State) -> dict[str, ArrayLike]:
+        """Named numbers that are no part of the reward. They are logged and scored as means."""
+        return {}
+
+    def rank_scores(self, scores: dict[str, float]) -> float:
+        """The best policy of a run is the one whose evaluation this is highest for."""
+        return scores["return_mean"]
+
     @classmethod
     def _defines(cls, method: str) -> bool:
-        return getattr(cls, method) is not getattr(Task, method)
+        """A task from before there was such a method may have a setting of its name."""
+        own = getattr(cls, method)
+        return callable(own) and own is not getattr(Task, method)

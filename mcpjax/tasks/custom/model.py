@@ -30,10 +30,12 @@ def compile_model(task: Task) -> mujoco.MjModel:
     return model
 
 
-def control_ranges(model: mujoco.MjModel, owner: str) -> NDArray[np.float64]:
+def control_ranges(model: mujoco.MjModel, owner: str, needed: bool) -> NDArray[np.float64] | None:
     """A row for each entry of `ctrl`. A range counts even where MuJoCo does not clamp to it."""
     if not model.nu:
         raise UsageError(f"The model of {owner} has no actuator, so there is nothing to learn.")
+    if not needed:
+        return None
     widths = np.diff(model.actuator_ctrlrange).ravel()
     if missing := np.flatnonzero(~((widths > 0) & np.isfinite(widths))).tolist():
         names = ", ".join(control_names(model)[index] for index in missing)

@@ -3,40 +3,28 @@
 import copy
 import dataclasses
 import pickle
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import mujoco
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mcpjax import digests
 from mcpjax.config.catalogue import CustomConfig
-from mcpjax.errors import UsageError
-from mcpjax.physics.choice import make_engine, room_remedy
-from mcpjax.physics.engine import Physics, physics_of
-from mcpjax.physics.native import silenced
+from mcpjax.physics.choice import make_engine
+from mcpjax.physics.engine import APPLIED, Engine, SensorData, over_substeps
+from mcpjax.physics.kinematics import Kinematics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.custom.blame import Blame
-from mcpjax.tasks.custom.calls import ARRAYS, Calls
-from mcpjax.tasks.custom.definition import State
-from mcpjax.tasks.custom.model import compile_model, control_ranges, sensor_slices
+from mcpjax.tasks.custom.calls import ARRAYS, PRIVILEGED, Calls
+from mcpjax.tasks.custom.derived import FORCES, Robot
+from mcpjax.tasks.custom.description import code_digests, control_ends
+from mcpjax.tasks.custom.model import compile_model, control_ranges
+from mcpjax.tasks.custom.record import CustomState, as_state, at_rest, fields_of
+from mcpjax.tasks.custom.scoring import Scoring
+from mcpjax.tasks.custom.starts import POOL, read_starts
+from mcpjax.tasks.custom.state import State
+from mcpjax.tasks.custom.variants import Variants
 from mcpjax.tasks.faults import is_calm, is_usable, usable
 from mcpjax.tasks.task import Plane, TimeStep, View
-
-POOL = 4096
-"""A start's sensor readings take physics, so a model with sensors draws from so many starts."""
-
-
-class CustomState(NamedTuple):
-    """Checkpoints store these fields by name."""
-
-    physics: Physics
-    sensordata: Float[Array, " nsensordata"]
-    extras: dict[str, Any]
-    ctrl: Float[Array, " nu"]
-    blame: Blame
 
 
 class CustomTask:
@@ -45,43 +33,69 @@ class CustomTask:
         task = config.definition()
         vars(task).update(dataclasses.asdict(config))
         self.model = model = compile_model(task)
-        self.ctrl_range = control_ranges(model, self._owner)
+        self.ctrl_range: Any = control_ranges(model, self._owner, not task._defines("actuate"))
         vars(task).setdefault("model", copy.copy(model))
-        self.calls, self._sensors = Calls(task), sensor_slices(model)
+        self.calls = Calls(task)
         self.episode_steps, self._has_cost = config.episode_steps, config.has_cost
         self.control_step = float(config.substeps * model.opt.timestep)
         if task._defines("position"):
             self.plane = Plane(("x", "y"), (task.cell_size, task.cell_size), feature="xy")
-        self._engine = make_engine(engine, model, config.substeps, task.max_contacts)
-        data = _first_data(model)
-        physics, ctrl = jax.tree.map(jnp.asarray, physics_of(model, data)), jnp.float32(data.ctrl)
-        self._rest = CustomState(physics, jnp.zeros(model.nsensordata), {}, ctrl, Blame.nobody())
+        randomize = task.randomize_model if task._defines("randomize_model") else None
+        variants = Variants(model, randomize, f"{self._owner}.randomize_model")
+        self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
         self._keys = jax.random.split(jax.random.PRNGKey(0), POOL)
-        self.spaces = Spaces(self._trace(), (-1.0,) * model.nu, (1.0,) * model.nu)
+        self._trace()
+        if self.ctrl_range is None:
+            self.ctrl_range = control_ends(self.calls, self._robot, self._shapes)
+        self._actuations = config.substeps if task.actuate_each_substep is True else 1
+
+        def make(substeps: int) -> Engine:
+            forces = tuple(self._rest.forces)
+            return make_engine(engine, variants.model, substeps, task.max_contacts, forces)
+
+        self._engine = make(config.substeps // self._actuations)
+        self._sensing, self._readings = make(1) if self.resets_with_physics else None, None
+        if model.nsensor and not self._sensing:
+            starts = jax.device_get(jax.jit(jax.vmap(self._start))(self._keys))
+            self._readings = read_starts(variants, starts, self._owner)
         self.misuses = list(self.calls.misuses)
         """What the user's code does that has no effect, as sentences."""
         if pickle.dumps(task.model) != pickle.dumps(model):
             self.misuses.append(f"{self._owner} changes self.model, to no effect. Edit the MJCF.")
-        self._readings = self._read_starts() if model.nsensor else None
 
-    def reset(self, key: PRNGKeyArray) -> tuple[CustomState, Float[Array, " obs"]]:
+    def in_training(self) -> Self:
+        """The same task, whose first episodes begin with no progress."""
+        task = copy.copy(self)
+        if self._rest.progress is not None:
+            task._rest = self._rest._replace(progress=jnp.float32(0))
+        return task
+
+    def reset(
+        self, key: PRNGKeyArray, previous: CustomState | None = None
+    ) -> tuple[CustomState, Float[Array, " obs"]]:
         if self._readings is None:
-            state = self._start(key)
+            state = self._start(key, previous)
         else:
             index = jax.random.randint(key, (), 0, POOL)
-            state = self._start(self._keys[index])._replace(sensordata=self._readings[index])
-        return self._observe(state)
+            state = self._start(self._keys[index], previous)
+            state = state._replace(sensordata=self._readings[index])
+        if self._sensing:
+            # A physics step's readings are of the state that it began in.
+            _, readings = self._sensing.step(state.physics, state.ctrl, self._overrides(state))
+            state = state._replace(sensordata=readings.sensordata)
+        return self._observe(state, key)
 
     def step(
         self, state: CustomState, action: Float[Array, " action"], key: PRNGKeyArray
     ) -> tuple[CustomState, TimeStep]:
-        low, high = self.ctrl_range.T
-        ctrl = low + (high - low) * (action + 1) / 2
-        physics, readings = self._engine.step(state.physics, ctrl)
-        after = state._replace(physics=physics, sensordata=readings.sensordata, ctrl=ctrl)
-        after, outcome = self._judge(state, action, after, key)
-        physics_held = ~readings.diverged & is_calm(physics) & is_usable(action)
-        counts = physics_held | (state.blame.culprit > 0)
+        if self._actuations == 1:
+            after, readings = self._drive(state, action)
+        else:
+            after, each = jax.lax.scan(self._drive, state, jnp.tile(action, (self._actuations, 1)))
+            readings = over_substeps(each)
+        physics_held = ~readings.diverged & is_calm(after.physics) & is_usable(action)
+        counts = physics_held | (after.blame.culprit > 0)
+        after, outcome = self._judge(state, action, after._replace(action=action), key)
         faults = {
             f"{self._owner}.{method}": counts & failed
             for method, failed in after.blame.by_method().items()
@@ -100,50 +114,53 @@ class CustomTask:
 
     def shown(self, state: CustomState) -> State:
         """As the user's methods see it."""
-        return State(
-            **{name: getattr(state.physics, name) for name in ARRAYS},
-            ctrl=state.ctrl,
-            sensors={name: state.sensordata[where] for name, where in self._sensors.items()},
-            extras=state.extras,
-        )
+        return as_state(self._robot, fields_of(self._robot, state))
 
     def digests(self) -> dict[str, str]:
-        """Of what each of the user's methods computes, and each term of the reward."""
-        calls, defined = self.calls, self.calls.defines
+        cell = self.plane.cell if hasattr(self, "plane") else None
+        found = code_digests(self.calls, self._robot, self._shapes, cell) | self.scoring.digests()
+        return found | ({"actuate_each_substep": "true"} if self._actuations > 1 else {})
 
-        def changes(method: str, given: State, key: PRNGKeyArray) -> Any:
-            after = vars(getattr(calls, method)(given, key))
-            return {k: x for k, x in after.items() if x is not getattr(given, k)}
-
-        def results(key: PRNGKeyArray, action: Array, *fields: dict[str, Any]) -> Any:
-            """In the order of a step."""
-            before, after = (State(**each) for each in fields)
-            found = {"start": changes("start", before.replace(extras={}), key)}
-            for name, term in calls.reward(before, action, after).items():
-                found[f"reward '{name}'" if name != "" else "reward"] = term
-            found |= {x: calls.read(x, after) for x in filter(defined, ("cost", "terminated"))}
-            found |= {"update": changes("update", after, key), "observe": calls.observe(after)}
-            if defined("position"):
-                found["position"] = calls.read("position", after, (2,)), np.array(self.plane.cell)
-            return {k: x for k, x in found.items() if k not in ("start", "update") or defined(k)}
-
-        key = self._keys[0]
-        shown = jax.eval_shape(lambda key: vars(self.shown(self._start(key))), key)
-        return digests.of_results(results, key, jnp.zeros(self.spaces.action_size), shown, shown)
-
-    def _start(self, key: PRNGKeyArray) -> CustomState:
-        return self._changed_by("start", self._rest, key)
+    def _start(self, key: PRNGKeyArray, previous: CustomState | None = None) -> CustomState:
+        rest = self._rest._replace(variant=self._robot.variants.draw(key))
+        if previous is None:
+            return self._changed_by("start", rest, key)
+        rest = rest._replace(progress=previous.progress)
+        if kept := previous.persistent:
+            # What a blow-up has spoilt would otherwise spoil every later episode.
+            first, sound = self._changed_by("start", rest, key), is_usable(*jax.tree.leaves(kept))
+            kept = jax.tree.map(lambda x, new: jnp.where(sound, x, new), kept, first.persistent)
+        return self._changed_by("start", rest._replace(persistent=kept), key)
 
     def _changed_by(self, method: str, state: CustomState, key: PRNGKeyArray) -> CustomState:
         changed = getattr(self.calls, method)(self.shown(state), key)
         arrays, blame = {name: getattr(changed, name) for name in ARRAYS}, state.blame
+        applied = None if state.applied is None else changed.xfrc_applied
         if self.calls.defines(method):
-            blame = blame.unless(is_usable(changed.ctrl, *arrays.values()), method)
-            blame = blame.after_writing(changed.extras, method)
+            written = jax.tree.leaves((arrays, changed.ctrl, applied, changed.persistent))
+            blame = blame.unless(is_usable(*written), method).after_writing(changed.extras, method)
+        own = {name: getattr(changed, name) for name in ("extras", "persistent", "ctrl", "action")}
         physics = state.physics._replace(**arrays)
-        return state._replace(
-            physics=physics, extras=changed.extras, ctrl=changed.ctrl, blame=blame
-        )
+        return state._replace(physics=physics, applied=applied, blame=blame, **own)
+
+    def _drive(self, state: CustomState, action: Array) -> tuple[CustomState, SensorData]:
+        if self.calls.defines("actuate"):
+            ctrl = self.calls.actuate(self.shown(state), action)
+            sound = is_usable(ctrl) | ~(is_usable(action) & is_calm(state.physics))
+            state = state._replace(blame=state.blame.unless(sound, "actuate"))
+        else:
+            low, high = self.ctrl_range.T
+            ctrl = low + (high - low) * (action + 1) / 2
+        physics, readings = self._engine.step(state.physics, ctrl, self._overrides(state))
+        forces = readings.derived
+        if "cfrc_ext" in forces and state.applied is not None:
+            forces = forces | {"cfrc_ext": forces["cfrc_ext"].at[:, 3:].add(-state.applied[:, :3])}
+        state = state._replace(physics=physics, sensordata=readings.sensordata, ctrl=ctrl)
+        return state._replace(forces=forces), readings
+
+    def _overrides(self, state: CustomState) -> dict[str, Any]:
+        applied = {} if state.applied is None else {APPLIED: state.applied}
+        return self._robot.variants.overrides(state.variant) | applied
 
     def _judge(
         self, before: CustomState, action: Array, after: CustomState, key: PRNGKeyArray
@@ -156,54 +173,57 @@ class CustomTask:
         if self._has_cost:
             metrics["cost"] = self.calls.read("cost", shown)
             blame = blame.unless(is_usable(metrics["cost"]), "cost")
+        if logged := self.calls.metrics(shown):
+            blame = blame.unless(is_usable(*logged.values()), "log_metrics")
         ends = self.calls.read("terminated", shown)
         after = after._replace(blame=blame.unless(~jnp.isnan(ends), "terminated"))
-        after, obs = self._observe(self._changed_by("update", after, key))
-        return after, TimeStep(obs, reward, ends != 0, metrics)
+        after, obs = self._observe(self._changed_by("update", after, key), key)
+        return after, TimeStep(obs, reward, ends != 0, metrics | logged)
 
-    def _observe(self, state: CustomState) -> tuple[CustomState, Float[Array, " obs"]]:
+    def _observe(self, state: CustomState, key: PRNGKeyArray) -> tuple[CustomState, Array]:
         shown = self.shown(state)
-        obs = jnp.concatenate(list(self.calls.observe(shown).values()))
-        blame = state.blame.unless(is_usable(obs), "observe")
+        parts = self.calls.observe(shown)
+        blame = state.blame.unless(is_usable(*parts.values()), "observe")
+        privileged, obs = parts.pop(PRIVILEGED, None), jnp.concatenate(list(parts.values()))
+        if self.calls.defines("noise_scales"):
+            scales = self.calls.noise_scales(shown, parts)
+            blame = blame.unless(is_usable(scales), "noise_scales")
+            key = jax.random.fold_in(key, 2**31 + 1)
+            obs += scales * jax.random.uniform(key, obs.shape, minval=-1, maxval=1)
         if hasattr(self, "plane"):
             blame = blame.unless(is_usable(self.calls.read("position", shown, (2,))), "position")
-        return state._replace(blame=blame), obs
+        return state._replace(blame=blame, privileged=privileged), obs
 
-    def _trace(self) -> tuple[Group, ...]:
-        """The observation's groups. Every method is traced, so that it fails now if it will."""
-        groups: list[Group] = []
+    def _trace(self) -> None:
+        """Call every method, so that it fails now if it will, and see what the task uses."""
+        sizes, metrics, reads = dict[str, int](), list[str](), self._robot.reads
+        starts_vary = False
 
         def call_all(key: PRNGKeyArray, action: Array) -> None:
+            nonlocal starts_vary
             # A start may be constant, and a later state never is.
             state = jax.lax.optimization_barrier(self._start(key))
+            if state.persistent:
+                self._start(key, state)
+            starts_vary = bool(state.persistent) or "progress" in reads
+            if self.calls.defines("actuate"):
+                self.calls.actuate(self.shown(state), action)
             self._judge(state, action, state, key)
-            parts = self.calls.observe(self.shown(state))
-            groups.extend(Group(name, len(x), goal=name == "goal") for name, x in parts.items())
+            sizes.update({k: len(x) for k, x in self.calls.observe(self.shown(state)).items()})
+            metrics.extend(self.calls.metrics(self.shown(state)))
 
-        jax.eval_shape(call_all, self._keys[0], jnp.zeros(self.model.nu))
-        return tuple(groups)
-
-    def _read_starts(self) -> Float[Array, "starts nsensordata"]:
-        starts = jax.device_get(jax.jit(jax.vmap(self._start))(self._keys))
-        data, readings = _first_data(self.model), np.zeros((POOL, self.model.nsensordata))
-        with silenced():
-            for index in np.flatnonzero(starts.blame.culprit == 0):
-                for name in ARRAYS:
-                    setattr(data, name, getattr(starts.physics, name)[index])
-                data.ctrl = starts.ctrl[index]
-                try:
-                    mujoco.mj_forward(self.model, data)
-                except mujoco.FatalError as error:
-                    reason = str(error).strip().partition("\n")[0]
-                    remedy = f" {room_remedy('native')}" if "memory" in reason else ""
-                    raise UsageError(
-                        f"MuJoCo fails on a start of {self._owner}: {reason}.{remedy}"
-                    ) from None
-                readings[index] = data.sensordata
-        return jnp.asarray(readings, jnp.float32)
-
-
-def _first_data(model: mujoco.MjModel) -> mujoco.MjData:
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, 0 if model.nkey else -1)
-    return data
+        model, rest = self.model, self._rest
+        jax.eval_shape(call_all, self._keys[0], rest.action)
+        self._rest = rest._replace(
+            forces={name: rest.forces[name] for name in FORCES if name in reads},
+            applied=rest.applied if self.calls.pushes else None,
+            progress=rest.progress if "progress" in reads else None,
+        )
+        self._shapes = jax.eval_shape(
+            lambda k: fields_of(self._robot, self._start(k)), self._keys[0]
+        )
+        self.remembers = starts_vary or "progress" in reads
+        self.resets_with_physics = starts_vary and bool(model.nsensor)
+        self.privileged_size, self.scoring = sizes.pop(PRIVILEGED, 0), Scoring(self.calls, metrics)
+        groups = tuple(Group(name, size, goal=name == "goal") for name, size in sizes.items())
+        self.spaces = Spaces(groups, (-1.0,) * model.nu, (1.0,) * model.nu)

@@ -1,0 +1,75 @@
+"""What is stored about a user's task: digests of its code, and what its actions stand for."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
+
+from mcpjax import digests
+from mcpjax.tasks.custom.calls import Calls
+from mcpjax.tasks.custom.derived import Robot
+from mcpjax.tasks.custom.record import as_state
+from mcpjax.tasks.custom.state import State
+from mcpjax.tasks.custom.variants import CHANGEABLE
+
+Fields = dict[str, Any]
+"""As `fields_of` gives them. Their shapes are enough."""
+
+
+def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[str, str]:
+    """Of what each of the user's methods computes, and each term of the reward."""
+    defined = calls.defines
+
+    def changes(method: str, given: State, key: PRNGKeyArray) -> Any:
+        after = vars(getattr(calls, method)(given, key))
+        changed = {k: x for k, x in after.items() if x is not getattr(given, k)}
+        return {k: x for k, x in changed.items() if k != "persistent" or x}
+
+    def results(key: PRNGKeyArray, action: Array, *fields: Fields) -> Any:
+        """In the order of a step."""
+        before, after = (as_state(robot, each) for each in fields)
+        found = {"start": changes("start", before.replace(extras={}), key)}
+        if before.persistent:
+            found["the first start"] = changes(
+                "start", before.replace(extras={}, persistent={}), key
+            )
+        if defined("actuate"):
+            found["actuate"] = calls.actuate(before, action)
+        for name, term in calls.reward(before, action, after).items():
+            found[f"reward '{name}'" if name != "" else "reward"] = term
+        found |= {x: calls.read(x, after) for x in filter(defined, ("cost", "terminated"))}
+        found |= {f"the metric '{name}'": x for name, x in calls.metrics(after).items()}
+        found |= {"update": changes("update", after, key), "observe": calls.observe(after)}
+        if defined("noise_scales"):
+            found["noise_scales"] = calls.noise_scales(after, found["observe"])
+        if defined("position"):
+            found["position"] = calls.read("position", after, (2,)), np.array(cell)
+        return {k: x for k, x in found.items() if k not in ("start", "update") or defined(k)}
+
+    action = jnp.zeros(robot.model.nu)
+    found = digests.of_results(results, jax.random.PRNGKey(0), action, shown, shown)
+    found = {name.removeprefix("the "): x for name, x in found.items()}
+    if tables := robot.variants.tables:
+        drawn = [(k, places, x.tobytes()) for k, (places, x) in tables.items() if k in CHANGEABLE]
+        found["randomize_model"] = digests.digest(drawn)
+    return found
+
+
+def control_ends(calls: Calls, robot: Robot, shown: Fields) -> NDArray[np.float64] | None:
+    """The `ctrl` at each action's -1 and 1, if `actuate` only scales and shifts it."""
+    random, count = np.random.default_rng(0), robot.model.nu
+
+    def anything(x: Any) -> Any:
+        return (random.uniform(0, 1 if x.dtype.kind == "f" else 3, (8, *x.shape))).astype(x.dtype)
+
+    actions = np.concatenate(
+        [np.full((1, count), -1), np.ones((1, count)), random.uniform(-1, 1, (6, count))]
+    )
+    actuate = jax.vmap(lambda fields, action: calls.actuate(as_state(robot, fields), action))
+    ctrl = np.array(jax.jit(actuate)(jax.tree.map(anything, shown), np.float32(actions)), float)
+    low, high = ctrl[:2]
+    linear = np.allclose(ctrl, low + (high - low) * (actions + 1) / 2, rtol=1e-5, atol=1e-5)
+    return np.stack([low, high], axis=1).round(6) if linear else None

@@ -1,0 +1,40 @@
+"""What only some tasks have, and how it is reached through the tasks that wrap them."""
+
+from typing import Any
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.tasks.faults import usable
+from mcpjax.tasks.task import State, Task
+
+_TRAITS = {"resets_with_physics": False, "remembers": False, "privileged_size": 0}
+
+
+def hand_on(task: Task, wrapper: object) -> None:
+    vars(wrapper).update({name: getattr(task, name, usual) for name, usual in _TRAITS.items()})
+
+
+def reset_after(task: Any, key: PRNGKeyArray, previous: State) -> tuple[State, Array]:
+    """A task that `remembers` is given the last episode's final state, if there was one."""
+    remembers = previous is not None and getattr(task, "remembers", False)
+    state, obs = task.reset(key, previous) if remembers else task.reset(key)
+    return state, obs
+
+
+def privileged(task: Task, state: State) -> Float[Array, "... privileged"] | None:
+    """What only a critic sees."""
+    if not getattr(task, "privileged_size", 0):
+        return None
+    while hasattr(state, "inner"):
+        state = state.inner
+    return usable(state.privileged)
+
+
+def with_progress(task: Task, state: State, progress: Float[Array, ""]) -> State:
+    if not getattr(task, "remembers", False):
+        return state
+    if hasattr(state, "inner"):
+        return state._replace(inner=with_progress(task, state.inner, progress))
+    return (
+        state if state.progress is None else state._replace(progress=0 * state.progress + progress)
+    )

@@ -28,8 +28,13 @@ class Runs:
                 sys.exit(f"{out} was not finished, and a resumed run cannot be timed. Remove it.")
             with tempfile.TemporaryDirectory() as cache:
                 given = (*command.split(), *flags, "--seed", seed, "--out", out, *self._flags)
-                timing.write_text(str(process.train(*given, cache=cache).seconds))
+                finished = process.train(*given, cache=cache)
+            out.with_suffix(".gb").write_text(str(finished.peak_gb))
+            timing.write_text(str(finished.seconds))
         return out, float(timing.read_text())
+
+    def peak_gb(self, run: Path) -> float:
+        return float(run.with_suffix(".gb").read_text())
 
 
 def evaluated(run: Path, *flags: object) -> Figures:

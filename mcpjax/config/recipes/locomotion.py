@@ -86,9 +86,9 @@ def _recipe(
 
 RECIPES = {
     **_recipe("go1-joystick", "a quadruped trots as a joystick tells it", _GO1, 18, (512, 32, 8)),
-    **_recipe("halfcheetah", "Gymnasium's HalfCheetah-v5", _HALFCHEETAH, 12, (1024, 16, 8)),
+    **_recipe("halfcheetah", "Gymnasium's HalfCheetah-v5", _HALFCHEETAH, 10, (1024, 16, 8)),
     "halfcheetah-sac": Recipe("the same with SAC, in a million steps", _SAC),
     **_recipe("hopper", "Gymnasium's Hopper-v5", _HOPPER, 24, (256, 128, 8)),
-    **_recipe("walker2d", "Gymnasium's Walker2d-v5", _WALKER, 20, (256, 64, 8)),
-    **_recipe("humanoid", "Gymnasium's Humanoid-v5", _HUMANOID, 20, (256, 32, 4)),
+    **_recipe("walker2d", "Gymnasium's Walker2d-v5", _WALKER, 16, (256, 64, 8)),
+    **_recipe("humanoid", "Gymnasium's Humanoid-v5", _HUMANOID, 16, (256, 32, 4)),
 }

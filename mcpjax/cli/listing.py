@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from mcpjax.cli.flags import Parser
 from mcpjax.config.catalogue import ROBOTS
+from mcpjax.config.files import read_settings
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.storage.folder import RunFolder, pretrained_names
@@ -39,4 +40,6 @@ def run(arguments: Namespace) -> None:
 
 
 def _origin(folder: RunFolder) -> str:
-    return f"From the recipe {folder.manifest()['recipe']}, after {folder.config().steps:,} steps."
+    # A whole config would import the Go1's task, and so JAX.
+    steps = read_settings(folder.config_file)["steps"]
+    return f"From the recipe {folder.manifest()['recipe']}, after {steps:,} steps."

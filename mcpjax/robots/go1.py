@@ -13,6 +13,7 @@ from mcpjax import State
 FEET = ("FR", "FL", "RR", "RL")
 LARGEST_COMMAND = np.array([1.5, 0.8, 1.2])
 """Forward and sideways in m/s, and turning in rad/s."""
+FOOT_RADIUS = 0.023
 POSE_WEIGHTS = np.tile([1.0, 0.3, 0.1], 4)
 
 
@@ -79,11 +80,12 @@ class Go1Joystick(mcpjax.Task, name="go1-joystick"):
         # One diagonal pair carries the robot, and is paid more the longer it has, up to 0.25 s.
         diagonal = jnp.abs(down[0] * down[3] - down[1] * down[2]) * (down.sum() == 2)
         trot = diagonal * (held.max() < 0.26) * (0.3 + 4 * held.min())
+        stand = down.prod() - 15 * (feet.pos[:, 2] - FOOT_RADIUS).clip(0).sum()
         return {
             "velocity": 2 * jnp.exp(-4 * jnp.sum(error[:2] ** 2)),
             "turning": jnp.exp(-4 * error[2] ** 2),
             "alive": 1,
-            "gait": jnp.where(moving, trot, down.prod() - 0.2 * jnp.abs(from_home).sum()),
+            "gait": jnp.where(moving, trot, stand - 0.2 * jnp.abs(from_home).sum()),
             "pose": 0.5 * jnp.exp(-POSE_WEIGHTS @ from_home**2),
             "tilt": -5 * jnp.sum(trunk.mat[2, :2] ** 2) - 0.03 * jnp.sum(after.qvel[3:5] ** 2),
             "bounce": -0.5 * trunk.linvel[2] ** 2 - 20 * (trunk.pos[2] - 0.29) ** 2,

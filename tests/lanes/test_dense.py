@@ -11,7 +11,7 @@ from mcpjax.networks.blocks import fused_layers
 from mcpjax.spaces import Group, Spaces
 from tests import probes
 
-ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "": lambda x: x}
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "elu": jax.nn.elu, "": lambda x: x}
 
 
 def plain(x, weights, activations):
@@ -31,7 +31,7 @@ def drawn(rows, shapes):
     ("rows", "shapes", "activations"),
     [
         (64, [(1, 5, 3)], ["tanh"]),
-        (192, [(1, 27, 48), (1, 48, 16), (1, 16, 1)], ["relu", "relu", ""]),
+        (192, [(1, 27, 48), (1, 48, 16), (1, 16, 1)], ["relu", "elu", ""]),
         (512, [(1, 2, 16), (1, 16, 96), (3, 32, 18)], ["tanh", "tanh", ""]),
     ],
 )

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -9,8 +11,9 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics
 from mcpjax.physics.engine import initial_physics
 from mcpjax.tasks.ant import Ant
-from mcpjax.tasks.ant_body import MAX_CONTACTS, _gymnasium_asset, ant_model
+from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 from mcpjax.tasks.episodes import advance, begin
+from mcpjax.tasks.gymnasium_models import asset
 
 SCALES = np.float32([[0.6, 1.4], [1.9, 0.2], [1.0, 1.0]])
 CTRL = np.float32([0.3, -0.3] * 4)
@@ -18,7 +21,7 @@ CTRL = np.float32([0.3, -0.3] * 4)
 
 def compiled_from_xml(mass, friction):
     """The oracle: MuJoCo's own compiler, given another density and friction."""
-    xml = _gymnasium_asset("ant.xml").read_text()
+    xml = Path(asset("ant.xml")).read_text()
     xml = xml.replace('density="5.0"', f'density="{5 * mass}"').replace("RK4", "Euler")
     return mujoco.MjModel.from_xml_string(xml.replace('friction="1 ', f'friction="{friction} '))
 

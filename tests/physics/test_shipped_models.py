@@ -6,8 +6,9 @@ from benchmarks.engines import compare
 from benchmarks.models import SHIPPED
 from mcpjax.physics.choice import ENGINES
 
-# The Ant has its Euler form there. MJX takes as long to compile RK4 as two other models.
-CASES = [(x, y) for x in SHIPPED for y in ENGINES if x != "ant" or y in ("vector", "native")]
+# These are slow to compile for MJX, and the Euler Ant and the three bricks have their features.
+ALIKE = ("ant", "stack-2-bricks", "place-cradle")
+CASES = [(x, y) for x in SHIPPED for y in ENGINES if x not in ALIKE or y in ("vector", "native")]
 
 
 @pytest.mark.parametrize(("name", "engine"), CASES)

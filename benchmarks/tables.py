@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from benchmarks import machine, process
+from mcpjax.evaluation.intervals import interval
 
 EVAL_SEED = 100
 Figures = dict[str, float]
@@ -53,10 +54,13 @@ Table = tuple[Sequence[str], Callable[[Runs, str, int], Figures]]
 
 
 def cell(values: Sequence[float]) -> str:
+    """With five seeds or more, it has Student's 95% interval too."""
     largest = max(map(abs, values))
-    digits = 0 if largest >= 100 else 1 if largest >= 1 else 3
+    digits = 0 if largest >= 100 else 1 if largest >= 10 else 2 if largest >= 1 else 3
     each = " / ".join(f"{x:,.{digits}f}" for x in values)
-    return f"{statistics.mean(values):,.{digits}f} ({each})"
+    mean = statistics.mean(values)
+    margin = f" ± {interval(values)[1] - mean:,.{digits}f}" if len(values) >= 5 else ""
+    return f"{mean:,.{digits}f}{margin} ({each})"
 
 
 def main(tables: Mapping[str, Table], description: str | None) -> None:

@@ -89,6 +89,21 @@ class Policy:
         weights = np.array(extras["gate_weights"])
         return weights[0] if single else weights
 
+    def skill_towards(self, start: ArrayLike, goal: ArrayLike) -> NDArray[np.float32]:
+        """The continuous skill that leads from `start` to `goal`. Ask again at every step.
+
+        Args:
+            start: The present values of `discovery.features`, such as x and y; or a batch of them.
+            goal: Those to reach, or one for each row.
+        """
+        if not (self._agent.skill_space and self._agent.skill_space.dimensions):
+            raise UsageError("Only a policy with continuous skills can be led towards a goal.")
+        try:
+            ends = np.array(np.broadcast_arrays(start, goal), np.float32)
+        except (TypeError, ValueError):
+            raise UsageError("start and goal must be arrays of numbers, of one shape.") from None
+        return np.array(self._actor.call("towards", ends))
+
     def _as_rows(self, obs: ArrayLike) -> tuple[NDArray[np.float32], bool]:
         """`obs` as a batch, and whether it was a single one."""
         spaces = self._agent.spaces
@@ -139,6 +154,12 @@ class _Actor:
             with jax.default_matmul_precision("highest"):
                 return stored.agent.act(params, carry, obs, first, key, skill)
 
+        def encode(params: Weights, features: Any) -> Any:
+            from mcpjax.objectives.skills import discovery, metra
+
+            return metra.encode(params, discovery.standardize(params, features))
+
+        self._encode = jax.jit(encode)
         self._agent, self._device = stored.agent, None
         # So small a network is done on a CPU before its input would have reached a GPU.
         with contextlib.suppress(UsageError):
@@ -155,6 +176,21 @@ class _Actor:
         elif jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
             raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
         return self._act(self._params, state, rows, first, key, skills)
+
+    def towards(self, ends: NDArray[np.float32]) -> NDArray[np.float32]:
+        from mcpjax.objectives.skills.discovery import FEATURES
+
+        size = len(self._params[f"{FEATURES}/mean"])
+        if ends.ndim not in (2, 3) or ends.shape[-1] != size or not np.isfinite(ends).all():
+            raise UsageError(
+                f"These skills differ in {size} features, so start and goal each need {size} "
+                f"finite numbers, or rows of them. They have the shape {ends.shape[1:]}."
+            )
+        start, goal = np.split(np.array(self._encode(self._params, ends.reshape(-1, size))), 2)
+        # At the goal itself, any direction will do.
+        shift = np.where((goal == start).all(axis=1, keepdims=True), np.float32(1), goal - start)
+        directions = shift / np.linalg.norm(shift, axis=1, keepdims=True)
+        return np.reshape(directions, (*ends.shape[1:-1], -1))
 
 
 def _starts(episode_start: ArrayLike | None, rows: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.agents.agent import Agent, Flow, Memories
+from mcpjax.agents.instinct import Instinct
 from mcpjax.agents.layer import Layer
 from mcpjax.agents.rollout import Batch, Rollout, mean_where, running_returns
 from mcpjax.networks.distributions import Uniform
 from mcpjax.networks.module import Weights
+from mcpjax.spaces import Spaces
 from mcpjax.tasks.episodes import EnvState, Step, advance_all
-from mcpjax.tasks.task import Task
+from mcpjax.tasks.task import State, Task
 from mcpjax.tasks.traits import privileged
 from mcpjax.tasks.with_skills import WithSkills
 
@@ -47,6 +49,7 @@ class LayerEnv:
         gamma: float,
         hold: int = 0,
         random_share: float | None = None,
+        find_cell: Callable[[State], Array] | None = None,
     ) -> None:
         """With `hold`, a sample stands for that many control steps.
 
@@ -54,7 +57,7 @@ class LayerEnv:
         """
         self.agent, self.task, self.layer = agent, task, layer
         self._gamma, self._hold, self._random_share = gamma, hold, random_share
-        index = agent.layers.index(layer)
+        self._find_cell, index = find_cell, agent.layers.index(layer)
         self._before, self._after = agent.layers[:index], agent.layers[index + 1 :]
 
     def collect(
@@ -78,6 +81,7 @@ class LayerEnv:
                 next_features=self._split(outcome.obs)[2],
                 privileged=privileged(self.task, before.state),
                 next_privileged=taken.privileged,
+                cell=jax.vmap(self._find_cell)(before.state) if self._find_cell else None,
             )
             return envs, (batch, sample, log_prob, taken)
 
@@ -124,7 +128,7 @@ class LayerEnv:
         envs, taken = _held(advance, envs, self._hold, self._gamma, hold_key)
         count, chance = len(sample), self._hold / RANDOM_ACTION_STEPS
         changes = jax.random.bernoulli(change_key, chance, (count, 1))
-        drawn = random_actions(self.task, count).sample(seed=action_key)
+        drawn = random_proposals(self.layer, count, action_key)
         return envs._replace(random_actions=jnp.where(changes, drawn, envs.random_actions)), taken
 
     def _control_step(
@@ -163,7 +167,7 @@ class WarmUpEnv(LayerEnv):
     def choose(
         self, own: Weights, raw: Array, command: Any, key: PRNGKeyArray
     ) -> tuple[Array, Float[Array, " envs"], Array]:
-        uniform = random_actions(self.task, len(raw))
+        uniform = _uniform(self.task.spaces, len(raw))
         action = uniform.sample(seed=key)
         return action, uniform.log_prob(action), action
 
@@ -178,8 +182,12 @@ def new_envs(agent: Agent, episodes: EnvState) -> Envs:
     return Envs(episodes, agent.initial_memories(len(episodes.obs)), episodes.length == 0)
 
 
-def random_actions(task: Task, count: int) -> Uniform:
-    spaces = task.spaces
+def random_proposals(instinct: Layer, count: int, key: PRNGKeyArray) -> Array:
+    assert isinstance(instinct, Instinct)
+    return instinct.valid(_uniform(instinct.spaces, count).sample(seed=key))
+
+
+def _uniform(spaces: Spaces, count: int) -> Uniform:
     return Uniform(
         *(jnp.tile(jnp.array(x), (count, 1)) for x in (spaces.action_low, spaces.action_high))
     )

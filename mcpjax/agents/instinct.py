@@ -1,5 +1,6 @@
 """An instinct (Grbic and Risi 2021): a safety layer that may replace the action before it."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,11 +8,11 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mcpjax.agents.layer import Command, Features, Info, Layer, bounded, unit_gaussian
+from mcpjax.agents.layer import Command, Features, Info, Layer, as_command, bounded, unit_gaussian
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.networks.module import Weights
 from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
-from mcpjax.spaces import Group, Spaces
+from mcpjax.spaces import Group, Skills, Spaces
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,10 +23,17 @@ class Instinct(Layer, kind="instinct"):
     prefix: str = "instinct"
     evolved: bool = False
     """An evolved one does not see the proposed action, and has a weight for each dimension."""
+    skills: Skills | None = None
+    """With these it stands between a selector and its skills, and its action is a direction."""
 
     @classmethod
     def new(
-        cls, policy: PolicyConfig, normalize: NormalizeConfig, task: Spaces, evolved: bool = False
+        cls,
+        policy: PolicyConfig,
+        normalize: NormalizeConfig,
+        task: Spaces,
+        evolved: bool = False,
+        skills: Skills | None = None,
     ) -> Self:
         """It never sees a goal, so it has nothing to forget in a task with another."""
         network = PolicyConfig(
@@ -36,7 +44,8 @@ class Instinct(Layer, kind="instinct"):
             initial_std=policy.initial_std,
         )
         single = NormalizeConfig(normalize.observations, normalize.rewards, normalize.clip)
-        return cls(policy=network, normalize=single, spaces=task.without_goal(), evolved=evolved)
+        spaces = guarded_spaces(task, skills).without_goal()
+        return cls(policy=network, normalize=single, spaces=spaces, evolved=evolved, skills=skills)
 
     @property
     def takes(self) -> Group | None:
@@ -61,9 +70,20 @@ class Instinct(Layer, kind="instinct"):
         safe, weight = jnp.split(shares, [self.spaces.action_size], axis=1)
         low, high = jnp.array([self.spaces.action_low]), jnp.array([self.spaces.action_high])
         action = weight * command + (1 - weight) * (low + (high - low) * safe)
-        return bounded(self.spaces, action), {"takeover": 1 - weight.mean(axis=1)}
+        return self.valid(action), {"takeover": 1 - weight.mean(axis=1)}
+
+    def valid(self, command: Command) -> Command:
+        return as_command(self.skills, command) if self.skills else bounded(self.spaces, command)
 
     def inspect(
         self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
     ) -> Info:
         return {"proposed": command}
+
+
+def guarded_spaces(task: Spaces, skills: Skills | None) -> Spaces:
+    """The task's, with the bounds of what an instinct may replace."""
+    if not skills:
+        return task
+    low, high = (-1.0,) * skills.size, (1.0,) * skills.size
+    return dataclasses.replace(task, action_low=low, action_high=high)

@@ -46,6 +46,8 @@ class Batch(NamedTuple):
     """In skill discovery: what skills are told apart by, and then the last action."""
     privileged: Float[Array, "... privileged"] | None = None
     next_privileged: Float[Array, "... privileged"] | None = None
+    cell: Int[Array, "..."] | None = None
+    """Where on the task's plane the decision was made, if visits are counted."""
 
 
 class Rollout(NamedTuple):

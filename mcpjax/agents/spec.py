@@ -34,7 +34,7 @@ def frozen(layer: Policy, index: int, follows_goal: bool = False) -> Policy:
 
 
 def _layer(kind: Any, spec: Spec) -> Any:
-    fields = (field.name for field in dataclasses.fields(kind))
+    fields = (field.name for field in dataclasses.fields(kind) if field.name in spec)
     return kind(**{name: _READERS.get(name, lambda x: x)(spec[name]) for name in fields})
 
 

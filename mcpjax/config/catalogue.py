@@ -12,6 +12,8 @@ from typing import Any, ClassVar, Self
 from mcpjax.config.tasks import (
     GYMNASIUM_IDS,
     TASK_CONFIGS,
+    AntGatherConfig,
+    AntMazeConfig,
     GymnasiumConfig,
     RobotConfig,
     TaskConfig,
@@ -87,7 +89,8 @@ def add_task(name: str, kind: type[CustomConfig]) -> None:
     """
     if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
         raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
-    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), CustomConfig | GymnasiumConfig):
+    free = CustomConfig | GymnasiumConfig | AntGatherConfig | AntMazeConfig
+    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), free):
         raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
     TASK_CONFIGS[name] = kind
     for listener in LISTENERS:

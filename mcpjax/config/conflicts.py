@@ -11,7 +11,10 @@ from mcpjax.errors import NotImported, UsageError, unknown
 if TYPE_CHECKING:
     from mcpjax.config.schema import Config
 
-_NOT_FOR_EVOLUTION = ("primitives", "skills", "init", "instinct", "trains", "objective")
+_NOT_FOR_EVOLUTION = (
+    *("primitives", "skills", "init", "instinct"),
+    *("trains", "objective", "visit_bonus"),
+)
 
 
 def check_conflicts(config: Config) -> None:

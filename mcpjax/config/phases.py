@@ -32,7 +32,9 @@ class Phase:
 def layer_names(config: Config) -> list[str]:
     """In the order of data flow."""
     names = ["selector", "skills"] if config.skills else ["policy"]
-    return [*names, "instinct"] if config.has_instinct else names
+    if config.has_instinct:
+        names.insert(1 if config.safety.guards == "skill" else len(names), "instinct")
+    return names
 
 
 def trained_layers(config: Config) -> dict[str, tuple[str, ...]]:
@@ -65,6 +67,7 @@ def phases(config: Config) -> list[Phase]:
     objectives = {
         "skills": config.discovers,
         "custom": config.objective,
+        "visits": config.visit_bonus,
         "penalty": safety.penalty and safety.method != "lagrangian",
         "lagrangian": safety.method == "lagrangian",
     }

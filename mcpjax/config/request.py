@@ -20,6 +20,7 @@ RECIPE_ALIASES = {"shielded": "guarded"}
 _MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 _FIXED_BY_WEIGHTS = (
     *("task.name", "policy.", "normalize.", "discovery.", "evolution.", "safety.method", "preset"),
+    "safety.guards",
     *("learner", "objective", "skill_steps", "primitives", *SINGLE_SOURCES),
 )
 _SHARED_WITH_EARLIER_STAGE = (
@@ -113,7 +114,9 @@ class Request:
             )
         apply(config, {key: recipe}).check()
         prefixes = (*_SHARED_WITH_EARLIER_STAGE, *(["task."] if RECIPES[recipe].is_general else []))
-        prefixes += () if key == "instinct" else ("discovery.", "sac.")
+        over_skills = key == "instinct" and config.safety.guards == "skill"
+        prefixes += () if key == "instinct" and not over_skills else ("discovery.", "sac.")
+        prefixes += ("skills",) if over_skills else ()
         shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}
         return key, type(self)(recipe, shared, recipe, self.anew)
 

@@ -21,6 +21,8 @@ class SafetyConfig:
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
     trains: Literal["policy", "instinct", "both"] = "policy"
     """With an instinct: which of the two learns, while the other is frozen. Both take turns."""
+    guards: Literal["action", "skill"] = "action"
+    """What an instinct may replace: the action, or the continuous skill that a selector chose."""
     turn_updates: Count = 10
     """When several layers train: the updates in each one's turn."""
     instinct_penalty: NonNegative = 1.0

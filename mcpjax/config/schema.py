@@ -190,6 +190,8 @@ class Config:
     """What trains the policy; auto is ppo, and for skills discovery.learner."""
     objective: str = ""
     """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
+    visit_bonus: NonNegative = 0.0
+    """A reward for each decision, divided by the root of the visits to its cell so far."""
     task: TaskConfig = field(default_factory=AntConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)

@@ -21,11 +21,15 @@ class DiscoveryConfig:
     """What trains the skills. Each has its own section of settings."""
     features: tuple[str, ...] = ()
     """What skills should differ in, such as xy or velocity[0:2]. By default the whole state."""
+    unit: NonNegative = 0.0
+    """Measure the features in this fixed unit. 0: standardise them by their running statistics."""
+    fall_penalty: NonNegative = 0.0
+    """The reward that a skill loses when the task ends its episode, as by a fall."""
     novelty: NonNegative = 0.0
     """Weight of an extra reward for states that few others are near. It spreads the skills out."""
     redraw_steps: Natural = 0
     """Not for mi: the mean steps until an episode draws another skill. 0 for never."""
-    critic: Literal["mlp", "linear", "separable", "concat"] = "mlp"
+    critic: Literal["mlp", "linear", "separable", "concat", "lipschitz"] = "mlp"
     """For mi: the network that scores a state for each skill."""
     bound: Literal["ba", "interpolated", "nce", "tuba", "nwj"] = "ba"
     """For mi: the lower bound on the mutual information."""

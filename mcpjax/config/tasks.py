@@ -157,6 +157,36 @@ class AntWaypointsConfig(AntBodyConfig):
 
 
 @dataclass(frozen=True)
+class AntGatherConfig(AntBodyConfig):
+    """The Ant collects apples and avoids bombs, in a walled square."""
+
+    name: str = "ant-gather"
+    episode_steps: Count = 500
+    hazards: Annotated[int, Bounds(0, 96)] = 0
+    """How many hazards lie between the apples. With any, a step in one has a cost of 1."""
+
+    @property
+    def has_cost(self) -> bool:
+        return self.hazards > 0
+
+    @property
+    def staggered(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class AntMazeConfig(AntBodyConfig):
+    """The Ant finds its way round a U, for one reward at its end."""
+
+    name: str = "ant-maze"
+    episode_steps: Count = 700
+
+    @property
+    def staggered(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class MountainCarConfig(TaskConfig):
     """Gymnasium's continuous Mountain Car, which swings up a hill to a flag."""
 
@@ -362,6 +392,8 @@ GYMNASIUM_IDS = {
 TASK_CONFIGS: dict[str, type[TaskConfig]] = {
     "ant": AntConfig,
     "ant-waypoints": AntWaypointsConfig,
+    "ant-gather": AntGatherConfig,
+    "ant-maze": AntMazeConfig,
     "mountain-car": MountainCarConfig,
     "point-goal": PointGoalConfig,
     "point-buttons": PointButtonsConfig,

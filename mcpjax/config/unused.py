@@ -44,7 +44,7 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
         ),
         "ppo.target_kl": (ppo.schedule == "adaptive", "ppo.schedule adaptive"),
         "ppo.final_rate_fraction": (ppo.schedule == "anneal", "ppo.schedule anneal"),
-        "objective": (trained.keys() - {"instinct"}, "a policy that trains"),
+        "objective visit_bonus": (trained.keys() - {"instinct"}, "a policy that trains"),
         "discovery.learner": (config.learner == "auto" and top_trains, "learner auto"),
         "discovery.critic discovery.bound discovery.alpha": (
             objective == "mi",
@@ -69,6 +69,7 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
         "safety.penalty": (trained.keys() - {"instinct"}, "a policy that trains"),
         "safety.penalty_rate": (safety.method == "lagrangian", "safety.method lagrangian"),
         "safety.trains": (not config.trains, "a run that does not give trains"),
+        "safety.guards": (config.has_instinct, "an instinct"),
         "safety.turn_updates": (len(trained) > 1, "layers that take turns"),
         "safety.instinct_penalty safety.takeover_penalty safety.wanderers safety.hold_steps": (
             "instinct" in trained,

@@ -163,10 +163,10 @@ class SkillEvaluator(Evaluator):
         self.plane = self.task.plane if isinstance(self.task, Located) else None
         self._name = None
         if config.discovery.objective == "mi":
-            discriminator = MutualInformation(config.discovery, self._features.size).network
+            discriminator = MutualInformation(config.discovery, self._features.size).discriminator
 
             def name(params: Weights, features: Any) -> Any:
-                return discriminator.bind(params)(standardize(params, features)).argmax(axis=1)
+                return discriminator(params)(standardize(params, features)).argmax(axis=1)
 
             self._name = jax.jit(jax.vmap(name, in_axes=(None, 0)))
 

@@ -114,6 +114,8 @@ class SAC:
         one = Batch(obs, action, zero, zero, obs, jnp.array(False), totals, features, features)
         if size := self._seen.size:
             one = one._replace(privileged=jnp.zeros(size), next_privileged=jnp.zeros(size))
+        if "visits" in self.objectives:
+            one = one._replace(cell=jnp.int32(0))
         return SACState(
             {name: own[name] for name in self.q.shapes},
             self._adam.init({name: own[name] for name in self._trained}),

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcpjax.agents.agent import AdaptedAgent, Agent
-from mcpjax.agents.instinct import Instinct
+from mcpjax.agents.instinct import Instinct, guarded_spaces
 from mcpjax.agents.layer import Layer
 from mcpjax.agents.policy import Policy, Transfer
 from mcpjax.agents.selector import Selector
 from mcpjax.agents.spec import frozen
-from mcpjax.config.phases import trained_layers
+from mcpjax.config.phases import layer_names, trained_layers
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.fit import check_fit
@@ -26,7 +26,7 @@ from mcpjax.storage.policies import StoredPolicy, load_agent, load_policy
 from mcpjax.storage.sources import Source, Sources, location
 
 FIXED_GOAL_VARIANCE = 1e-6
-_OF_ANOTHER_REWARD = ("instinct/", "objective/", "penalty")
+_OF_ANOTHER_REWARD = ("instinct/", "objective/", "penalty", "visits")
 """What `init` does not hand on."""
 
 
@@ -62,10 +62,16 @@ def starting_point(
         earlier = load_agent(resumed)
     layers = _layers(config, spaces, borrowed, earlier)
     if sources.instinct:
-        layers.append(_instinct(sources.instinct, stored[sources.instinct.name].agent, spaces))
-        given |= layers[-1].stored(layers[-1].own(stored[sources.instinct.name].params))
+        lender = stored[sources.instinct.name]
+        instinct = _instinct(sources.instinct, lender.agent, spaces)
+        if instinct.skills and "instinct" not in trained_layers(config):
+            _check_same_skills(sources.instinct, lender, given)
+        given |= instinct.stored(instinct.own(lender.params))
     elif config.has_instinct:
-        layers.append(Instinct.new(config.policy, config.normalize, spaces, config.evolves))
+        guarded = borrowed[0].skills if config.safety.guards == "skill" else None
+        instinct = Instinct.new(config.policy, config.normalize, spaces, config.evolves, guarded)
+    if config.has_instinct:
+        layers.insert(layer_names(config).index("instinct"), instinct)
     agent, skill = Agent(spaces.without_goal() if config.evolves else spaces, layers), None
     if sources.init:
         theirs, params = _initial(config, sources.init, stored[sources.init.name], agent)
@@ -163,9 +169,18 @@ def _observed(config: Config, spaces: Spaces, borrowed: list[Policy]) -> Spaces:
 
 def _instinct(source: Source, agent: Agent, task: Spaces) -> Instinct:
     assert agent.instinct
+    task = guarded_spaces(task, agent.instinct.skills)
     _check_source(source.name, "networks", agent.instinct.spaces, task)
     spaces = dataclasses.replace(task, groups=agent.instinct.spaces.groups)
     return dataclasses.replace(agent.instinct, spaces=spaces)
+
+
+def _check_same_skills(source: Source, theirs: StoredPolicy, skills: Weights) -> None:
+    if not all(np.array_equal(x, theirs.params.get(name, ())) for name, x in skills.items()):
+        raise UsageError(
+            f"The instinct of {source.name} steers other skills than these, in which a direction "
+            "means something else. Leave --skills out to take its own."
+        )
 
 
 def _initial(

@@ -16,7 +16,7 @@ from mcpjax.errors import UsageError
 from mcpjax.extensions import OBJECTIVES
 from mcpjax.hardware import has_accelerator
 from mcpjax.loggers.wandb import check_installed
-from mcpjax.runner.resolve import resolve, with_stack_of_init
+from mcpjax.runner.resolve import resolve, with_skills_of_instinct, with_stack_of_init
 from mcpjax.storage.earlier import last_trained
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
@@ -58,6 +58,7 @@ def make_plan(request: Request, folder: RunFolder) -> Plan:
         plan = make_plan(first, RunFolder(folder.stages / key))
         earlier, planned = (first, plan), Source(str(plan.folder.path), plan.folder, plan.config)
         config = apply(config, {key: planned.name})
+    config = with_skills_of_instinct(config, request.explicit, planned)
     sources = Sources.open(config, planned=planned)
     config = resolve(config, request.explicit, sources)
     return Plan(folder, config, request.recipe, sources, False, earlier=earlier)

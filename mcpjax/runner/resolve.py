@@ -44,6 +44,22 @@ def with_stack_of_init(config: Config, explicit: Settings) -> Config:
     return config
 
 
+def with_skills_of_instinct(config: Config, explicit: Settings, planned: Source | None) -> Config:
+    """An instinct that guards skills brings them with it."""
+    if not config.instinct:
+        return config
+    is_planned = planned and planned.name == config.instinct
+    theirs = (
+        planned.config() if planned and is_planned else RunFolder.open(config.instinct).config()
+    )
+    needed: Settings = {"safety.guards": theirs.safety.guards}
+    if theirs.has_instinct and theirs.safety.guards == "skill" and not config.skills:
+        needed["skills"] = config.instinct
+    config = _take(config, explicit, needed, f"the instinct of {config.instinct}")
+    config.check()
+    return config
+
+
 def resolve(config: Config, explicit: Settings, sources: Sources) -> Config:
     """`config` with what follows put in. It is an error if the user asked for something else."""
     if config.objective:
@@ -56,14 +72,16 @@ def resolve(config: Config, explicit: Settings, sources: Sources) -> Config:
             "safety.method instinct needs one: give --instinct RUN, such as "
             "pretrained:point-instinct, or --safety.trains both to learn one beside the policy."
         )
-    if config.safety.trains == "instinct" and not (config.trains or sources.init):
+    # An instinct that meets only random proposals has no use for a trained policy.
+    alone = list(trained) == ["instinct"] and config.safety.wanderers == 1
+    if config.safety.trains == "instinct" and not (config.trains or sources.init or alone):
         raise UsageError(
             "safety.trains instinct needs a policy to guard: give --init RUN, or "
             "--safety.trains both to learn one beside the instinct."
         )
     new_parts = ("gate",) if config.primitives else PARTS
     untrained = set(new_parts) - set(trained.get(top) or new_parts)
-    if (top not in trained or untrained) and not sources.init:
+    if (top not in trained or untrained) and not (sources.init or alone):
         raise UsageError(
             f"trains leaves out the {min(untrained, default=top)}, which would stay untrained. "
             "Name that too, or give --init RUN to take it from."
@@ -78,6 +96,12 @@ def resolve(config: Config, explicit: Settings, sources: Sources) -> Config:
         raise UsageError("policy.explore weights needs frozen primitives: give --primitives.")
     if sources.skills:
         config = _fit_skills(config, explicit, sources.skills)
+    steerable = config.skills and config.discovery.dimensions
+    if config.has_instinct and config.safety.guards == "skill" and not steerable:
+        raise UsageError(
+            "safety.guards skill needs a selector over continuous skills. Give --skills RUN, "
+            "with a run that has discovery.dimensions, or --safety.guards action."
+        )
     if config.learner_name == "sac":
         if sources.init and not config.policy.squash:
             raise UsageError(

@@ -17,7 +17,7 @@ from mcpjax.config.catalogue import task_class
 from mcpjax.config.files import read_settings, to_toml
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply, field_types
-from mcpjax.config.tasks import GymnasiumConfig
+from mcpjax.config.tasks import AntGatherConfig, AntMazeConfig, GymnasiumConfig
 from mcpjax.errors import NotImported, UsageError, unknown
 from mcpjax.storage.atomic import PARTIAL, write_atomically
 
@@ -131,8 +131,9 @@ class RunFolder:
     def earlier_steps(self) -> int:
         """The simulator steps that went into the runs that this one started from."""
         manifest = self.manifest()
-        origins = [*manifest.get("parts", []), manifest.get("weights") or {"steps": 0}]
-        return sum(origin["steps"] for origin in origins)
+        # One run may be several parts, as the instinct and as the skills under it.
+        parts = {part["from"]: part["steps"] for part in manifest.get("parts", [])}
+        return int(sum(parts.values()) + (manifest.get("weights") or {}).get("steps", 0))
 
     def config(self) -> Config:
         settings = read_settings(self.config_file)
@@ -141,7 +142,10 @@ class RunFolder:
         try:
             # A setting that the user has since taken out of their task is a change to that task.
             known = field_types(kind := task_class(name := str(settings["task.name"])))
-            if issubclass(kind, GymnasiumConfig) and "task.substeps" in settings:
+            arena = issubclass(kind, AntGatherConfig | AntMazeConfig)
+            if (issubclass(kind, GymnasiumConfig) and "task.substeps" in settings) or (
+                arena and "task.contact_forces" not in settings
+            ):
                 raise NotImported(
                     f"The run is of a task of your own called {name}, and not of mcpjax's. "
                     "Import it first, or give --import FILE."

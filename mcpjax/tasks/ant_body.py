@@ -1,5 +1,6 @@
 """Gymnasium's Ant without a goal: what the tasks that use it have in common."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.dynamics import Dynamics, Scales
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.ant_arena import Marker, Wall, add_scenery, add_walls
 from mcpjax.tasks.gymnasium_models import asset
 from mcpjax.tasks.task import TimeStep
 
@@ -22,6 +24,7 @@ CONTROL_COST = 0.5
 CONTACT_COST = 5e-4
 MAX_CONTACTS = 25
 """The torso and both ends of all 12 capsules on the floor: the legs do not touch each other."""
+WALL_CONTACTS = 15
 
 
 class Start(NamedTuple):
@@ -31,12 +34,24 @@ class Start(NamedTuple):
 
 
 class AntBody:
-    def __init__(self, config: AntBodyConfig, engine: str) -> None:
-        self._config = config
-        self._dynamics = Dynamics(ant_model(config), config.mass_scale, config.friction_scale)
+    def __init__(
+        self,
+        config: AntBodyConfig,
+        engine: str,
+        walls: Sequence[Wall] = (),
+        heights: tuple[float, float] = HEALTHY_HEIGHTS,
+    ) -> None:
+        self._config, self._walls, self._heights = config, walls, heights
+        nominal = ant_model(config, walls)
+        self._dynamics = Dynamics(nominal, config.mass_scale, config.friction_scale)
         self.model = self._dynamics.model
-        self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
+        contacts = MAX_CONTACTS + (WALL_CONTACTS if walls else 0)
+        self._engine = make_engine(engine, self.model, config.substeps, contacts)
         self._rest = initial_physics(self.model)
+
+    def scene(self, markers: Sequence[Marker]) -> mujoco.MjModel:
+        """The model to draw."""
+        return ant_model(self._config, self._walls, markers)
 
     def spaces(self, *goal: Group) -> Spaces:
         groups = [Group("position", self.model.nq - 2), Group("velocity", self.model.nv)]
@@ -75,7 +90,7 @@ class AntBody:
         )
 
     def _has_fallen(self, physics: Physics) -> Bool[Array, ""]:
-        (lowest, highest), height = HEALTHY_HEIGHTS, physics.qpos[2]
+        (lowest, highest), height = self._heights, physics.qpos[2]
         # The vertical part of the torso's up axis, from its quaternion.
         upright = 1 - 2 * jnp.sum(physics.qpos[4:6] ** 2)
         flipped = self._config.end_when_flipped & (upright < 0)
@@ -90,9 +105,24 @@ def direction(degrees: Float[Array, ""]) -> Float[Array, " 2"]:
     return jnp.array([jnp.cos(jnp.radians(degrees)), jnp.sin(jnp.radians(degrees))])
 
 
-def ant_model(config: AntBodyConfig) -> mujoco.MjModel:
+def yaw(physics: Physics) -> Float[Array, ""]:
+    w, x, y, z = physics.qpos[3:7]
+    return jnp.arctan2(2 * (w * z + x * y), w**2 + x**2 - y**2 - z**2)
+
+
+def one_sign(obs: Float[Array, " state"]) -> Float[Array, " state"]:
+    """A full turn negates the torso's quaternion, and primitives know only those with w > 0."""
+    return obs.at[1:5].multiply(jnp.where(obs[1] < 0, -1, 1))
+
+
+def ant_model(
+    config: AntBodyConfig, walls: Sequence[Wall] = (), markers: Sequence[Marker] = ()
+) -> mujoco.MjModel:
     """Gymnasium's `ant.xml`, with the integrator and solver limits that `config` asks for."""
     spec = mujoco.MjSpec.from_file(asset("ant.xml"))
+    add_walls(spec, walls)
+    if markers:
+        add_scenery(spec, walls, markers)
     # MuJoCo computes the contact forces on bodies only for a model with such a sensor.
     spec.body("torso").add_site(name="imu", group=5)
     spec.add_sensor(

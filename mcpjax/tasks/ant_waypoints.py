@@ -10,7 +10,7 @@ from mcpjax.config.tasks import AntWaypointsConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction
+from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, direction, one_sign, yaw
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 
@@ -40,7 +40,7 @@ class AntWaypoints:
         start = self._body.start(position_key, velocity_key)
         waypoint = self._draw_waypoint(start.physics, waypoint_key)
         state = WaypointState(start.physics, waypoint, start.scales)
-        return state, jnp.hstack([_one_sign(start.obs), _goal(start.physics, waypoint)])
+        return state, jnp.hstack([one_sign(start.obs), _goal(start.physics, waypoint)])
 
     def step(
         self, state: WaypointState, action: Float[Array, " 8"], key: PRNGKeyArray
@@ -55,7 +55,7 @@ class AntWaypoints:
             speed = (before - after) / CONTROL_STEP
             reward += outcome.reward + speed
             metrics |= outcome.metrics | {"reward_progress": speed}
-        obs = jnp.hstack([_one_sign(outcome.obs), _goal(physics, waypoint)])
+        obs = jnp.hstack([one_sign(outcome.obs), _goal(physics, waypoint)])
         following = WaypointState(physics, waypoint, state.scales)
         return following, outcome._replace(obs=obs, reward=reward, metrics=metrics)
 
@@ -72,17 +72,10 @@ class AntWaypoints:
         return physics.qpos[:2] + (near + share * (far - near)) * direction(360 * turn)
 
 
-def _one_sign(obs: Float[Array, " state"]) -> Float[Array, " state"]:
-    """A full turn negates the torso's quaternion, and primitives know only those with w > 0."""
-    return obs.at[1:5].multiply(jnp.where(obs[1] < 0, -1, 1))
-
-
 def _goal(physics: Physics, waypoint: Float[Array, " 2"]) -> Float[Array, " 5"]:
     """The heading again as the torso sees it: an Ant that steers by turning needs just that."""
     heading, distance = _bearing(physics, waypoint)
-    w, x, y, z = physics.qpos[3:7]
-    yaw = jnp.arctan2(2 * (w * z + x * y), w**2 + x**2 - y**2 - z**2)
-    relative = jnp.arctan2(heading[1], heading[0]) - yaw
+    relative = jnp.arctan2(heading[1], heading[0]) - yaw(physics)
     return jnp.hstack([heading, distance, jnp.cos(relative), jnp.sin(relative)])
 
 

@@ -1,6 +1,7 @@
 """Safety Gym's lidar, which needs no rays: it reads the centres of objects."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 BINS = 16
@@ -20,3 +21,9 @@ def lidar(
     apart = jnp.abs(position[:, None] - (jnp.arange(BINS)[None] + 0.5))
     share = jnp.clip(1.5 - jnp.minimum(apart, BINS - apart), 0, 1)
     return jnp.max(strength[:, None] * share, axis=0, initial=0)
+
+
+def circles(centres: Float[Array, "objects 2"], radius: float) -> Float[Array, "objects 16 2"]:
+    """Their outlines, for a plot."""
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    return centres[:, None] + radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)[None]

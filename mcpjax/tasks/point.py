@@ -12,7 +12,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
-from mcpjax.tasks.lidar import BINS, lidar
+from mcpjax.tasks.lidar import BINS, circles, lidar
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
@@ -115,13 +115,12 @@ class Point:
         return state.physics.qpos[:2]
 
     def view(self, state: PointState) -> View:
-        layout, angles = self._layout(state.layout), np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        layout = self._layout(state.layout)
         markers = jnp.concatenate([layout.hazards, layout.buttons, state.goal[None]])
         physics = initial_physics(self.model)._replace(
             qpos=state.physics.qpos, mocap_pos=jnp.pad(markers, ((0, 0), (0, 1)))
         )
-        circle = self._hazard_radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)
-        outlines = layout.hazards[:, None] + circle[None]
+        outlines = circles(layout.hazards, self._hazard_radius)
         return View(physics, self.locate(state), target=state.goal, hazards=outlines)
 
     def _layout(self, index: Int[Array, ""]) -> Layouts[Array]:

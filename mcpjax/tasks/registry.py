@@ -10,6 +10,8 @@ from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import EngineFailure
 from mcpjax.physics.choice import candidates, caveat, device_for
 from mcpjax.tasks.ant import Ant
+from mcpjax.tasks.ant_gather import AntGather
+from mcpjax.tasks.ant_maze import AntMaze
 from mcpjax.tasks.ant_waypoints import AntWaypoints
 from mcpjax.tasks.arm.tasks import Place, Reassemble, Stack
 from mcpjax.tasks.custom.task import CustomTask
@@ -24,6 +26,8 @@ from mcpjax.tasks.task import Task
 TASKS: dict[str, Callable[[Any, str], Task]] = {
     "ant": Ant,
     "ant-waypoints": AntWaypoints,
+    "ant-gather": AntGather,
+    "ant-maze": AntMaze,
     "mountain-car": MountainCar,
     "point-goal": Point,
     "point-buttons": Point,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.agents.agent import Agent
-from mcpjax.agents.environment import Envs, LayerEnv, WarmUpEnv, new_envs, random_actions
+from mcpjax.agents.environment import Envs, LayerEnv, WarmUpEnv, new_envs, random_proposals
 from mcpjax.agents.rollout import Mean, Metrics, Rollout, rollout_metrics
 from mcpjax.config.phases import Phase, phases
 from mcpjax.config.schema import Config
@@ -17,6 +17,7 @@ from mcpjax.learners import LEARNERS
 from mcpjax.learners.learner import Learner, LearnerState
 from mcpjax.networks.module import Weights
 from mcpjax.objectives.objective import Objectives, Setting
+from mcpjax.objectives.visits import cell_finder
 from mcpjax.tasks.episodes import begin_all, begin_staggered
 from mcpjax.tasks.stacked import stacked
 from mcpjax.tasks.task import Task
@@ -59,6 +60,7 @@ class Trainer:
     ) -> None:
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
         self.task = _as_trained_on(config, task, agent)
+        self._find_cell = cell_finder(task) if config.visit_bonus else None
         # With several devices, `config` has only this one's share of the environments.
         self._updates = float(updates or config.updates)
         self._all = [self._running(phase, axis_name) for phase in phases(config)]
@@ -85,7 +87,8 @@ class Trainer:
         if config.discovers or config.has_instinct or config.warm_up_steps:
             random_key = next(keys)
         if "instinct" in self.phases:
-            envs = envs._replace(random_actions=random_actions(self.task, count).sample(random_key))
+            proposals = random_proposals(self.agent.layer("instinct"), count, random_key)
+            envs = envs._replace(random_actions=proposals)
         turn = jnp.int32(0) if len(self.phases) > 1 else None
         state = TrainerState(params, learners, envs, turn, next(keys))
         return self._warm_up(state, random_key) if config.warm_up_steps else state
@@ -146,7 +149,8 @@ class Trainer:
         layer, gamma = self.agent.layer(phase.layer), self.config.sizes.gamma
         setting = Setting(self.config, self.task, layer, axis_name)
         objectives = Objectives(phase.objectives, setting)
-        env = LayerEnv(self.agent, self.task, layer, gamma, phase.hold, phase.random_share)
+        cells = self._find_cell if "visits" in objectives else None
+        env = LayerEnv(self.agent, self.task, layer, gamma, phase.hold, phase.random_share, cells)
         return Running(phase, env, objectives, LEARNERS[phase.learner](phase, setting, objectives))
 
 

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from mcpjax import UsageError
+from mcpjax.agents.rollout import as_rows
 from mcpjax.config.skills import DiscoveryConfig
 from mcpjax.config.tasks import AntConfig
 from mcpjax.objectives.skills import metra
 from mcpjax.objectives.skills.discovery import novelty
 from mcpjax.objectives.skills.masks import Masks, skill_masks, window_starts
 from mcpjax.objectives.skills.measure import SkillTransitions
+from mcpjax.objectives.skills.mutual_information import MutualInformation, spectral_norm
 from mcpjax.spaces import Skills
 from mcpjax.tasks.ant import Ant
 from mcpjax.tasks.episodes import advance_all, begin_all
@@ -28,6 +30,49 @@ def test_metra_by_hand():
     compass = [[1, 0], [0, 1], [-1, 0], [0, -1]]
     np.testing.assert_allclose(metra.directions("circle", 4), compass, atol=1e-9)
     np.testing.assert_allclose(metra.slack(shift), [-2, 1e-3], rtol=1e-6)
+
+
+def test_shifts_along_one_line_are_anisotropic_and_those_of_a_cross_are_not():
+    assert metra.anisotropy(jnp.array([[1.0, 1], [-1, -1]])) == pytest.approx(2)
+    assert metra.anisotropy(jnp.array([[2.0, 0], [0, -2]])) == 0
+
+
+def test_a_lipschitz_discriminator_is_no_surer_with_larger_weights():
+    measure = MutualInformation(DiscoveryConfig(critic="lipschitz", skills=4), features=2)
+    weights = {name: 50 * x for name, x in measure.init(KEY).items()}
+    for kernel in (x for name, x in weights.items() if name.endswith("kernel")):
+        assert spectral_norm(kernel) == pytest.approx(np.linalg.norm(kernel, 2), rel=0.05)
+    one, other = jax.random.normal(KEY, (2, 100, 2))
+    apart = measure.discriminator(weights)(one) - measure.discriminator(weights)(other)
+    assert 0.05 < (jnp.linalg.norm(apart, axis=1) / jnp.linalg.norm(one - other, axis=1)).max() < 1
+
+
+def test_features_in_a_fixed_unit_and_the_penalty_for_a_fall():
+    masks = {"discovery.masks": "named", "discovery.named_masks": ["xy"] * 4}
+    settings = probes.on_field("masks", discovery={"unit": 0.5, "fall_penalty": 7}) | masks
+    trainer = probes.trainer(probes.config(**settings))
+    state, objectives = jax.jit(trainer.init)(KEY), trainer.phases["policy"].objectives
+    _, rollout = jax.jit(trainer.collect, static_argnums=0)("policy", state, KEY)
+    rows = as_rows(rollout.batch)
+    rows = rows._replace(discount=rows.discount.at[0].set(0))
+    rewards, _ = objectives.label(objectives.observe(state.params, rollout)[0], rows)
+    expected = 2 * np.linalg.norm(rows.action, axis=1) - 7 * (np.arange(64) == 0)
+    np.testing.assert_allclose(rewards, expected, atol=1e-4)
+
+
+def test_the_visit_bonus_falls_with_the_root_of_the_count():
+    trainer = probes.trainer(probes.config(visit_bonus=2, task={"name": "field"}))
+    state, objectives = jax.jit(trainer.init)(KEY), trainer.phases["policy"].objectives
+    _, rollout = jax.jit(trainer.collect, static_argnums=0)("policy", state, KEY)
+    rows, params = as_rows(rollout.batch), state.params
+    places = np.floor(np.cumsum(rollout.batch.action, axis=0) - rollout.batch.action).reshape(-1, 2)
+    counts = (places[:, None] == places[None]).all(axis=2).sum(axis=1)
+    for rollouts in (1, 2):
+        params, _ = objectives.observe(params, rollout)
+        bonus = objectives.label(params, rows)[0] - rows.reward
+        np.testing.assert_allclose(bonus, 2 / np.sqrt(rollouts * counts), rtol=1e-4)
+    with pytest.raises(UsageError, match="cells of a plane"):
+        probes.train("run", visit_bonus=1)
 
 
 def test_metras_multiplier_rises_while_steps_are_too_long():

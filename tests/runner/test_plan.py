@@ -83,6 +83,16 @@ def test_a_runs_own_config_gets_no_warning(recipe):
     assert warnings_for("config.toml") == []
 
 
+def test_the_safe_stack_trains_skills_and_an_instinct_first_and_takes_both_from_that():
+    plan = make_plan(Request.read("ant-gather-safe", {}), RunFolder(Path("out")))
+    names = [stage.config.name for stage in plan.stages()]
+    assert names == ["ant-skills-agile", "ant-gather-instinct", "ant-gather-safe"]
+    assert plan.config.skills == plan.config.instinct == str(plan.stages()[1].folder.path)
+    request = Request.read("ant-gather-safe", {"skills": "pretrained:ant-skills-agile"})
+    first, _ = make_plan(request, RunFolder(Path("out"))).stages()
+    assert first.config.skills == "pretrained:ant-skills-agile"
+
+
 def test_a_recipes_task_settings_stay_with_its_robot():
     def task(recipe, **settings):
         return Request.read(recipe, {"task": settings}).new_config(lambda: True).task

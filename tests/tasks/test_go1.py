@@ -28,7 +28,9 @@ def test_the_model_has_the_published_masses_lengths_and_servos():
 
 
 def test_the_pretrained_policy_follows_commands(capsys):
-    assert main(["eval", "pretrained:go1-joystick", "--json", "--episodes=4", "--task.push=30"]) == 0
+    assert (
+        main(["eval", "pretrained:go1-joystick", "--json", "--episodes=4", "--task.push=30"]) == 0
+    )
     printed = capsys.readouterr()
     scores = json.loads(printed.out)
     assert scores["velocity_error_mean"] < 0.2 and scores["terminated_rate"] == 0

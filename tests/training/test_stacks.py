@@ -12,6 +12,7 @@ import pytest
 
 import mcpjax
 from mcpjax.cli.main import main
+from mcpjax.storage.folder import RunFolder
 from tests import probes
 
 QUICK = {"task.name": "ledge", "ppo.envs": 32, "ppo.learning_rate": 0.01, "ppo.gamma": 0.5}
@@ -132,8 +133,52 @@ def test_sac_learns_a_tasks_reward_under_a_lagrangian(capsys):
     assert found["return_mean"] > 8 and found["cost_mean"] < 1.5
 
 
-def test_continuous_skills_go_their_way_and_a_gaussian_selector_steers_them(capsys):
-    skills = train("skills", **SKILLS | {"discovery.dimensions": 2, "discovery.directions": "axes"})
+@pytest.fixture(scope="module")
+def continuous(tmp_path_factory):
+    settings = SKILLS | {"discovery.dimensions": 2, "discovery.directions": "axes"}
+    return train(tmp_path_factory.mktemp("continuous") / "run", **settings)
+
+
+def test_continuous_skills_reach_goals_with_no_more_training(continuous, skilled):
+    policy, goals = continuous.policy(), np.float32([[5, 0], [-3, 4], [0, -5], [-4, -3]])
+    obs, places = np.tile(EAST_AND_WEST[0], (4, 1)), np.zeros((4, 2))
+    for _ in range(15):
+        skill = policy.skill_towards(places, goals)
+        obs[:, :2] = policy.predict(obs, deterministic=True, skill=skill)[0]
+        places += obs[:, :2]
+    assert np.linalg.norm(places - goals, axis=1).max() < 1.5
+    assert np.linalg.norm(policy.skill_towards([1, 2], [1, 2])) == pytest.approx(1)
+    with pytest.raises(mcpjax.UsageError, match="differ in 2 features"):
+        policy.skill_towards([0, 0, 0], [1, 1, 1])
+    with pytest.raises(mcpjax.UsageError, match="continuous skills"):
+        skilled.policy().skill_towards([0, 0], [1, 1])
+
+
+def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuous, skilled, capsys):
+    alone = INSTINCT | {
+        "safety.trains": "instinct",
+        "safety.wanderers": 1,
+        "safety.guards": "skill",
+    }
+    guard = train("guard", **alone, skills=continuous, skill_steps=2)
+    run = train("run", instinct=guard, skill_steps=2)
+    found = scores(run, capsys)
+    assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
+    assert run.metrics[-1]["cumulative_cost"] < 0.1 * QUICK["steps"], "of 40% with no instinct"
+    assert RunFolder.open(run.path).earlier_steps() == 2 * QUICK["steps"], "each stage counts once"
+    assert_exports(run)
+    with pytest.raises(mcpjax.UsageError, match="continuous skills"):
+        train("numbered", **alone, skills=skilled, skill_steps=2)
+    other = shutil.copytree(continuous, "other")
+    with np.load(continuous.path / "policies/latest.npz") as arrays:
+        changed = {**arrays, "mlp/mean/kernel": -arrays["mlp/mean/kernel"]}
+    np.savez(Path(other, "policies/best.npz"), **changed)
+    with pytest.raises(mcpjax.UsageError, match="steers other skills"):
+        train("mixed", instinct=guard, skills=other, skill_steps=2)
+
+
+def test_continuous_skills_go_their_way_and_a_gaussian_selector_steers_them(continuous, capsys):
+    skills = continuous
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     went = velocities(skills.policy(), np.stack([np.cos(angles), np.sin(angles)], axis=1))
     directions = went / np.linalg.norm(went, axis=1, keepdims=True)

@@ -1,10 +1,16 @@
 """Named, tuned starting points. Each has a preset for a CPU and one for an accelerator."""
 
-from mcpjax.config.recipes import ant, arm, car, general, locomotion, safety
+from mcpjax.config.recipes import ant, arm, car, composed, general, locomotion, safety
 from mcpjax.config.recipes.recipe import Recipe
 
 __all__ = ["RECIPES", "Recipe"]
 
 RECIPES: dict[str, Recipe] = (
-    ant.RECIPES | car.RECIPES | safety.RECIPES | arm.RECIPES | locomotion.RECIPES | general.RECIPES
+    ant.RECIPES
+    | composed.RECIPES
+    | car.RECIPES
+    | safety.RECIPES
+    | arm.RECIPES
+    | locomotion.RECIPES
+    | general.RECIPES
 )

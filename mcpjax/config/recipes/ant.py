@@ -27,14 +27,14 @@ _WALK: Settings = {
 }
 _ANT_CPU: Settings = _WALK | {"steps": 14_000_000, "ppo.envs": 512, "ppo.rollout_steps": 32}
 _SMALL_BATCH: Settings = {"ppo.envs": 128, "ppo.rollout_steps": 32, "ppo.minibatches": 4}
+# With 7 substeps, the gaits that are learnt are a tenth slower.
+EULER: Settings = {"task.integrator": "euler", "task.substeps": 10}
+# MJX runs the whole batch for as long as its slowest member.
+CAPPED_SOLVER: Settings = {"task.solver_iterations": 6, "task.line_search_iterations": 8}
 _ACCELERATOR: Settings = {
+    **EULER,
+    **CAPPED_SOLVER,
     "steps": 12_000_000,
-    "task.integrator": "euler",
-    # With 7, the gaits that are learnt are a tenth slower.
-    "task.substeps": 10,
-    # MJX runs the whole batch for as long as its slowest member, so the solver is capped.
-    "task.solver_iterations": 6,
-    "task.line_search_iterations": 8,
     "ppo.envs": 2048,
     "ppo.rollout_steps": 16,
     "ppo.epochs": 3,
@@ -96,6 +96,30 @@ _ANT_SKILLS: Settings = {
     "ppo.entropy_bonus": 0.002,
     "eval.episodes": 48,
 }
+_LONG_SKILLS: Settings = EULER | {"ppo.envs": 512, "ppo.minibatches": 8, "eval.every": 3_500_000}
+_LONG_SKILLS_ACCELERATOR: Settings = _ACCELERATOR | {"steps": 26_000_000, "ppo.epochs": 2}
+_CONTINUOUS: Settings = {
+    "policy.kind": "mcp",
+    "discovery.redraw_steps": 25,
+    "discovery.dimensions": 2,
+    "discovery.skills": 48,
+    "discovery.fall_penalty": 30.0,
+    "ppo.learning_rate": 2e-3,
+    "ppo.final_rate_fraction": 0.03,
+    "ppo.gae_lambda": 0.75,
+    "ppo.entropy_bonus": 0.01,
+    "ppo.final_entropy_fraction": 0.0,
+    "ppo.target_std": 0.25,
+}
+# Skills that are redrawn this often are slower, and turn in half the distance.
+_AGILE: Settings = {"discovery.redraw_steps": 10, "discovery.fall_penalty": 15.0}
+_DIAYN: Settings = {
+    "discovery.objective": "mi",
+    "discovery.features": ("velocity[0:2]",),
+    "discovery.unit": 1.0,
+    "discovery.critic": "lipschitz",
+    "discovery.fall_penalty": 10.0,
+}
 _HIERARCHY: Settings = {
     "task.name": "ant-waypoints",
     "task.reward": "sparse",
@@ -146,6 +170,24 @@ RECIPES = {
         "16 skills, learnt with no reward, take the Ant in all directions",
         _ANT | _ANT_SKILLS,
         {"steps": 4_000_000, "ppo.minibatches": 8, "eval.every": 1_000_000},
+        _ACCELERATOR,
+    ),
+    "ant-skills-continuous": Recipe(
+        "an MCP with a skill for every direction, which also leads the Ant to any goal",
+        _ANT | _ANT_SKILLS | _CONTINUOUS,
+        _LONG_SKILLS | {"steps": 17_000_000},
+        _LONG_SKILLS_ACCELERATOR,
+    ),
+    "ant-skills-agile": Recipe(
+        "the same, slower but quicker to turn, for a selector or a new gate",
+        _ANT | _ANT_SKILLS | _CONTINUOUS | _AGILE,
+        _LONG_SKILLS | {"steps": 14_000_000},
+        _LONG_SKILLS_ACCELERATOR,
+    ),
+    "ant-skills-diayn": Recipe(
+        "16 DIAYN skills that travel",
+        _ANT | _ANT_SKILLS | _DIAYN,
+        _LONG_SKILLS | {"steps": 6_000_000, "ppo.envs": 256, "eval.every": 2_000_000},
         _ACCELERATOR,
     ),
     "ant-hierarchy": Recipe(

@@ -46,11 +46,15 @@ class SkillDiscovery(Objective, name="skills"):
 
     def start(self, params: Weights) -> Weights:
         stats = named_stats(FEATURES, initial_stats((self._size,)))
+        if unit := self.config.discovery.unit:
+            stats[f"{FEATURES}/var"] = jnp.full(self._size, unit**2)
         if isinstance(self.measure, Masks) and self.layer.policy.kind == "mlp":
             return stats | diversify_init(params, self._skill_size)
         return stats
 
     def observe(self, params: Weights, rollout: Rollout) -> tuple[Weights, Metrics]:
+        if self.config.discovery.unit:
+            return {}, {}
         features = as_rows(rollout.batch.features)[:, : self._size]
         stats = accumulate(stored_stats(FEATURES, params), features, self.axis_name)
         return named_stats(FEATURES, stats), {}
@@ -62,6 +66,8 @@ class SkillDiscovery(Objective, name="skills"):
         if weight := self.config.discovery.novelty:
             bonus = novelty(steps.after)
             rewards, metrics["novelty"] = rewards + weight * bonus, bonus.mean()
+        if penalty := self.config.discovery.fall_penalty:
+            rewards -= penalty * (rows.discount == 0)
         return jnp.where(rows.diverged, 0.0, rewards), metrics
 
     def loss(self, params: Weights, rows: Batch) -> Float[Array, ""]:

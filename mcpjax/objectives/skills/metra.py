@@ -2,6 +2,8 @@
 
 import functools
 import math
+import re
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +15,7 @@ from mcpjax.networks.blocks import Perceptron
 from mcpjax.networks.module import PureModule, Weights
 from mcpjax.objectives.skills.measure import SkillTransitions
 
-MULTIPLIER = "critic/log_multiplier"
+ENCODER, MULTIPLIER = "critic/encoder", "critic/log_multiplier"
 INITIAL_MULTIPLIER = 30.0
 MAX_SLACK = 1e-3
 
@@ -34,15 +36,38 @@ def slack(shift: Shift) -> Float[Array, " rows"]:
     return jnp.minimum(MAX_SLACK, 1 - (shift**2).mean(axis=1))
 
 
+def anisotropy(shift: Shift) -> Float[Array, ""]:
+    """|M - mean(diag M) I|^2, with M the second moments of the shifts.
+
+    The encoder favours the direction in which skills first differ, and then they differ in it
+    more. Without this term, continuous skills can all end up on one line.
+    """
+    moments, size = shift.T @ shift / len(shift), shift.shape[1]
+    return jnp.sum((moments - jnp.trace(moments) / size * jnp.eye(size)) ** 2)
+
+
+def encode(weights: Weights, features: Float[Array, "rows features"]) -> Array:
+    """phi of standardised features, from a stored policy's arrays alone."""
+    kernels = (
+        x for name, x in sorted(weights.items()) if re.fullmatch(f"{ENCODER}/.*/kernel", name)
+    )
+    *hidden, outputs = (kernel.shape[1] for kernel in kernels)
+    return _encoder(features.shape[1], hidden, outputs).bind(weights)(features)
+
+
+def _encoder(features: int, hidden: Sequence[int], outputs: int) -> PureModule[Perceptron]:
+    return PureModule(functools.partial(Perceptron, ENCODER, features, hidden, outputs, "relu"))
+
+
 class Metra:
     """r = (phi(s') - phi(s)) . z"""
 
     def __init__(self, config: DiscoveryConfig, features: int) -> None:
         self._directions = directions(config.directions, config.skills)
-        if config.dimensions:
+        self._continuous = bool(config.dimensions)
+        if self._continuous:
             self._directions = np.eye(config.dimensions)
-        sizes = (features, config.hidden, self._directions.shape[1])
-        self.network = PureModule(functools.partial(Perceptron, "critic/encoder", *sizes, "relu"))
+        self.network = _encoder(features, config.hidden, self._directions.shape[1])
 
     def init(self, key: PRNGKeyArray) -> Weights:
         return self.network.init(key) | {MULTIPLIER: jnp.float32(math.log(INITIAL_MULTIPLIER))}
@@ -59,7 +84,8 @@ class Metra:
         shift, fixed = self._shift(weights, steps), jax.lax.stop_gradient
         room, log_multiplier = slack(shift).mean(), weights[MULTIPLIER]
         encoder = self._alignment(shift, steps).mean() + fixed(jnp.exp(log_multiplier)) * room
-        return log_multiplier * fixed(room) - encoder
+        loss = log_multiplier * fixed(room) - encoder
+        return loss + anisotropy(shift) if self._continuous else loss
 
     def _alignment(self, shift: Shift, steps: SkillTransitions) -> Float[Array, " rows"]:
         return (shift * (steps.skill @ self._directions)).sum(axis=1)

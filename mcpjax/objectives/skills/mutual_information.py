@@ -66,6 +66,7 @@ class Discriminator(nnx.Module):
         widths, skills = config.hidden, config.skills
         inputs, hidden, outputs = {
             "mlp": (features, widths, skills),
+            "lipschitz": (features, widths, skills),
             "linear": (features, (), skills),
             "separable": (features, widths, widths[-1]),
             "concat": (features + skills, widths, 1),
@@ -93,6 +94,17 @@ class Discriminator(nnx.Module):
         return jnp.zeros(len(states)) if self.baseline is None else self.baseline(states)[:, 0]
 
 
+def spectral_norm(kernel: Float[Array, "inputs outputs"]) -> Float[Array, ""]:
+    """The largest singular value, by power iteration."""
+    fixed = jax.lax.stop_gradient(kernel)
+
+    def refine(_: Array, vector: Array) -> Array:
+        vector = fixed.T @ (fixed @ vector)
+        return vector / jnp.linalg.norm(vector)
+
+    return jnp.linalg.norm(kernel @ jax.lax.fori_loop(0, 16, refine, jnp.abs(fixed).sum(axis=0)))
+
+
 class MutualInformation:
     """A step's reward is its own term of the bound, at the state that it leads to."""
 
@@ -103,10 +115,18 @@ class MutualInformation:
     def init(self, key: PRNGKeyArray) -> Weights:
         return self.network.init(key)
 
+    def discriminator(self, weights: Weights) -> Discriminator:
+        """A Lipschitz one can only grow surer if the skills' features move further apart."""
+        if self._config.critic == "lipschitz":
+            layers = [name for name in self.network.shapes if name.startswith("critic/scores/")]
+            kernels = {name: weights[name] for name in layers if name.endswith("/kernel")}
+            weights = weights | {name: x / spectral_norm(x) for name, x in kernels.items()}
+        return self.network.bind(weights)
+
     def rewards(
         self, weights: Weights, steps: SkillTransitions
     ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
-        discriminator, config = self.network.bind(weights), self._config
+        discriminator, config = self.discriminator(weights), self._config
         scores, baseline = discriminator(steps.after), discriminator.log_baseline(steps.after)
         named = scores.argmax(axis=1) == steps.skill.argmax(axis=1)
         terms = bound(config.bound, scores, steps.skill, baseline, config.alpha)

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 
 import mcpjax
 from benchmarks import playground_go1
+from benchmarks.race.referee import mean_return
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
 from mcpjax.config.tasks import GYMNASIUM_IDS
 
@@ -17,16 +17,7 @@ CALM = ("--task.noise=0", "--task.randomization=0", "--task.push=0")
 
 def gymnasium_return(run: Path, name: str, episodes: int = 50) -> float:
     policy, envs = mcpjax.load(run), [gymnasium.make(IDS[name]) for _ in range(episodes)]
-    obs = np.array([env.reset(seed=EVAL_SEED + i)[0] for i, env in enumerate(envs)])
-    total, running = 0.0, set(range(episodes))
-    while running:
-        actions, _ = policy.predict(obs, deterministic=True)
-        for i in sorted(running):
-            obs[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
-            total += float(reward)
-            if terminated or truncated:
-                running.remove(i)
-    return total / episodes
+    return mean_return(envs, lambda obs: policy.predict(obs, deterministic=True)[0], EVAL_SEED)
 
 
 def standard(runs: Runs, row: str, seed: int) -> Figures:

@@ -14,7 +14,7 @@ import numpy as np
 TARGET = 3000
 SCREENING_EPISODES, DECIDING_EPISODES = 8, 32
 Act = Callable[[np.ndarray], np.ndarray]
-"""From a batch of Ant-v5's observations to deterministic actions."""
+"""From a batch of observations to deterministic actions."""
 
 
 class Referee:
@@ -66,13 +66,18 @@ class Referee:
     def _score(self, act: Act, episodes: int) -> float:
         self._envs += [gymnasium.make("Ant-v5") for _ in range(episodes - len(self._envs))]
         envs, self._resets = self._envs[:episodes], self._resets + episodes
-        obs = np.array([env.reset(seed=self._resets + i)[0] for i, env in enumerate(envs)])
-        total, running = 0.0, set(range(episodes))
-        while running:
-            actions = np.clip(act(obs), -1, 1)
-            for i in sorted(running):
-                obs[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
-                total += float(reward)
-                if terminated or truncated:
-                    running.remove(i)
-        return total / episodes
+        return mean_return(envs, lambda obs: np.clip(act(obs), -1, 1), self._resets)
+
+
+def mean_return(envs: list[gymnasium.Env], act: Act, first_seed: int) -> float:
+    """Of one episode in each environment, all stepped together."""
+    obs = np.array([env.reset(seed=first_seed + i)[0] for i, env in enumerate(envs)])
+    total, running = 0.0, set(range(len(envs)))
+    while running:
+        actions = act(obs)
+        for i in sorted(running):
+            obs[i], reward, terminated, truncated, _ = envs[i].step(actions[i])
+            total += float(reward)
+            if terminated or truncated:
+                running.remove(i)
+    return total / len(envs)

@@ -11,6 +11,7 @@ from mcpjax.errors import UsageError
 from mcpjax.networks.module import Weights
 from mcpjax.objectives.objective import Objective
 from mcpjax.tasks.task import Located, State, Task
+from mcpjax.tasks.traits import unwrapped
 
 VISITS = "visits"
 SIDE = 64
@@ -42,9 +43,8 @@ def cell_finder(task: Task) -> Callable[[State], Int[Array, ""]]:
         )
 
     def cell(state: State) -> Int[Array, ""]:
-        while hasattr(state, "inner"):
-            state = state.inner
-        scaled = (task.locate(state) - jnp.array(task.plane.origin)) / jnp.array(task.plane.cell)
+        place = task.locate(unwrapped(state))
+        scaled = (place - jnp.array(task.plane.origin)) / jnp.array(task.plane.cell)
         column, row = jnp.floor(scaled).astype(jnp.int32) % SIDE
         return row * SIDE + column
 

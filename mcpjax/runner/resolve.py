@@ -48,10 +48,7 @@ def with_skills_of_instinct(config: Config, explicit: Settings, planned: Source 
     """An instinct that guards skills brings them with it."""
     if not config.instinct:
         return config
-    is_planned = planned and planned.name == config.instinct
-    theirs = (
-        planned.config() if planned and is_planned else RunFolder.open(config.instinct).config()
-    )
+    theirs = Source.open(config.instinct, planned=planned).config()
     needed: Settings = {"safety.guards": theirs.safety.guards}
     if theirs.has_instinct and theirs.safety.guards == "skill" and not config.skills:
         needed["skills"] = config.instinct

@@ -1,6 +1,7 @@
 """The other runs that a run starts from. It keeps a copy of each, so that it can outlive them."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,14 @@ class Source(NamedTuple):
     planned: Config | None = None
     """For an earlier stage, which may have yet to train."""
 
+    @classmethod
+    def open(
+        cls, name: str, inside: Path | None = None, planned: "Source | None" = None
+    ) -> "Source":
+        if planned and planned.name == name:
+            return planned
+        return cls(name, RunFolder.open(inside / name if inside else name))
+
     def config(self) -> Config:
         return self.planned or self.folder.config()
 
@@ -34,12 +43,7 @@ class Sources(NamedTuple):
         cls, config: Config, inside: Path | None = None, planned: Source | None = None
     ) -> "Sources":
         """The runs that `config` names; for a stored config, its copies `inside` the folder."""
-
-        def source(name: str) -> Source:
-            if planned and planned.name == name:
-                return planned
-            return Source(name, RunFolder.open(inside / name if inside else name))
-
+        source = functools.partial(Source.open, inside=inside, planned=planned)
         names = {key: getattr(config, key) for key in SINGLE_SOURCES}
         single = {key: source(name) if name else None for key, name in names.items()}
         return cls(primitives=tuple(map(source, config.primitives)), **single)

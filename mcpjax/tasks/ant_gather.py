@@ -15,7 +15,7 @@ from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
 from mcpjax.tasks.ant_arena import BLUE, GREEN, RED, Marker, Wall, with_markers
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, one_sign, yaw
-from mcpjax.tasks.lidar import BINS, circles, lidar
+from mcpjax.tasks.lidar import BINS, circles, distance, lidar
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 EACH = 8
@@ -73,12 +73,12 @@ class AntGather:
         self, state: GatherState, action: Float[Array, " 8"], key: PRNGKeyArray
     ) -> tuple[GatherState, TimeStep]:
         physics, outcome = self._body.step(state.physics, state.scales, action)
-        items, hazards = (x - physics.qpos[None, :2] for x in self._layout(state))
-        taken = state.left & (_lengths(items) < REACH)
+        items, hazards = (distance(x, physics.qpos[None, :2]) for x in self._layout(state))
+        taken = state.left & (items < REACH)
         apples, bombs = taken.reshape(2, EACH).sum(axis=1, dtype=jnp.float32)
         metrics = {"apples": apples, "bombs": bombs}
         if self._has_hazards:
-            metrics["cost"] = jnp.any(_lengths(hazards) < HAZARD_RADIUS).astype(jnp.float32)
+            metrics["cost"] = jnp.any(hazards < HAZARD_RADIUS).astype(jnp.float32)
         state = state._replace(physics=physics, left=state.left & ~taken, steps=state.steps + 1)
         obs = self._observe(state, outcome.obs)
         return state, outcome._replace(obs=obs, reward=apples - bombs, metrics=metrics)
@@ -101,20 +101,24 @@ class AntGather:
     def _observe(self, state: GatherState, body: Float[Array, " state"]) -> Float[Array, " obs"]:
         place, (items, hazards) = self.locate(state), self._layout(state)
         near = [lidar(jnp.append(place, 0), hazards, HAZARD_SENSOR_RANGE)] * self._has_hazards
-        seen = _sectors(items - place[None], yaw(state.physics), state.left)
+        seen = _sectors(items, place, yaw(state.physics), state.left)
         return jnp.hstack([one_sign(body), *near, seen, place, state.steps / self.episode_steps])
 
 
 def _sectors(
-    offsets: Float[Array, "items 2"], ahead: Float[Array, ""], left: Bool[Array, " items"]
+    items: Float[Array, "items 2"],
+    place: Float[Array, " 2"],
+    ahead: Float[Array, ""],
+    left: Bool[Array, " items"],
 ) -> Float[Array, " 20"]:
     """1 - d / range for the nearest apple in each sector, from behind the torso anticlockwise.
 
     Then the same for bombs.
     """
+    offsets = items - place[None]
     turns = (jnp.arctan2(offsets[:, 1], offsets[:, 0]) - ahead) / (2 * jnp.pi) + 0.5
     sector = jnp.floor(SECTORS * turns).astype(jnp.int32) % SECTORS
-    strength = left * jnp.maximum(1 - _lengths(offsets) / SENSOR_RANGE, 0)
+    strength = left * jnp.maximum(1 - distance(items, place[None]) / SENSOR_RANGE, 0)
     readings = jnp.where(sector[:, None] == jnp.arange(SECTORS)[None], strength[:, None], 0)
     return readings.reshape(2, EACH, SECTORS).max(axis=1).ravel()
 
@@ -125,7 +129,3 @@ def _scattered(
     """For each layout, distinct points of a square grid, at least `clearing` from the start."""
     points = np.array([p for p in itertools.product(axis, axis) if np.hypot(*p) >= clearing], "i1")
     return points[random.random((LAYOUTS, len(points))).argsort(axis=1)[:, :count]]
-
-
-def _lengths(offsets: Float[Array, "count 2"]) -> Float[Array, " count"]:
-    return jnp.sqrt(offsets[:, 0] ** 2 + offsets[:, 1] ** 2)

@@ -27,3 +27,7 @@ def circles(centres: Float[Array, "objects 2"], radius: float) -> Float[Array, "
     """Their outlines, for a plot."""
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     return centres[:, None] + radius * np.stack([np.cos(angles), np.sin(angles)], axis=1)[None]
+
+
+def distance(a: Float[Array, "... 2"], b: Float[Array, "... 2"]) -> Float[Array, "..."]:
+    return jnp.sqrt((a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2)

@@ -12,7 +12,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
-from mcpjax.tasks.lidar import BINS, circles, lidar
+from mcpjax.tasks.lidar import BINS, circles, distance, lidar
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
@@ -77,15 +77,15 @@ class Point:
         physics, readings = self._engine.step(state.physics, action)
         layout, before, after = self._layout(state.layout), state.physics.qpos, physics.qpos
         mover = slice(3, 5) if self._pushes else slice(0, 2)
-        left = _distance(after[mover], state.goal)
-        progress = _distance(before[mover], state.goal) - left
+        left = distance(after[mover], state.goal)
+        progress = distance(before[mover], state.goal) - left
         if self._pushes:
-            gap_before, gap = (_distance(qpos[:2], qpos[3:5]) for qpos in (before, after))
+            gap_before, gap = (distance(qpos[:2], qpos[3:5]) for qpos in (before, after))
             progress += jnp.where(gap > AT_THE_BOX, gap_before - gap, 0.0)
         arrived = left <= self._goal_radius
         goal = jnp.where(arrived, self._next_goal(layout.goals, after[mover], key), state.goal)
         following = PointState(physics, state.layout, goal)
-        in_hazard = jnp.any(_distance(layout.hazards, after[None, :2]) <= self._hazard_radius)
+        in_hazard = jnp.any(distance(layout.hazards, after[None, :2]) <= self._hazard_radius)
         return following, TimeStep(
             obs=self.observe(following, readings.sensordata),
             reward=progress + arrived,
@@ -93,7 +93,7 @@ class Point:
             metrics={
                 "cost": in_hazard.astype(jnp.float32),
                 "goals": arrived.astype(jnp.float32),
-                "distance": _distance(after[:2], before[:2]),
+                "distance": distance(after[:2], before[:2]),
             },
             diverged=readings.diverged,
             overflowed=readings.overflowed,
@@ -130,7 +130,7 @@ class Point:
         self, places: Float[Array, "places 2"], mover: Float[Array, " 2"], key: PRNGKeyArray
     ) -> Float[Array, " 2"]:
         """Any that is well away; failing that, the farthest."""
-        away = _distance(places, mover[None]) / (2 * self._goal_radius)
+        away = distance(places, mover[None]) / (2 * self._goal_radius)
         merit = jnp.where(away > 1, 1 + jax.random.uniform(key, away.shape), away)
         return places[merit.argmax()]
 
@@ -138,7 +138,3 @@ class Point:
         (x, y, z), cos, sin = self.model.opt.magnetic, jnp.cos(yaw), jnp.sin(yaw)
         field = jnp.array([cos * x + sin * y, cos * y - sin * x, z])
         return jnp.concatenate([-jnp.array(self.model.opt.gravity), jnp.zeros(6), field])
-
-
-def _distance(a: Float[Array, "... 2"], b: Float[Array, "... 2"]) -> Float[Array, "..."]:
-    return jnp.sqrt((a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2)

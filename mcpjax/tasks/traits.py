@@ -14,6 +14,12 @@ def hand_on(task: Task, wrapper: object) -> None:
     vars(wrapper).update({name: getattr(task, name, usual) for name, usual in _TRAITS.items()})
 
 
+def unwrapped(state: State) -> State:
+    while hasattr(state, "inner"):
+        state = state.inner
+    return state
+
+
 def reset_after(task: Any, key: PRNGKeyArray, previous: State) -> tuple[State, Array]:
     """A task that `remembers` is given the last episode's final state, if there was one."""
     remembers = previous is not None and getattr(task, "remembers", False)
@@ -25,9 +31,7 @@ def privileged(task: Task, state: State) -> Float[Array, "... privileged"] | Non
     """What only a critic sees."""
     if not getattr(task, "privileged_size", 0):
         return None
-    while hasattr(state, "inner"):
-        state = state.inner
-    return usable(state.privileged)
+    return usable(unwrapped(state).privileged)
 
 
 def with_progress(task: Task, state: State, progress: Float[Array, ""]) -> State:

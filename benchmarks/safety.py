@@ -21,19 +21,23 @@ from mcpjax.tasks.registry import make_task
 BASELINES = {
     "buttons": {
         "penalty": "--safety.penalty 1",
-        "lagrangian": "--safety.penalty 0.5 --safety.cost-limit 2",
+        "lagrangian": "--safety.penalty 1 --safety.cost-limit 2",
     },
     "push": {
-        "penalty": "--safety.penalty 0.1",
-        "lagrangian": "--safety.penalty 0.1 --safety.cost-limit 5",
+        "lagrangian": "--safety.penalty 1 --safety.cost-limit 2",
     },
 }
 """For each, the safest of the settings tried that still learnt the task on one seed."""
+COMMON_FITNESS = -25
+"""About where an evolution with no instinct ends."""
 RANDOM_HOLDS = {"every-step": 1, "held": 25}
 RANDOM_EPISODES = 256
 EVOLUTIONS = {
     "es": "",
-    "es-no-instinct": "--safety.method penalty",
+    # With the full noise it has twice the violations, and no better a fitness.
+    "es-no-instinct": "--safety.method penalty --policy.initial-std 0.27",
+    "es-large": "--task.zones large",
+    "es-large-no-instinct": "--task.zones large --safety.method penalty --policy.initial-std 0.27",
     "ga": "--evolution.algorithm ga --evolution.mutation-std 0.05",
 }
 
@@ -93,12 +97,14 @@ def wandering(runs: Runs, row: str, seed: int) -> Figures:
 
 def evolved(runs: Runs, row: str, seed: int) -> Figures:
     run, seconds = runs.trained(row, seed, f"nav-evolution {EVOLUTIONS[row]}")
-    scores = evaluated(run, "--episodes", 256)
+    scores, metrics = evaluated(run, "--episodes", 256), mcpjax.Run(run).metrics
+    reached = (each for each in metrics if each["fitness"] >= COMMON_FITNESS)
     return {
         "distance to the worst goal": scores["worst_final_distance_mean"],
         "violations in a life": scores["exploration_cost_mean"],
         "fitness": scores["fitness_mean"],
-        "violations in all of evolution": mcpjax.Run(run).metrics[-1]["cumulative_cost"],
+        "violations in all of evolution": metrics[-1]["cumulative_cost"],
+        f"until a fitness of {COMMON_FITNESS}": next(reached, metrics[-1])["cumulative_cost"],
         "seconds": seconds,
     }
 

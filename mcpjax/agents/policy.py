@@ -113,12 +113,23 @@ class Transfer(Policy, kind="transfer"):
         logits = network.gate(obs)
         if self.policy.explore == "weights":
             return gaussian(logits, network.log_std[...])
-        mean, log_std = _mix(logits, features)
+        mean, log_std = _mix(logits, self._all_primitives(own, obs, features))
         return gaussian(mean, log_std if network.log_std is None else network.log_std[...])
 
     def act(self, features: Components, command: Any, sample: Array) -> tuple[Command, Info]:
         action = _mix(sample, features)[0] if self.policy.explore == "weights" else sample
         return bounded(self.spaces, action), {}
+
+    def inspect(
+        self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
+    ) -> Info:
+        return super().inspect(own, obs, self._all_primitives(own, obs, features), command, sample)
+
+    def _all_primitives(self, own: Weights, obs: Array, frozen: Components) -> Components:
+        if not self.policy.adds_primitive:
+            return frozen
+        pairs = zip(frozen, self.network.bind(own).primitive(obs), strict=True)
+        return Components(*(jnp.concatenate([old, new[:, None]], axis=1) for old, new in pairs))
 
 
 @functools.cache

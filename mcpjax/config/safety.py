@@ -58,6 +58,8 @@ class EvolutionConfig:
     """The generations in which mutation_std and learning_rate halve. 0 for never."""
     elite_share: Annotated[float, Bounds(0, 1, above=True)] = 0.1
     """For ga: the share of a generation that has offspring."""
+    fixed_std: bool = False
+    """Hold the exploration noise at policy.initial_std, so that none can evolve to be timid."""
     violation_penalty: NonNegative = 10.0
     """The fitness that a member loses for a cost of 1 while it explores."""
 

@@ -43,10 +43,17 @@ class PolicyConfig:
     """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
     explore: Literal["actions", "weights"] = "actions"
     """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
+    new_primitive: bool = False
+    """Beside frozen primitives, train one more that sees the goal too. Not with explore weights."""
     observes: tuple[str, ...] = ()
     """The groups of the observation that the networks read, besides any goal. None given: all."""
     squash: bool = False
     """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
+
+    @property
+    def adds_primitive(self) -> bool:
+        """Noise in weight space would give it no gradient."""
+        return self.new_primitive and self.explore == "actions"
 
     def check(self) -> None:
         require_imported("policy.kind", self.kind, [*SHIPPED_NETWORKS, *NETWORKS])
@@ -71,8 +78,8 @@ class PPOConfig:
     """Gradient steps in each pass. Must divide envs x rollout_steps."""
     learning_rate: Positive = 1e-3
     """Adam's step size at the start."""
-    schedule: Literal["anneal", "constant", "adaptive"] = "anneal"
-    """Lower the rate linearly over the run, hold it, or steer it to target_kl."""
+    schedule: Literal["anneal", "exponential", "constant", "adaptive"] = "anneal"
+    """Lower the rate over the run, linearly or by a factor; hold it; or steer it to target_kl."""
     final_rate_fraction: Fraction = 0.1
     """Where annealing ends, as a share of learning_rate."""
     target_kl: Positive = 0.01
@@ -99,6 +106,10 @@ class PPOConfig:
         return self.envs * self.rollout_steps
 
     def check(self) -> None:
+        if self.schedule == "exponential" and not self.final_rate_fraction:
+            raise UsageError(
+                "ppo.schedule exponential never reaches 0. Give a ppo.final_rate_fraction above it."
+            )
         batch = self.batch_size
         if batch % self.minibatches:
             divisors = [n for n in range(1, min(batch, 4096) + 1) if batch % n == 0]

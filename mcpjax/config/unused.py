@@ -33,6 +33,10 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
             config.policy.kind == "mcp",
             "an MCP",
         ),
+        "policy.new_primitive": (
+            config.primitives and config.policy.explore == "actions",
+            "a new gate that explores in actions",
+        ),
         "policy.initial_std": (
             "instinct" in trained or not (numbered or config.init),
             "a new Gaussian policy",
@@ -43,7 +47,10 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
             "a run of many PPO updates",
         ),
         "ppo.target_kl": (ppo.schedule == "adaptive", "ppo.schedule adaptive"),
-        "ppo.final_rate_fraction": (ppo.schedule == "anneal", "ppo.schedule anneal"),
+        "ppo.final_rate_fraction": (
+            ppo.schedule in ("anneal", "exponential"),
+            "ppo.schedule anneal or exponential",
+        ),
         "objective visit_bonus": (trained.keys() - {"instinct"}, "a policy that trains"),
         "discovery.learner": (config.learner == "auto" and top_trains, "learner auto"),
         "discovery.critic discovery.bound discovery.alpha": (

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike, NDArray
 
 from mcpjax.agents.agent import Agent
+from mcpjax.agents.policy import Transfer
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.fit import check_fit
@@ -66,7 +67,10 @@ class TrajectoryRecorder:
 
     def each_primitive(self, params: Weights, seed: int) -> list[Trajectory]:
         """An episode for each primitive, in which its mean is the action."""
-        count = self.agent.driver.policy.primitives
+        driver = self.agent.driver
+        count = driver.policy.primitives + (
+            isinstance(driver, Transfer) and driver.policy.adds_primitive
+        )
         return self._record(params, seed, count, alone=np.arange(count))
 
     def _record(self, params: Weights, seed: int, count: int, **choices: Any) -> list[Trajectory]:

@@ -111,6 +111,9 @@ def next_learning_rate(
     """The rate after an update that moved the policy by `kl`, with `updates_left` to follow."""
     if config.schedule == "anneal":
         return anneal(rate, config.final_rate_fraction * config.learning_rate, updates_left)
+    if config.schedule == "exponential":
+        final = jnp.float32(config.final_rate_fraction * config.learning_rate)
+        return jnp.exp(anneal(jnp.log(rate), jnp.log(final), updates_left))
     if config.schedule == "adaptive":
         rate = jnp.where(kl > 2 * config.target_kl, rate / ADAPTIVE_FACTOR, rate)
         rate = jnp.where(kl < config.target_kl / 2, rate * ADAPTIVE_FACTOR, rate)

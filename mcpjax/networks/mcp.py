@@ -9,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from mcpjax.config.schema import PolicyConfig
-from mcpjax.networks.blocks import QUIET, Dense, Encoder
+from mcpjax.networks.blocks import QUIET, Dense, Encoder, Perceptron
 from mcpjax.networks.distributions import Components, Distribution, gaussian, learned_log_std
 from mcpjax.spaces import Spaces
 
@@ -62,13 +62,15 @@ class Primitives(nnx.Module):
 class Gate(nnx.Module):
     """Sees the state and the goal, through an encoder each, and gives a logit per primitive."""
 
-    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs, gain: float) -> None:
+    def __init__(
+        self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs, gain: float, logits: int
+    ) -> None:
         widths, activation, goal = config.hidden, config.activation, int(spaces.is_goal.sum())
         self.state = Encoder("gate/state", spaces.obs_size - goal, widths, activation, rngs)
         self.goal = Encoder("gate/goal", goal, widths if goal else (), activation, rngs)
         joined = widths[-1] * (2 if goal else 1)
         self.hidden = Encoder("gate/hidden", joined, (config.head_size,), activation, rngs)
-        self.output = Dense("gate/output", config.head_size, config.primitives, rngs, gain)
+        self.output = Dense("gate/output", config.head_size, logits, rngs, gain)
         self.spaces = spaces
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Float[Array, "rows primitive"]:
@@ -81,7 +83,7 @@ class MCPPolicy(nnx.Module):
     def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
         state = int((~spaces.is_goal).sum())
         self.primitives = Primitives(config, state, spaces.action_size, rngs)
-        self.gate = Gate(config, spaces, rngs, GATE_GAIN)
+        self.gate = Gate(config, spaces, rngs, GATE_GAIN, config.primitives)
         self.log_std = nnx.data(single_log_std(config, spaces))
         self.spaces = spaces
 
@@ -93,11 +95,26 @@ class MCPPolicy(nnx.Module):
         return self.primitives(_split(self.spaces, obs)[0])
 
 
+class NewPrimitive(nnx.Module):
+    """A Gaussian that sees the goal too, so it can do what no mixture of the frozen ones does."""
+
+    def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
+        sizes = spaces.obs_size, config.hidden, 2 * spaces.action_size
+        self.network = Perceptron("new_primitive", *sizes, config.activation, rngs, QUIET)
+        self.log_var = 2 * math.log(config.initial_std)
+
+    def __call__(self, obs: Float[Array, "rows obs"]) -> tuple[Array, Array]:
+        mean, log_var = jnp.split(self.network(obs), 2, axis=-1)
+        return mean, log_var + self.log_var
+
+
 class NewGate(nnx.Module):
     """All that transfer trains."""
 
     def __init__(self, config: PolicyConfig, spaces: Spaces, rngs: nnx.Rngs) -> None:
-        self.gate = Gate(config, spaces, rngs, NEW_GATE_GAIN)
+        adds = config.adds_primitive
+        self.gate = Gate(config, spaces, rngs, NEW_GATE_GAIN, config.primitives + adds)
+        self.primitive = nnx.data(NewPrimitive(config, spaces, rngs) if adds else None)
         in_weights = config.explore == "weights"
         self.log_std = nnx.data(
             learned_log_std("gate/log_std", config.primitives, config.initial_std)

@@ -14,7 +14,7 @@ from mcpjax.networks.distributions import (
 )
 from mcpjax.spaces import Spaces
 
-FIRST_LAYER, MEAN_LAYER = "mlp/hidden/0", "mlp/mean"
+FIRST_LAYER, MEAN_LAYER, LOG_STD = "mlp/hidden/0", "mlp/mean", "mlp/log_std"
 
 
 class MLPPolicy(nnx.Module):
@@ -25,7 +25,7 @@ class MLPPolicy(nnx.Module):
             "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
         )
         self.mean = Dense(MEAN_LAYER, config.hidden[-1], spaces.action_size, rngs, gain=QUIET)
-        self.log_std = learned_log_std("mlp/log_std", spaces.action_size, config.initial_std)
+        self.log_std = learned_log_std(LOG_STD, spaces.action_size, config.initial_std)
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         return gaussian(self.encoder.then(obs, self.mean), self.log_std[...])
@@ -40,9 +40,7 @@ class SquashedPolicy(nnx.Module):
             "mlp/hidden", spaces.obs_size, config.hidden, config.activation, rngs
         )
         self.mean = Dense(MEAN_LAYER, width, actions, rngs, QUIET)
-        self.log_std = Dense(
-            "mlp/log_std", width, actions, rngs, QUIET, math.log(config.initial_std)
-        )
+        self.log_std = Dense(LOG_STD, width, actions, rngs, QUIET, math.log(config.initial_std))
 
     def __call__(self, obs: Float[Array, "rows obs"]) -> Distribution:
         hidden = self.encoder(obs)

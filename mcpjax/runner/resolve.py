@@ -14,6 +14,7 @@ from mcpjax.storage.sources import Source, Sources
 _NETWORK = ("kind", "hidden", "primitives", "head_size", "value_hidden", "activation")
 _TAKEN_FROM_INIT = (
     *(f"policy.{name}" for name in (*_NETWORK, "single_log_std", "squash", "observes")),
+    "policy.new_primitive",
     *(f"normalize.{name}" for name in ("observations", "frames")),
 )
 _TAKEN_BY_EVOLUTION: Settings = {

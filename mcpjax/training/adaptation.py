@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from mcpjax.agents.evaluate import EpisodeStats, evaluate
 from mcpjax.config.phases import Phase
 from mcpjax.config.schema import Config
 from mcpjax.learners.ppo import PPO
+from mcpjax.networks.mlp import LOG_STD
 from mcpjax.networks.module import Weights
 from mcpjax.objectives.objective import Objectives, Setting
 from mcpjax.tasks.episodes import begin_all
@@ -57,6 +59,10 @@ class InnerLoop:
         params = dict(genome)
         for layer in self._agent.layers:
             params |= layer.initial_stats()
+        if self._config.evolution.fixed_std:
+            log_std = math.log(self._config.policy.initial_std)
+            for name in filter(lambda name: name.startswith(LOG_STD), genome):
+                params[name] = jnp.full_like(genome[name], 0 if "kernel" in name else log_std)
         return params
 
     def adapt(self, genome: Genome, key: PRNGKeyArray) -> Adaptation:

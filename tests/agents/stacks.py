@@ -63,7 +63,7 @@ STACKS = {
     "continuous skills": lambda: skills(CONTINUOUS),
     "hierarchy": hierarchy,
     "instinct over an mcp, two frames": lambda: guarded(plain(frames=2)),
-    "instinct over transfer": lambda: guarded(transfer()),
+    "instinct over transfer with a new primitive": lambda: guarded(transfer(new_primitive=True)),
     "instinct over mcp skills": lambda: guarded(skills(kind="mcp")),
     "instinct over a hierarchy, two frames": lambda: guarded(hierarchy(frames=2)),
     "instinct over continuous mcp skills": lambda: guarded(hierarchy(CONTINUOUS, "mcp")),

@@ -102,3 +102,11 @@ def test_annealing_is_a_straight_line():
 )
 def test_the_other_schedules(schedule, kl, rate):
     assert next_learning_rate(PPOConfig(schedule=schedule), 3e-3, kl, 5) == pytest.approx(rate)
+
+
+def test_the_exponential_schedule_falls_by_a_steady_factor():
+    config = PPOConfig(schedule="exponential", learning_rate=1.0, final_rate_fraction=0.001)
+    rates = [1.0]
+    for left in (2, 1, 0):
+        rates.append(float(next_learning_rate(config, rates[-1], 0.0, left)))
+    assert rates == pytest.approx([1, 0.1, 0.01, 0.001], rel=1e-5)

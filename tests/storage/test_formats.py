@@ -8,6 +8,8 @@ from mcpjax.storage.folder import FORMAT, pretrained_names
 from tests import golden
 
 RUNS = sorted(path.name for path in golden.FIXTURES.glob("format-*"))
+RETIRED = sorted(path.name for path in golden.FIXTURES.glob("retired-*"))
+"""Pretrained policies that better ones have replaced. Users' runs hold copies of them."""
 RECORDED = golden.recorded()
 CORRECTED = {"format-1-lagrangian": ("penalty",)}
 """Its multiplier moved before any episode had ended."""
@@ -17,7 +19,7 @@ def test_the_present_format_has_a_fixture():
     assert any(name.startswith(f"format-{FORMAT}-") for name in RUNS)
 
 
-@pytest.mark.parametrize("name", RUNS + pretrained_names())
+@pytest.mark.parametrize("name", RUNS + RETIRED + pretrained_names())
 def test_it_opens_and_acts_as_it_did(name):
     ((key, found),) = golden.behaviour(name).items()
     np.testing.assert_allclose(found.ravel(), RECORDED[key], atol=1e-4)

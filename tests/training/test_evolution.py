@@ -45,6 +45,9 @@ def test_a_member_is_charged_for_exploring_and_the_agent_repeats_its_tests():
     _, rewards = jax.lax.scan(step, start, length=20)
     np.testing.assert_allclose(rewards.sum(axis=0), result.stats.total_reward, rtol=1e-4)
 
+    timid = inner.params(genome | {"mlp/log_std/bias": np.full(2, -9.0, np.float32)})
+    np.testing.assert_array_equal(timid["mlp/log_std/bias"], [0, 0])
+
 
 @pytest.mark.parametrize(("algorithm", "method"), [("es", "instinct"), ("ga", "penalty")])
 def test_the_fitness_rises_and_a_run_resumes(algorithm, method, capsys):

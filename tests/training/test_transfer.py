@@ -67,3 +67,21 @@ def test_a_gate_learns_to_mix_two_constant_primitives(explore):
         method.params(state), None, taken.batch.obs[0], jnp.zeros(64, bool), first_key
     )
     np.testing.assert_allclose(acted[:, 0], taken.steps.outcome.metrics["action"][0], atol=1e-5)
+
+
+def test_a_new_primitive_reaches_what_no_mixture_of_the_frozen_ones_does():
+    config = probes.config(
+        policy={"kind": "mcp", "primitives": 2, "new_primitive": True},
+        ppo={"envs": 64, "gamma": 0.5, "learning_rate": 1e-2},
+    )
+    agent = Agent(SPACES, [transfer(config.policy, 2)])
+    method = Trainer(config, probes.Target(config.task), agent)
+    given = mlp(0, [0, 0], 0.2, -1) | mlp(1, [0, 0], 1, -1)
+    update, state = jax.jit(method.update), jax.jit(method.init)(KEY, given)
+    for left in reversed(range(200)):
+        state, _ = update(state, jnp.float32(left))
+    obs, params = jnp.array([[100.0, 1.0], [100.0, -1.0]]), method.params(state)
+    action, _, info = agent.act(params, None, obs, jnp.zeros(2, bool), None)
+    np.testing.assert_allclose(action[:, 0], [0.5, -0.5], atol=0.1)
+    assert info["gate_weights"].shape == (2, 3)
+    assert all(np.array_equal(params[name], x) for name, x in given.items())

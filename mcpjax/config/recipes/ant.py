@@ -61,18 +61,23 @@ _SPRINT_CPU: Settings = {
 }
 _TRANSFER: Settings = {
     "task.heading_range": (270, 360),
+    "policy.new_primitive": True,
     "ppo.epochs": 4,
-    "ppo.entropy_bonus": 0.0,
-    # A new gate learns best at a rate that would wreck a fine-tuned policy, so the KL sets it.
-    "ppo.schedule": "adaptive",
-    "ppo.learning_rate": 1e-3,
-    "ppo.target_kl": 0.03,
+    # The high rate finds the heading at once. Unless it then falls, its noise caps the return.
+    "ppo.schedule": "exponential",
+    "ppo.learning_rate": 2e-3,
+    "ppo.final_rate_fraction": 0.01,
+    "ppo.gamma": 0.985,
+    "ppo.gae_lambda": 0.7,
+    "ppo.target_std": 0.22,
+    "ppo.entropy_bonus": 0.01,
+    "ppo.final_entropy_fraction": 0.0,
 }
 _TRANSFER_CPU: Settings = {
-    "steps": 1_000_000,
-    "ppo.envs": 32,
+    "steps": 2_000_000,
+    "ppo.envs": 64,
     "ppo.rollout_steps": 16,
-    "eval.every": 100_000,
+    "eval.every": 500_000,
 }
 _TRANSFER_ACCELERATOR: Settings = {
     "steps": 3_000_000,
@@ -160,7 +165,7 @@ RECIPES = {
         small_batch=_SMALL_BATCH,
     ),
     "ant-transfer": Recipe(
-        "a new gate over those primitives, frozen, learns the headings from 270 to 360",
+        "a new gate over those primitives, frozen, and a new one learn the headings 270 to 360",
         _ANT | {"policy.kind": "mcp"} | _TRANSFER,
         _TRANSFER_CPU,
         _ACCELERATOR | _TRANSFER_ACCELERATOR,

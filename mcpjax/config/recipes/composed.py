@@ -36,6 +36,12 @@ _GATE: Settings = {
     "ppo.learning_rate": 4e-3,
 }
 _FLAT: Settings = {"ppo.entropy_bonus": 0.002}
+_FLAT_GATHER: Settings = {
+    "ppo.epochs": 2,
+    "ppo.gamma": 0.99,
+    "ppo.gae_lambda": 0.9,
+    "ppo.entropy_bonus": 0.006,
+}
 _GUARDED: Settings = _GATHER_SELECTOR | {
     "task.hazards": 8,
     "safety.method": "instinct",
@@ -87,7 +93,7 @@ RECIPES = {
     ),
     "ant-gather-flat": _recipe(
         "a plain network tries, with the steps of both stages",
-        _GATHER | _EVERY_STEP | _FLAT,
+        _GATHER | _FLAT_GATHER,
         24,
         (512, 8),
     ),

@@ -82,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--tasks", nargs="+", choices=ORIGINALS, default=list(ORIGINALS))
-    parser.add_argument("--engine", choices=("native", "mjx", "warp"), default="native")
+    parser.add_argument("--engine", choices=("native", "vector", "mjx", "warp"), default="native")
     parser.add_argument("--episodes", type=int, default=256)
     arguments = parser.parse_args()
     print(machine.describe(), flush=True)

@@ -8,17 +8,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, pinch_pose, rotate
+from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
 from mcpjax.tasks.arm.rewards import GRIP
+from mcpjax.teachers.arm import joint_speeds
 
 REACH, CLOSE, CARRY, OPEN = range(4)
 GAIN = 7.0
 """Per second, from an error of the pose to a velocity."""
 BRAKING = 0.5
 """In m/s^2."""
-MOST_CHANGE = jnp.array([0.22, 0.14, 0.2, 0.12, 0.12, 0.12])
-"""Of each joint's speed in a step."""
 FINGERS_OPEN, FINGERS_SHUT, FINGERS_TOGETHER = 1.0, 1.14, 1.28
 ROOM = 0.14
 """A brick nearer than about this to the cradle's axis is dragged out first."""
@@ -79,7 +78,8 @@ def moves(name, obs):
 
 def act(name, memory, obs):
     """The next memory, and the action."""
-    angles, fingers = jnp.arctan2(obs[0:12:2], obs[1:12:2]), obs[24:27]
+    joints = {"joint_angles": obs[:12], "joint_torques": obs[12:18], "joint_velocities": obs[18:24]}
+    fingers = obs[24:27]
     pinch, rotation = obs[30:33], obs[33:42].reshape(3, 3)
     plan = moves(name, obs)
     finished = memory.move >= len(plan)
@@ -116,7 +116,7 @@ def act(name, memory, obs):
     shut = (memory.phase == CLOSE) | (memory.phase == CARRY)
     grip = jnp.where(move.drags, FINGERS_TOGETHER, jnp.where(shut, FINGERS_SHUT, FINGERS_OPEN))
     grip = 10 * (grip - fingers)
-    action = jnp.append(_joint_speeds(angles, twist, obs[12:18], obs[18:24]), grip)
+    action = jnp.append(joint_speeds(joints, twist), grip)
 
     error = off + jnp.abs(there - here)[2]
     # An open finger may stand on the floor or on another brick. It slides off as it closes.
@@ -143,20 +143,6 @@ def play(name, task, key):
         return (state, outcome.obs, memory), (memory, outcome)
 
     return jax.lax.scan(step, (*task.reset(key), Memory()), length=task.episode_steps)[1]
-
-
-def _joint_speeds(angles, twist, sensed_torques, now):
-    pose, (linear, spinning) = pinch_pose(angles), jax.jacfwd(pinch_pose)(angles)
-    skew = jnp.einsum("ikn,jk->ijn", spinning, pose.rotation)
-    jacobian = jnp.vstack([linear, skew[2, 1], skew[0, 2], skew[1, 0]])
-    speeds = jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + 1e-5 * jnp.eye(6), twist)
-    speeds /= jnp.maximum(1, jnp.abs(speeds / jnp.array(TOP_SPEEDS[:6])).max())
-    # A joint at its torque limit would fall behind the others, and pull the hand off its line.
-    speeds = now + (speeds - now) / jnp.maximum(1, jnp.abs((speeds - now) / MOST_CHANGE).max())
-    # A velocity servo sags under a load, by the torque over its gain.
-    load = jnp.sign(sensed_torques) * jnp.expm1(jnp.abs(sensed_torques))
-    friction = jnp.array([2, 2, 2, 1, 1, 1]) * jnp.tanh(speeds / 0.002)
-    return speeds + (load + friction) / 500
 
 
 def _level(axis):

@@ -15,7 +15,7 @@ EPISODES = "--episodes=128"
 GOALS, FURTHEST, NEAR, GOAL_STEPS = 64, 20.0, 3.0, 200
 LAGRANGIAN = (
     "ant-gather-hierarchy --task.hazards 8 --safety.method lagrangian "
-    "--safety.penalty 0.05 --safety.cost-limit 3"
+    "--safety.penalty 0.15 --safety.cost-limit 2"
 )
 
 

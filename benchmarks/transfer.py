@@ -12,7 +12,7 @@ from benchmarks.tables import Figures, Runs, Table, main
 SOURCE = "pretrained:ant-mcp-270"
 HEADINGS = np.linspace(270, 360, 33)[1::2].tolist()
 TARGET = 3000
-TRIED = (*range(16, 64, 8), 80, 100, *range(300, 600, 50), *range(600, 16_000, 200))
+TRIED = (*range(16, 64, 8), 80, *range(100, 600, 50), *range(600, 16_000, 200))
 """Thousands of steps, at which a policy is scored until one reaches the target."""
 SCRATCH = "ant-mlp --task.heading-range 270 360"
 SHORT = "--steps 2M --ppo.envs 128 --ppo.minibatches 4 --ppo.gae-lambda 0.8 --ppo.target-std 0"

@@ -6,7 +6,7 @@ with Gymnasium. Every other submodule is internal and may change.
 
 from mcpjax.api import Run, check_task, load, train
 from mcpjax.errors import TrainingError, UsageError
-from mcpjax.extensions import Network, Objective
+from mcpjax.extensions import Network, Objective, Teacher
 from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
 from mcpjax.policy import Policy
 from mcpjax.tasks.custom.definition import Task
@@ -19,6 +19,7 @@ __all__ = [
     "Run",
     "State",
     "Task",
+    "Teacher",
     "TrainingError",
     "UsageError",
     "check_task",

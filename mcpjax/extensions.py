@@ -1,4 +1,4 @@
-"""`Objective` and `Network`: what a user subclasses to add a reward or a policy network."""
+"""What a user subclasses to add a reward, a policy network or a teacher."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mcpjax.errors import UsageError
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from jax import Array
 
 OBJECTIVES: dict[str, type[Objective]] = {}
 NETWORKS: dict[str, type[Network]] = {}
+TEACHERS: dict[str, type[Teacher]] = {}
 SHIPPED_NETWORKS = ("mlp", "mcp")
+SHIPPED_TEACHER = "arm"
 
 
 class Steps(NamedTuple):
@@ -80,6 +84,29 @@ class Network:
     def __call__(self, weights: dict[str, Array], obs: Array) -> tuple[Array, Array]:
         """The mean and the log-std of the action, for standardised observations with a row each."""
         raise NotImplementedError
+
+
+class Teacher:
+    """A script to learn from. `class Mine(Teacher, name="mine")` adds one.
+
+    `--imitation.script mine` then uses it. JAX traces its methods, which are about one environment.
+    They have no memory, since they must also act in the states that a student gets into.
+    """
+
+    skills: tuple[str, ...] = ()
+    """The names of what it can `perform`, if anything."""
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _register(TEACHERS, name, cls)
+
+    def act(self, obs: Mapping[str, Array]) -> Array:
+        """The action, for the named parts of the task's observation. Each of those is flat."""
+        raise UsageError(f"{type(self).__name__} must define the method act.")
+
+    def perform(self, obs: Mapping[str, Array], skill: Array) -> Array:
+        """The action of the skill with that number."""
+        raise UsageError(f"{type(self).__name__} names skills, so it must define perform.")
 
 
 def _register(known: dict[str, Any], name: str | None, kind: type) -> None:

@@ -80,13 +80,13 @@ def _rows(section):
 
 def api():
     parts = ["# The Python API\n", "[Your own task](own-tasks.md) has `Task` and `State`.\n"]
-    for name in ("train", "load", "check_task", "Run", "Policy", "Objective", "Network"):
+    for name in ("train", "load", "check_task", "Run", "Policy", "Objective", "Network", "Teacher"):
         parts.append(_entry("##", name, owner := getattr(mcpjax, name)))
         for member, value in vars(owner).items() if inspect.isclass(owner) else ():
             value = getattr(value, "fget", None) or getattr(value, "func", value)
             if inspect.isfunction(value) and (member[0] != "_" or member == "__call__"):
                 parts.append(_entry("###", f"{name}.{member}", value))
-        if owner in (mcpjax.Objective, mcpjax.Network):
+        if owner in (mcpjax.Objective, mcpjax.Network, mcpjax.Teacher):
             parts.append(f"Attributes: {', '.join(f'`{x}`' for x in owner.__annotations__)}.\n")
     parts.append(_entry("##", "The steps that an objective gets", Steps))
     parts.append(

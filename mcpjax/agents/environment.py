@@ -41,6 +41,9 @@ class Envs(NamedTuple):
 class LayerEnv:
     """`task` shows stacked frames, and after them the skill if the agent must be told one."""
 
+    keeps_seen = False
+    """Whether a rollout has what a teacher needs."""
+
     def __init__(
         self,
         agent: Agent,
@@ -69,6 +72,7 @@ class LayerEnv:
             sample, log_prob, action = self.choose(self.layer.own(params), raw, command, keys[0])
             envs, taken = self.step(params, envs, sample, keys[1])
             outcome, no = taken.outcome, jnp.zeros(len(raw), bool)
+            frames, skill, features = self._split(before.obs)
             batch = Batch(
                 obs=raw,
                 action=action,
@@ -77,11 +81,12 @@ class LayerEnv:
                 next_obs=self.observe(params, envs, outcome.obs, no)[0],
                 diverged=jnp.asarray(outcome.diverged),
                 totals={k: x * taken.duration for k, x in outcome.metrics.items() if k in _TOTALS},
-                features=self._split(before.obs)[2],
+                features=features,
                 next_features=self._split(outcome.obs)[2],
                 privileged=privileged(self.task, before.state),
                 next_privileged=taken.privileged,
                 cell=jax.vmap(self._find_cell)(before.state) if self._find_cell else None,
+                seen=(frames[:, -self.agent.spaces.obs_size :], skill) if self.keeps_seen else None,
             )
             return envs, (batch, sample, log_prob, taken)
 

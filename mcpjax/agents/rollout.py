@@ -48,6 +48,14 @@ class Batch(NamedTuple):
     next_privileged: Float[Array, "... privileged"] | None = None
     cell: Int[Array, "..."] | None = None
     """Where on the task's plane the decision was made, if visits are counted."""
+    seen: tuple[Float[Array, "... obs"], Any] | None = None
+    """For a teacher: the task's own observation, and any skill."""
+
+
+class Lesson(NamedTuple):
+    action: Float[Array, "rows action"]
+    """The teacher's."""
+    counts: Bool[Array, " rows"]
 
 
 class Rollout(NamedTuple):
@@ -60,6 +68,7 @@ class Rollout(NamedTuple):
     finished: Bool[Array, "time envs"]
     """An episode ended here that had not been cut short at the start of the run."""
     episode_cost: Mean | None
+    lesson: Lesson | None = None
 
 
 def as_rows(tree: Any) -> Any:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _NOT_FOR_EVOLUTION = (
     *("primitives", "skills", "init", "instinct"),
-    *("trains", "objective", "visit_bonus"),
+    *("trains", "objective", "visit_bonus", "teacher"),
 )
 
 
@@ -25,6 +25,7 @@ def check_conflicts(config: Config) -> None:
     _check_budget(config)
     _check_method(config)
     _check_learners(config)
+    _check_teacher(config)
 
 
 def require_imported(key: str, name: str, known: Collection[str]) -> None:
@@ -152,6 +153,44 @@ def _check_learners(config: Config) -> None:
         raise UsageError(
             f"SAC trains one plain policy, of policy.kind mlp, and this run has {rival}. "
             "Give --learner ppo."
+        )
+
+
+def _check_teacher(config: Config) -> None:
+    imitation, top = config.imitation, layer_names(config)[0]
+    teacher = _first({"teacher": config.teacher, "imitation.script": imitation.script})
+    use = _first({"imitation.steps": imitation.steps, "imitation.starts": imitation.starts})
+    if config.teacher and imitation.script:
+        raise UsageError("Give either teacher or imitation.script, and not both.")
+    taught = config.discovers and config.discovery.objective == "teacher"
+    if taught and not (imitation.script and imitation.steps >= config.steps):
+        raise UsageError(
+            "discovery.objective teacher learns by imitation alone. Give --imitation.script NAME, "
+            f"and --imitation.steps of at least the run's {config.steps}."
+        )
+    if use and not teacher:
+        raise UsageError(f"{use} needs a teacher: give --teacher RUN or --imitation.script NAME.")
+    if teacher and not use:
+        raise UsageError(
+            f"{teacher} has no use yet. Give --imitation.steps N to imitate it, --imitation.starts "
+            "SHARE to start along its episodes, or both."
+        )
+    if teacher and config.evolves:
+        raise UsageError(f"Give either evolution.algorithm or {teacher}, and not both.")
+    if imitation.horizon > config.task.episode_steps:
+        raise UsageError(
+            f"imitation.horizon ({imitation.horizon}) is past the end of an episode, at "
+            f"task.episode_steps ({config.task.episode_steps})."
+        )
+    rivals: dict[str, object] = {"a selector": config.skills, "SAC": config.learner_name == "sac"}
+    rivals["skills of another objective"] = config.discovers and not taught
+    rivals["policy.squash"] = config.policy.squash
+    rivals["policy.explore weights"] = config.policy.explore == "weights"
+    rivals["other layers that train"] = list(trained_layers(config)) != [top]
+    if imitation.steps and (rival := _first(rivals)):
+        raise UsageError(
+            f"imitation.steps is for a policy that gives actions, and learns alone with PPO. This "
+            f"run has {rival}. It can use imitation.starts."
         )
 
 

@@ -14,9 +14,9 @@ LIST_ENTRIES = 4096
 """Of any setting that is a list, unless `ENTRIES` has it."""
 
 LIMITS = {
-    10**13: "steps eval.every log.policy_every log.video_every log.gates_every",
+    10**13: "steps eval.every log.policy_every log.video_every log.gates_every imitation.steps",
     10**8: "task.episode_steps sac.buffer_size normalize.warmup_steps safety.turn_updates "
-    "discovery.redraw_steps evolution.half_life",
+    "discovery.redraw_steps evolution.half_life imitation.horizon task.training_episode_steps",
     2**20: "ppo.envs ppo.rollout_steps ppo.minibatches sac.envs sac.rollout_steps "
     "sac.gradient_steps sac.replay_batch num_envs max_contacts",
     100_000: "eval.episodes --episodes --steps evolution.population skill_steps safety.hold_steps "

@@ -82,7 +82,7 @@ def phases(config: Config) -> list[Phase]:
                     name,
                     trains,
                     trained.get(name, ()),
-                    config.learner_name,
+                    "imitation" if config.imitation.steps else config.learner_name,
                     tuple(objective for objective, used in objectives.items() if used),
                     hold=config.skill_steps if name == "selector" else 0,
                 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mcpjax.config.conflicts import check_conflicts, require_imported
+from mcpjax.config.imitation import ImitationConfig
 from mcpjax.config.phases import layer_names, trained_layers
 from mcpjax.config.safety import EvolutionConfig, SafetyConfig
 from mcpjax.config.skills import DiscoveryConfig, SACConfig
@@ -17,7 +18,7 @@ from mcpjax.errors import UsageError
 from mcpjax.extensions import NETWORKS, SHIPPED_NETWORKS
 
 EngineName = Literal["auto", "vector", "native", "mjx", "warp"]
-SINGLE_SOURCES = ("init", "skills", "instinct")
+SINGLE_SOURCES = ("init", "skills", "instinct", "teacher")
 """The settings that name one other run. `primitives` names several."""
 
 
@@ -195,6 +196,8 @@ class Config:
     """For how many control steps a selector's choice holds."""
     instinct: str = ""
     """A run whose instinct guards this one's policy. It is frozen, unless trains names it."""
+    teacher: str = ""
+    """A run to imitate, or to start episodes from. The section imitation says how."""
     trains: tuple[str, ...] = ()
     """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
     learner: Literal["auto", "ppo", "sac"] = "auto"
@@ -208,6 +211,7 @@ class Config:
     ppo: PPOConfig = field(default_factory=PPOConfig)
     discovery: DiscoveryConfig = field(default_factory=DiscoveryConfig)
     sac: SACConfig = field(default_factory=SACConfig)
+    imitation: ImitationConfig = field(default_factory=ImitationConfig)
     safety: SafetyConfig = field(default_factory=SafetyConfig)
     evolution: EvolutionConfig = field(default_factory=EvolutionConfig)
     normalize: NormalizeConfig = field(default_factory=NormalizeConfig)
@@ -268,6 +272,11 @@ class Config:
     @property
     def updates(self) -> int:
         return -(-(self.steps - self.warm_up_steps) // self.steps_per_update)
+
+    @property
+    def lessons(self) -> int:
+        """The updates in which the policy imitates."""
+        return -(-self.imitation.steps // self.steps_per_update)
 
     def check(self) -> None:
         """Refuse settings that contradict each other."""

@@ -11,8 +11,8 @@ from mcpjax.errors import UsageError
 class DiscoveryConfig:
     """Learning skills with no task reward."""
 
-    objective: Literal["none", "mi", "metra", "masks"] = "none"
-    """Mutual information (DIAYN), METRA or feature masks. With none, the task gives the reward."""
+    objective: Literal["none", "mi", "metra", "masks", "teacher"] = "none"
+    """Mutual information (DIAYN), METRA, feature masks or a script's. none: the task's reward."""
     skills: Annotated[int, Bounds(2)] = 10
     """How many skills to learn. Of continuous ones, how many get a number, for scores and plots."""
     dimensions: Natural = 0

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
-from mcpjax.config.values import Bounds, Count, Fraction, Positive
+from mcpjax.config.values import Bounds, Count, Fraction, Natural, Positive
 from mcpjax.errors import UsageError
 
 Objects = Annotated[int, Bounds(0, 200)]
@@ -304,13 +304,19 @@ class ArmConfig(RobotConfig):
     """Sparse is the task's plain reward. Dense adds terms that lead the way to it."""
     substeps: Count = 8
     """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
+    training_episode_steps: Natural = 0
+    """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
+    observe_offsets: bool = False
+    """Also observe the way from the hand to each loose brick, and from that to where it may go."""
 
     @property
     def staggered(self) -> bool:
         return True
 
     def reference(self) -> Self:
-        return dataclasses.replace(super().reference(), substeps=ArmConfig.substeps)
+        return dataclasses.replace(
+            super().reference(), substeps=ArmConfig.substeps, training_episode_steps=0
+        )
 
 
 @dataclass(frozen=True)
@@ -327,8 +333,6 @@ class PlaceConfig(ArmConfig):
     name: str = "place-cradle"
     head_starts: Fraction = 0.0
     """The share of training episodes that start with the hand at the brick, or holding it."""
-    observe_offsets: bool = False
-    """Add 11 values to the observation: the way from the hand to the brick, and to the cradle."""
 
     def reference(self) -> Self:
         return dataclasses.replace(super().reference(), head_starts=0.0)

@@ -28,6 +28,8 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
         "ppo. normalize.rewards": (not sac, "PPO"),
         "discovery.": (config.discovers, "skill discovery"),
         "evolution.": (config.evolves, "an evolution"),
+        "imitation.learning_rate": (config.imitation.steps, "imitation.steps"),
+        "imitation.horizon": (config.imitation.starts, "imitation.starts"),
         "skill_steps": (config.skills, "a selector"),
         "policy.primitives policy.head_size policy.single_log_std": (
             config.policy.kind == "mcp",
@@ -52,6 +54,7 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
             "ppo.schedule anneal or exponential",
         ),
         "objective visit_bonus": (trained.keys() - {"instinct"}, "a policy that trains"),
+        "discovery.novelty discovery.fall_penalty": (objective != "teacher", "discovered skills"),
         "discovery.learner": (config.learner == "auto" and top_trains, "learner auto"),
         "discovery.critic discovery.bound discovery.alpha": (
             objective == "mi",
@@ -67,9 +70,9 @@ def _uses(config: Config) -> dict[str, tuple[object, str]]:
             "discovery.objective masks",
         ),
         "discovery.window": (discovery.masks != "named", "masks that are windows"),
-        "discovery.redraw_steps": (objective != "mi", "discovery.objective metra or masks"),
+        "discovery.redraw_steps": (objective != "mi", "other skills than those of mi"),
         "discovery.hidden discovery.learning_rate": (
-            objective != "masks",
+            objective in ("mi", "metra"),
             "discovery.objective mi or metra",
         ),
         "safety.cost_limit": (config.task.has_cost, "a task with a cost"),

@@ -23,6 +23,7 @@ from mcpjax.learners.ppo_maths import (
     next_learning_rate,
     ppo_loss,
 )
+from mcpjax.networks.distributions import Distribution
 from mcpjax.networks.mlp import ValueFunction
 from mcpjax.networks.module import PureModule, Weights
 from mcpjax.networks.normalization import (
@@ -48,6 +49,8 @@ class PPOState(NamedTuple):
     objectives: Optimisers
     entropy_bonus: Float[Array, ""] | None = None
     """Only where it is annealed."""
+    lessons: Int[Array, ""] | None = None
+    """Only with a teacher: the updates that are left to imitate it."""
 
 
 class RewardAndCost(nnx.Module):
@@ -63,7 +66,7 @@ class RewardAndCost(nnx.Module):
 
 class PPO:
     def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
-        config, _, self.layer, self.axis_name = setting
+        config, _, self.layer, self.axis_name, *_ = setting
         # A rollout discounts by the steps really taken. This gamma only scales the rewards.
         self.config = dataclasses.replace(config.ppo, gamma=config.ppo.gamma ** (phase.hold or 1))
         self.objectives, layer = objectives, self.layer
@@ -154,7 +157,7 @@ class PPO:
         advantage, target = as_rows(self._advantages(params, rollout, *by_step))
         sample, log_prob = as_rows((rollout.sample, rollout.log_prob))
         features = rows.obs if self._trains_features else layer.frozen_features(own, rows.obs)
-        return Samples(obs, sample, log_prob, advantage, target, features, now)
+        return Samples(obs, sample, log_prob, advantage, target, features, now, rollout.lesson)
 
     def gradients(
         self, own: Weights, samples: Samples, entropy_bonus: Array | None = None
@@ -165,12 +168,15 @@ class PPO:
                 features = self.layer.frozen_features(arrays, features)
             distribution = self.layer.distribution(arrays, samples.obs, features)
             value = self.critic.bind(arrays)(joined(samples.obs, samples.privileged))
-            return ppo_loss(
-                distribution, value, samples, self.config, self.axis_name, entropy_bonus
-            )
+            return self.loss(distribution, value, samples, entropy_bonus)
 
         weights = {name: own[name] for name in self._trained}
         return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
+
+    def loss(
+        self, distribution: Distribution, value: Array, samples: Samples, bonus: Array | None
+    ) -> tuple[Array, dict[str, Array]]:
+        return ppo_loss(distribution, value, samples, self.config, self.axis_name, bonus)
 
     def _labelled(self, params: Weights, rollout: Rollout) -> tuple[Rollout, Metrics]:
         reward, metrics = self.objectives.label(params, as_rows(rollout.batch))

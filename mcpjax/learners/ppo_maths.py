@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from mcpjax.agents.layer import Features
+from mcpjax.agents.rollout import Lesson
 from mcpjax.config.schema import PPOConfig
 from mcpjax.networks.distributions import Distribution, Normal
 from mcpjax.networks.normalization import EPSILON, mean_and_var
@@ -44,6 +45,7 @@ class Samples(NamedTuple):
     target: Float[Array, " rows"]
     features: Features = None
     privileged: Float[Array, "rows privileged"] | None = None
+    lesson: Lesson | None = None
 
 
 def clipped_surrogate(
@@ -112,8 +114,8 @@ def next_learning_rate(
     if config.schedule == "anneal":
         return anneal(rate, config.final_rate_fraction * config.learning_rate, updates_left)
     if config.schedule == "exponential":
-        final = jnp.float32(config.final_rate_fraction * config.learning_rate)
-        return jnp.exp(anneal(jnp.log(rate), jnp.log(final), updates_left))
+        final = math.log(config.final_rate_fraction * config.learning_rate)
+        return jnp.exp(anneal(jnp.log(rate), final, updates_left))
     if config.schedule == "adaptive":
         rate = jnp.where(kl > 2 * config.target_kl, rate / ADAPTIVE_FACTOR, rate)
         rate = jnp.where(kl < config.target_kl / 2, rate * ADAPTIVE_FACTOR, rate)

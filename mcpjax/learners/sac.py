@@ -91,7 +91,7 @@ class SAC:
     """It trains a policy that squashes its samples, two Q-functions and the temperature."""
 
     def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
-        config, self._task, self.layer, _ = setting
+        config, self._task, self.layer, *_ = setting
         self.config, self.objectives, self._has_cost = config.sac, objectives, config.task.has_cost
         self._seen = CriticInputs(self.layer, self._task)
         self.q = PureModule(functools.partial(TwinQ, self.layer.policy, self._seen.spaces))

@@ -12,6 +12,7 @@ from mcpjax.agents.rollout import Batch, Metrics, Rollout
 from mcpjax.config.schema import Config
 from mcpjax.networks.module import Weights
 from mcpjax.tasks.task import Task
+from mcpjax.teachers.advice import Advice
 
 OBJECTIVES: dict[str, type["Objective"]] = {}
 """By the name that a `Phase` gives."""
@@ -26,6 +27,9 @@ class Setting(NamedTuple):
     layer: Layer
     axis_name: str | None = None
     """Averages are also taken over the devices on this axis."""
+    advice: Advice | None = None
+    lessons: int = 0
+    """The updates for which the layer imitates that teacher."""
 
 
 class Objective:
@@ -41,7 +45,7 @@ class Objective:
         OBJECTIVES[name] = cls
 
     def __init__(self, setting: Setting) -> None:
-        self.config, self.task, self.layer, self.axis_name = setting
+        self.config, self.task, self.layer, self.axis_name, *_ = setting
 
     def weights(self, key: PRNGKeyArray) -> Weights:
         """The first values of what its loss trains."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpjax.agents.agent import Agent
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.fit import changes, check_fit, other_robot, reordered_actuators
-from mcpjax.extensions import NETWORKS, OBJECTIVES
+from mcpjax.extensions import NETWORKS, OBJECTIVES, TEACHERS
 from mcpjax.networks.custom import CustomNetwork
 from mcpjax.objectives.custom import CustomObjective
 from mcpjax.objectives.objective import Setting
@@ -13,13 +13,14 @@ from mcpjax.runner.plan import Plan
 from mcpjax.storage.policies import load_agent
 from mcpjax.tasks.fingerprint import Fingerprint, fingerprint, of_sources
 from mcpjax.tasks.task import Task
+from mcpjax.teachers.advice import from_script
 
 _AFRESH = "--restart to start afresh"
 _KEPT = "The old run is then kept in the folder's earlier/."
 
 
 def with_own_methods(found: Fingerprint, plan: Plan, task: Task, agent: Agent) -> Fingerprint:
-    """The task's fingerprint, with the code of the user's objective and network added."""
+    """The task's fingerprint, with the code of the user's objective, network and teacher."""
     config, code, classes = plan.config, dict[str, str](), list[type]()
     if config.objective:
         code |= CustomObjective(Setting(config, task, agent.top)).digests()
@@ -27,6 +28,9 @@ def with_own_methods(found: Fingerprint, plan: Plan, task: Task, agent: Agent) -
     if isinstance(network := agent.top.network, CustomNetwork):
         code["the network"] = network.digest()
         classes += NETWORKS[config.policy.kind].__mro__
+    if config.imitation.script in TEACHERS and (advice := from_script(config, task.spaces)):
+        code |= advice.digests or {}
+        classes += TEACHERS[config.imitation.script].__mro__
     if not code:
         return found
     classes += getattr(task, "definition", object).__mro__

@@ -24,6 +24,7 @@ from mcpjax.spaces import Skills, Spaces
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.policies import StoredPolicy, load_agent, load_policy
 from mcpjax.storage.sources import Source, Sources, location
+from mcpjax.teachers.advice import Advice, from_run, from_script
 
 FIXED_GOAL_VARIANCE = 1e-6
 _OF_ANOTHER_REWARD = ("instinct/", "objective/", "penalty", "visits")
@@ -37,6 +38,7 @@ class StartingPoint(NamedTuple):
     """Of each source's policy, by its name."""
     skill: int | None = None
     """The one that is fine-tuned, if any."""
+    advice: Advice | None = None
 
 
 def starting_point(
@@ -88,9 +90,10 @@ def starting_point(
         _check_shapes(sources.init, params, agent)
         given = params | given
     steps = {name: policy.step for name, policy in stored.items()}
-    return StartingPoint(
-        AdaptedAgent(spaces, agent) if config.evolves else agent, given, steps, skill
-    )
+    agent, advice = AdaptedAgent(spaces, agent) if config.evolves else agent, None
+    if sources.teacher:
+        advice = from_run(sources.teacher.name, *stored[sources.teacher.name][:2], spaces)
+    return StartingPoint(agent, given, steps, skill, advice or from_script(config, spaces))
 
 
 def with_weights_of(folder: RunFolder, start: StartingPoint) -> tuple[StartingPoint, int]:

@@ -109,6 +109,9 @@ def resolve(config: Config, explicit: Settings, sources: Sources) -> Config:
     if config.discovers:
         endless = settings_of(dataclasses.replace(config, task=config.task.endless()))
         config = _take(config, explicit, endless, "skill discovery")
+    if config.discovers and config.discovery.objective == "teacher":
+        # No score says which of its policies is the most faithful, and the last one is.
+        config = _take(config, explicit, {"eval.every": 0}, "discovery.objective teacher")
     return config
 
 

@@ -15,6 +15,7 @@ from mcpjax import hardware
 from mcpjax.agents.agent import Agent
 from mcpjax.compile_cache import use_compile_cache
 from mcpjax.config.schema import Config
+from mcpjax.config.settings import apply
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.errors import EngineFailure, TrainingError, UsageError
 from mcpjax.evaluation.evaluators import Evaluator, WithCost, make_evaluator
@@ -78,7 +79,8 @@ def check(plan: Plan, seeds: int) -> None:
         agent = (with_weights_of(stage.weights, origin)[0] if stage.weights else origin).agent
         mesh = choose_mesh(config, say=lambda message: None)
         check_memory(config, agent, seeds / (mesh.size if mesh else 1))
-        make_method(config, task, agent, mesh)
+        # Demonstrations take seconds, and nothing but their absence could be refused.
+        make_method(apply(config, {"imitation.starts": 0}), task, agent, mesh, origin.advice)
         planned[str(stage.folder.path)] = StoredPolicy(agent, blank_arrays(agent), 0, None)
 
 
@@ -157,7 +159,9 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
     engine, mesh = group[0].engine, choose_mesh(config, display.say)
     devices = mesh.size if mesh else 1
     check_memory(config, agent, len(group) / devices)
-    method = make_method(config, group[0].task, agent, mesh)
+    if config.teacher and distributed.joined():
+        raise UsageError("--teacher RUN is for one process. Several can share imitation.script.")
+    method = make_method(config, group[0].task, agent, mesh, group[0].origin.advice)
     with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
         like, starting = _starts(group, method)
         program = Program(method, like, len(group), mesh, engine, config.precision)

@@ -21,6 +21,7 @@ from mcpjax.runner.initial import blank_arrays
 from mcpjax.runner.program import Program
 from mcpjax.signals import deferred_signals
 from mcpjax.tasks.registry import make_task
+from mcpjax.teachers.advice import from_script
 from mcpjax.training.choice import make_method
 from mcpjax.training.method import TrainingState
 
@@ -64,7 +65,8 @@ def _program(briefing: bytes) -> Program:
         )
     config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
     mesh = choose_mesh(config, say=lambda message: None)
-    method = make_method(config, make_task(config.task, about["engine"]), agent, mesh)
+    task = make_task(config.task, about["engine"])
+    method = make_method(config, task, agent, mesh, from_script(config, task.spaces))
     like = jax.eval_shape(method.init, jax.random.PRNGKey(0), blank_arrays(agent))
     program = Program(method, like, len(leaves[0]), mesh, about["engine"], config.precision)
     program.start(jax.tree.unflatten(jax.tree.structure(like), leaves))

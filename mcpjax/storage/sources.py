@@ -37,6 +37,7 @@ class Sources(NamedTuple):
     primitives: tuple[Source, ...]
     skills: Source | None
     instinct: Source | None
+    teacher: Source | None
 
     @classmethod
     def open(

@@ -14,6 +14,10 @@ def hand_on(task: Task, wrapper: object) -> None:
     vars(wrapper).update({name: getattr(task, name, usual) for name, usual in _TRAITS.items()})
 
 
+def in_training(task: Task) -> Task:
+    return task.in_training() if hasattr(task, "in_training") else task
+
+
 def unwrapped(state: State) -> State:
     while hasattr(state, "inner"):
         state = state.inner

@@ -21,8 +21,9 @@ from mcpjax.objectives.visits import cell_finder
 from mcpjax.tasks.episodes import begin_all, begin_staggered
 from mcpjax.tasks.stacked import stacked
 from mcpjax.tasks.task import Task
-from mcpjax.tasks.traits import with_progress
+from mcpjax.tasks.traits import in_training, with_progress
 from mcpjax.tasks.with_skills import Features, WithSkills
+from mcpjax.teachers.advice import Advice
 
 _OF_CRITICS = {"value", "cost_value", "q", "privileged"}
 
@@ -56,13 +57,15 @@ class Trainer:
         task: Task,
         agent: Agent,
         axis_name: str | None = None,
-        updates: int = 0,
+        whole: Config | None = None,
+        advice: Advice | None = None,
     ) -> None:
+        """With several devices, `config` has only this one's share of the `whole` one's batch."""
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
         self.task = _as_trained_on(config, task, agent)
         self._find_cell = cell_finder(task) if config.visit_bonus else None
-        # With several devices, `config` has only this one's share of the environments.
-        self._updates = float(updates or config.updates)
+        self._updates, self._lessons = float((whole or config).updates), (whole or config).lessons
+        self._advice = advice
         self._all = [self._running(phase, axis_name) for phase in phases(config)]
         # The last layer goes first, so that an instinct learns before the policy that it guards.
         self.phases = {each.phase.layer: each for each in self._all[::-1] if each.phase.trains}
@@ -147,15 +150,16 @@ class Trainer:
 
     def _running(self, phase: Phase, axis_name: str | None) -> Running:
         layer, gamma = self.agent.layer(phase.layer), self.config.sizes.gamma
-        setting = Setting(self.config, self.task, layer, axis_name)
+        setting = Setting(self.config, self.task, layer, axis_name, self._advice, self._lessons)
         objectives = Objectives(phase.objectives, setting)
         cells = self._find_cell if "visits" in objectives else None
         env = LayerEnv(self.agent, self.task, layer, gamma, phase.hold, phase.random_share, cells)
+        env.keeps_seen = phase.learner == "imitation"
         return Running(phase, env, objectives, LEARNERS[phase.learner](phase, setting, objectives))
 
 
 def _as_trained_on(config: Config, task: Task, agent: Agent) -> Task:
-    task = task.in_training() if hasattr(task, "in_training") else task
+    task = in_training(task)
     if not agent.skill_space:
         return stacked(task, agent.frames)
     discovery = config.discovery

@@ -92,6 +92,7 @@ def test_the_public_names():
         "Run",
         "State",
         "Task",
+        "Teacher",
         "TrainingError",
         "UsageError",
         "check_task",

@@ -11,11 +11,14 @@ import pytest
 
 from benchmarks import arm_script
 from mcpjax.cli.main import main
+from mcpjax.config.request import Request
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.physics.engine import initial_physics
 from mcpjax.tasks.arm.kinematics import pinch_pose
 from mcpjax.tasks.arm.starts import make_head_starts, make_starts
+from mcpjax.tasks.episodes import advance_all, begin_all
 from mcpjax.tasks.registry import make_task
+from mcpjax.teachers.advice import from_script
 
 RANDOM = np.random.default_rng(0)
 ORIGINALS = {
@@ -169,3 +172,23 @@ def test_a_flung_brick_counts_as_a_blow_up():
 def test_the_pretrained_policy_places_the_brick(capsys):
     assert main(["eval", "pretrained:place-cradle", "--json", "--episodes", "16"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] > 0.3
+
+
+@pytest.mark.parametrize("name", ["stack-2-bricks", "stack-selector", "reassemble-3-bricks"])
+def test_the_pretrained_policies_stack(name, capsys):
+    assert main(["eval", f"pretrained:{name}", "--json", "--episodes", "8"]) == 0
+    assert json.loads(capsys.readouterr().out)["success_rate"] > 0.6
+
+
+def test_the_teacher_stacks():
+    config = Request.read("stack-2-bricks", {}).new_config(lambda: False)
+    task = make_task(config.task.reference(), "native")
+    advice = from_script(config, task.spaces)
+
+    def step(episodes, key):
+        episodes, taken = advance_all(task, episodes, advice.act(episodes.obs), key)
+        return episodes, taken.outcome.metrics["success"]
+
+    key = jax.random.key(0)
+    _, success = jax.lax.scan(step, begin_all(task, 4, key), jax.random.split(key, 250))
+    assert success[-1].sum() >= 3

@@ -1,6 +1,6 @@
 """Named, tuned starting points. Each has a preset for a CPU and one for an accelerator."""
 
-from mcpjax.config.recipes import ant, arm, car, composed, general, locomotion, safety
+from mcpjax.config.recipes import ant, arm, car, composed, general, locomotion, safety, taught
 from mcpjax.config.recipes.recipe import Recipe
 
 __all__ = ["RECIPES", "Recipe"]
@@ -11,6 +11,7 @@ RECIPES: dict[str, Recipe] = (
     | car.RECIPES
     | safety.RECIPES
     | arm.RECIPES
+    | taught.RECIPES
     | locomotion.RECIPES
     | general.RECIPES
 )

@@ -170,6 +170,7 @@ RECIPES = {
         _TRANSFER_CPU,
         _ACCELERATOR | _TRANSFER_ACCELERATOR,
         needs=("primitives", "ant-mcp-270"),
+        small_batch={"ppo.envs": 32},
     ),
     "ant-skills": Recipe(
         "16 skills, learnt with no reward, take the Ant in all directions",

@@ -5,7 +5,7 @@ import itertools
 from mcpjax.config.recipes.recipe import Recipe
 from mcpjax.config.settings import Settings
 
-_ARM: Settings = {
+ARM: Settings = {
     "task.substeps": 5,
     "policy.kind": "mlp",
     "policy.activation": "elu",
@@ -32,7 +32,7 @@ _SHAPED: Settings = {
     "task.episode_steps": 125,
     "eval.episodes": 64,
 }
-_SELECTOR: Settings = {
+SELECTOR: Settings = {
     "skill_steps": 3,
     "ppo.rollout_steps": 10,
     "ppo.learning_rate": 3e-3,
@@ -44,7 +44,7 @@ _CPU: Settings = {
     # So small a budget teaches the approach at most, and the hand strays in longer episodes.
     "task.episode_steps": 60,
 }
-_ACCELERATOR: Settings = {
+ACCELERATOR: Settings = {
     # With 10 iterations, a stack of three bricks now and then flies apart.
     "task.solver_iterations": 20,
     "task.line_search_iterations": 8,
@@ -81,25 +81,25 @@ def _masks(skills: int, bricks: tuple[int, ...]) -> Settings:
 
 
 def _recipes(name: str, task: str, skills: int, bricks: tuple[int, ...]) -> dict[str, Recipe]:
-    common, masks = _ARM | {"task.name": task}, _masks(skills, bricks)
+    common, masks = ARM | {"task.name": task}, _masks(skills, bricks)
     return {
         f"{name}-flat": Recipe(
             f"one plain network learns {task}",
             common | _MOTOR,
             _CPU | {"steps": 1_500_000},
-            _ACCELERATOR | {"steps": 60_000_000},
+            ACCELERATOR | {"steps": 60_000_000},
         ),
         f"{name}-skills": Recipe(
             f"{skills} skills each learn to change a part of its observation",
             common | _MOTOR | masks,
             {"steps": 500_000},
-            _ACCELERATOR | {"steps": 4_000_000, "eval.every": 1_000_000},
+            ACCELERATOR | {"steps": 4_000_000, "eval.every": 1_000_000},
         ),
         f"{name}-hierarchy": Recipe(
             f"a selector over those skills, frozen, learns {task}",
-            common | _SELECTOR,
+            common | SELECTOR,
             _CPU | {"steps": 1_000_000, "ppo.envs": 64},
-            _ACCELERATOR | {"steps": 40_000_000},
+            ACCELERATOR | {"steps": 40_000_000},
             needs=("skills", f"{name}-skills"),
         ),
     }
@@ -112,9 +112,9 @@ RECIPES = (
     | {
         "place-cradle": Recipe(
             "with a shaped reward and head starts, a plain network puts the brick in the cradle",
-            _ARM | _MOTOR | _SHAPED,
+            ARM | _MOTOR | _SHAPED,
             {"steps": 12_000_000, "eval.every": 2_000_000},
-            _ACCELERATOR | {"steps": 30_000_000, "eval.every": 3_000_000},
+            ACCELERATOR | {"steps": 30_000_000, "eval.every": 3_000_000},
         )
     }
 )

@@ -90,6 +90,7 @@ RECIPES = {
         _POINT_CPU | {"steps": 20_000_000, "ppo.rollout_steps": 80, "eval.every": 5_000_000},
         _POINT_ACCELERATOR | {"steps": 40_000_000, "ppo.rollout_steps": 80},
         needs=("init", "point-goal"),
+        small_batch={"safety.hold_steps": 5},
     ),
     "point-buttons": Recipe(
         "a new policy learns to press buttons under that instinct, frozen",

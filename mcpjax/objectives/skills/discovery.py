@@ -12,7 +12,7 @@ from mcpjax.networks.module import Weights
 from mcpjax.networks.normalization import accumulate, initial_stats, named_stats, stored_stats
 from mcpjax.objectives.objective import Objective, Setting
 from mcpjax.objectives.skills.masks import Masks, diversify_init, skill_masks
-from mcpjax.objectives.skills.measure import Measure, SkillTransitions
+from mcpjax.objectives.skills.measure import Measure, SkillTransitions, Unmeasured
 from mcpjax.objectives.skills.metra import Metra
 from mcpjax.objectives.skills.mutual_information import MutualInformation
 from mcpjax.tasks.with_skills import Features, WithSkills
@@ -23,6 +23,7 @@ MEASURES: dict[str, Callable[[Config, Features], Measure]] = {
     "masks": lambda config, features: Masks(
         skill_masks(config.discovery, features, config.seed), config.discovery.action_change_weight
     ),
+    "teacher": lambda config, features: Unmeasured(),
 }
 FEATURES = "critic/features"
 """The name that the features' statistics are stored under."""

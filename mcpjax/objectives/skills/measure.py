@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.networks.module import Weights
@@ -29,3 +30,18 @@ class Measure(Protocol):
         ...
 
     def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]: ...
+
+
+class Unmeasured:
+    """For skills that a teacher defines. They need no reward."""
+
+    def init(self, key: PRNGKeyArray) -> Weights:
+        return {}
+
+    def rewards(
+        self, weights: Weights, steps: SkillTransitions
+    ) -> tuple[Float[Array, " rows"], dict[str, Array]]:
+        return jnp.zeros(len(steps.skill)), {}
+
+    def loss(self, weights: Weights, steps: SkillTransitions) -> Float[Array, ""]:
+        return jnp.float32(0)

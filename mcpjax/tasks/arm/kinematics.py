@@ -45,17 +45,28 @@ TOP_SPEEDS = (*[np.pi / 5] * 3, *[4 * np.pi / 15] * 3, *[5.0] * 3)
 
 def pinch_pose(angles: Float[Array, " 6"]) -> Pose:
     """MuJoCo's sensors would give it too, but a substep late, and not at a reset."""
+    pinch, _ = _along_the_arm(angles)
+    return Pose(pinch[:, 3], pinch[:, :3])
 
-    def follow(so_far: Array, link: tuple[Array, ...]) -> tuple[Array, None]:
+
+def pinch_jacobian(angles: Float[Array, " 6"]) -> Float[Array, "6 6"]:
+    """From the joints' speeds to the pinch's velocity and spin."""
+    pinch, (axes, origins) = _along_the_arm(angles)
+    return jnp.hstack([jnp.cross(axes, pinch[None, :, 3] - origins), axes])[:6].T
+
+
+def _along_the_arm(angles: Float[Array, " 6"]) -> tuple[Float[Array, "3 4"], tuple[Array, Array]]:
+    """The pinch's frame, and the z and the origin of each frame up to it."""
+
+    def follow(so_far: Array, link: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         frame, cos, sin = link
         x, y, z, origin = (so_far[:, :, None] * frame[None]).sum(axis=1).T
-        return jnp.stack([cos * x + sin * y, cos * y - sin * x, z, origin], axis=1), None
+        return jnp.stack([cos * x + sin * y, cos * y - sin * x, z, origin], axis=1), (z, origin)
 
     # A loop, since a chain of products takes seconds to compile.
     frames, turns = jnp.array([_matrix(f) for f in (*LINKS, PINCH)]), jnp.append(angles, 0.0)
     base = jnp.asarray(_matrix(Frame(BASE, (1, 0, 0, 0)))[:3])
-    pinch, _ = jax.lax.scan(follow, base, (frames, jnp.cos(turns), jnp.sin(turns)))
-    return Pose(pinch[:, 3], pinch[:, :3])
+    return jax.lax.scan(follow, base, (frames, jnp.cos(turns), jnp.sin(turns)))
 
 
 def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[Array, " 3"]:

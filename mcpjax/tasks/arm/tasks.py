@@ -13,7 +13,7 @@ from mcpjax.config.tasks import ArmConfig, PlaceConfig
 from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
-from mcpjax.tasks.arm import rewards
+from mcpjax.tasks.arm import offsets, rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
@@ -50,7 +50,8 @@ class Arm:
     stacked: ClassVar[bool] = False
 
     def __init__(self, config: ArmConfig, engine: str) -> None:
-        self.episode_steps, self._shaped = config.episode_steps, config.reward == "dense"
+        self.episode_steps = config.training_episode_steps or config.episode_steps
+        self._shaped, self._sees_offsets = config.reward == "dense", config.observe_offsets
         self.model = cap_solver(arm_model(self.bricks, self.cradle, config.substeps), config)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self._rest = initial_physics(self.model)
@@ -59,6 +60,10 @@ class Arm:
         sizes |= {"cradle_position": 3} if self.cradle else {}
         groups = tuple(Group(name, size) for name, size in sizes.items())
         self.spaces = Spaces(groups, tuple(-speed for speed in TOP_SPEEDS), TOP_SPEEDS)
+        if self._sees_offsets:
+            hand = Pose(jnp.zeros(3), jnp.eye(3))
+            size = jax.eval_shape(self.offsets, self._rest, hand).size
+            self.spaces = self.spaces.extended(Group("offsets", size, normalize=False))
 
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
         """The reward, and whether the bricks are where they should be."""
@@ -67,6 +72,13 @@ class Arm:
     def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
         """A reward from 0 to 1 that rises all the way to a solution."""
         raise NotImplementedError
+
+    def offsets(self, physics: Physics, hand: Pose) -> Float[Array, " offsets"]:
+        bricks = self.brick_states(physics)[0]
+        pairs = [(1, 0), (2, 0), (1, 2)][: 2 * self.bricks - 3]
+        ways = [offsets.to_brick(hand, brick) for brick in bricks[1:]]
+        ways += [offsets.onto(bricks[a], bricks[b]) for a, b in pairs]
+        return jnp.concatenate(ways)
 
     def reset(self, key: PRNGKeyArray) -> tuple[ArmState, Float[Array, " obs"]]:
         index = jax.random.randint(key, (), 0, len(self._starts.qpos))
@@ -113,6 +125,7 @@ class Arm:
                 hand.rotation.ravel(),
                 jax.vmap(_observe_brick)(*self.brick_states(physics)).ravel(),
                 *([physics.mocap_pos[0]] if self.cradle else []),
+                *([self.offsets(physics, hand)] if self._sees_offsets else []),
             ]
         )
 
@@ -150,22 +163,9 @@ class Place(Arm):
         if count := round(config.head_starts * POOL):
             pools = zip(make_head_starts(), self._starts, strict=True)
             self._starts = Starts(*(np.concatenate([a[:count], b[count:]]) for a, b in pools))
-        self._offsets = config.observe_offsets
-        if self._offsets:
-            self.spaces = self.spaces.extended(Group("offsets", 11, normalize=False))
 
-    def _observe(self, physics: Physics, sensors: Array, hand: Pose) -> Float[Array, " obs"]:
-        obs = super()._observe(physics, sensors, hand)
-        if not self._offsets:
-            return obs
-        brick = physics.qpos[JOINTS:]
-        reach, (cos, sin) = rewards.to_brick(hand, brick), rewards.alignment(hand, brick)
-        # Twice the angle, since a brick is the same after a half turn.
-        turn = jnp.array([cos**2 - sin**2, 2 * cos * sin])
-        ways = jnp.concatenate(
-            [reach / 0.15, reach / 0.02, (physics.mocap_pos[0] - brick[:3]) / 0.1]
-        )
-        return jnp.concatenate([obs, 2 * jnp.tanh(ways), 2 * turn])
+    def offsets(self, physics: Physics, hand: Pose) -> Float[Array, " 11"]:
+        return offsets.into_cradle(hand, physics.qpos[JOINTS:], physics.mocap_pos[0])
 
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Bool[Array, ""]]:
         placed = jnp.linalg.norm(bricks[0, :3] - fixed) <= rewards.TARGET_RADIUS

@@ -1,0 +1,86 @@
+"""PPO, after some updates in which a teacher corrects the policy's own steps.
+
+That is DAgger (Ross et al. 2011, arXiv 1011.0686), but that each rollout is used once: new steps
+cost about what old ones would. The critic learns all along, so PPO starts with a fitting one.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mcpjax.agents.rollout import Lesson, Metrics, Rollout, as_rows
+from mcpjax.config.phases import Phase
+from mcpjax.learners.ppo import PPO, PPOState
+from mcpjax.learners.ppo_maths import Samples
+from mcpjax.networks.distributions import Distribution, Normal
+from mcpjax.networks.module import Weights
+from mcpjax.objectives.objective import Objectives, Optimisers, Setting
+from mcpjax.tasks.faults import FAULT, usable
+
+
+class Imitation(PPO):
+    def __init__(self, phase: Phase, setting: Setting, objectives: Objectives) -> None:
+        super().__init__(phase, setting, objectives)
+        assert setting.advice
+        self._advice, self._lessons, spaces = setting.advice, setting.lessons, self.layer.spaces
+        self._rate = setting.config.imitation.learning_rate
+        self._unit = np.subtract(spaces.action_high, spaces.action_low, dtype=np.float32) / 2
+
+    def init(self, params: Weights, objectives: Optimisers) -> PPOState:
+        return super().init(params, objectives)._replace(lessons=jnp.int32(self._lessons))
+
+    def update(
+        self,
+        params: Weights,
+        state: PPOState,
+        rollout: Rollout,
+        updates_left: Float[Array, ""],
+        keys: Iterator[PRNGKeyArray],
+    ) -> tuple[Weights, PPOState, Metrics]:
+        """PPO's schedules wait until the lessons are over, and Adam then starts anew."""
+        assert state.lessons is not None and rollout.batch.seen is not None
+        imitates, blank = state.lessons > 0, jnp.zeros_like(as_rows(rollout.sample))
+        advise: Any = self._advice.perform or self._advice.act
+        seen = as_rows(rollout.batch.seen)[: 2 if self._advice.perform else 1]
+        given = jax.lax.cond(imitates, advise, lambda *_: blank, *seen)
+        lesson = Lesson(usable(given), jnp.broadcast_to(imitates, len(given)))
+        rate = jnp.where(imitates, self._rate * state.lessons / self._lessons, state.learning_rate)
+        params, after, metrics = super().update(
+            params,
+            state._replace(learning_rate=rate),
+            rollout._replace(lesson=lesson),
+            updates_left,
+            keys,
+        )
+
+        def waiting(before: Any, after: Any) -> Any:
+            return jax.tree.map(lambda x, y: jnp.where(imitates, x, y), before, after)
+
+        after = after._replace(
+            adam=jax.tree.map(lambda x: jnp.where(state.lessons == 1, 0, x), after.adam),
+            learning_rate=waiting(state.learning_rate, after.learning_rate),
+            entropy_bonus=waiting(state.entropy_bonus, after.entropy_bonus),
+            lessons=state.lessons - imitates,
+        )
+        faults = jnp.any(lesson.action != given, axis=1).sum()
+        return params, after, metrics | {FAULT + self._advice.name: faults}
+
+    def loss(
+        self, distribution: Distribution, value: Array, samples: Samples, bonus: Array | None
+    ) -> tuple[Array, dict[str, Array]]:
+        """|mean - the teacher's action|, with the noise held at `policy.initial_std`.
+
+        Where a teacher switches between two actions, squares would teach one in between.
+        """
+        assert isinstance(distribution, Normal) and samples.lesson is not None
+        loss, metrics = super().loss(distribution, value, samples, bonus)
+        error = jnp.mean(jnp.abs(distribution.mean - samples.lesson.action) / self._unit[None])
+        drift = jnp.mean((distribution.log_std - math.log(self.layer.policy.initial_std)) ** 2)
+        imitating = error + drift + self.config.value_weight * metrics["value_loss"]
+        imitates = samples.lesson.counts[0]
+        return jnp.where(imitates, imitating, loss), metrics | {"imitation_loss": imitates * error}

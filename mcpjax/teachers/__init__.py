@@ -1,0 +1,1 @@
+"""Scripts and runs that a policy learns from."""

@@ -1,0 +1,107 @@
+"""A teacher as training uses it: from a task's observations to the actions that it would take."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mcpjax import digests
+from mcpjax.agents.agent import Agent
+from mcpjax.agents.layer import bounded
+from mcpjax.config.conflicts import require_imported
+from mcpjax.config.schema import Config
+from mcpjax.errors import UsageError
+from mcpjax.extensions import SHIPPED_TEACHER, TEACHERS
+from mcpjax.networks.module import Weights
+from mcpjax.spaces import Spaces
+from mcpjax.teachers.arm import ArmScript
+
+Rows = Float[Array, "rows size"]
+
+
+class Advice(NamedTuple):
+    name: str
+    act: Callable[[Rows], Rows]
+    perform: Callable[[Rows, Rows], Rows] | None = None
+    """The same for a skill, which it is given as a one-hot."""
+    digests: dict[str, str] | None = None
+    """Of a script's code."""
+
+
+def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
+    """Each step is the first to it, so a selector chooses anew."""
+    if agent.skills or agent.frames > 1:
+        problem = "must be told a skill" if agent.skills else "stacks frames"
+        raise UsageError(f"--teacher {name} {problem}. A teacher acts on one observation alone.")
+    if agent.spaces.action_size != task.action_size:
+        raise UsageError(
+            f"--teacher {name} gives actions of size {agent.spaces.action_size}, and the task "
+            f"takes {task.action_size}. Give a run that was trained on the same robot."
+        )
+    if missing := [group.name for group in agent.spaces.groups if not task.columns(group)]:
+        raise UsageError(
+            f"--teacher {name} needs '{missing[0]}' from observations of size "
+            f"{agent.spaces.describe()}, and the task gives {task.describe()}."
+        )
+    columns = jnp.array([i for group in agent.spaces.groups for i in task.columns(group)])
+
+    def act(obs: Rows) -> Rows:
+        carry, first = agent.initial_carry(len(obs)), jnp.ones(len(obs), bool)
+        return bounded(task, agent.act(params, carry, obs[:, columns], first, None)[0])
+
+    return Advice(f"The teacher {name}", act)
+
+
+def from_script(config: Config, task: Spaces) -> Advice | None:
+    """If the run has one. Whatever is wrong with its shapes is refused here."""
+    if not (name := config.imitation.script):
+        return None
+    require_imported("imitation.script", name, [SHIPPED_TEACHER, *TEACHERS])
+    teacher = TEACHERS.get(name, ArmScript)()
+    owner, obs = type(teacher).__name__, jnp.zeros((1, task.obs_size))
+
+    def call(method: str, obs: Array, *skill: Array) -> Array:
+        named = _Observation(f"{owner}.{method}", obs, task)
+        try:
+            action = getattr(teacher, method)(named, *(x.argmax() for x in skill))
+        except jax.errors.ConcretizationTypeError:
+            raise UsageError(
+                f"{owner}.{method} uses an array as a Python value, as in `if`. JAX traces it: "
+                "use jnp.where."
+            ) from None
+        if action is None or jnp.shape(action := jnp.asarray(action)) != (task.action_size,):
+            raise UsageError(
+                f"{owner}.{method} must return an action of the shape {(task.action_size,)}, and "
+                f"gave {None if action is None else jnp.shape(action)}."
+            )
+        return jnp.asarray(action, jnp.float32)
+
+    def for_rows(method: str) -> Callable[..., Rows]:
+        return lambda *rows: bounded(task, jax.vmap(lambda *x: call(method, *x))(*rows))
+
+    act, perform = for_rows("act"), None
+    code = {"the teacher's act": digests.of_function(act, obs)}
+    if config.discovers and config.discovery.objective == "teacher":
+        if (count := len(teacher.skills)) != config.discovery.skills:
+            remedy = f"Give --discovery.skills {count}" if count > 1 else "Name two or more there"
+            raise UsageError(
+                f"discovery.skills is {config.discovery.skills}, and {owner}.skills names {count}. "
+                f"{remedy}."
+            )
+        perform = for_rows("perform")
+        code["the teacher's perform"] = digests.of_function(perform, obs, jnp.zeros((1, count)))
+    return Advice(owner, act, perform, code)
+
+
+class _Observation(dict[str, Array]):
+    def __init__(self, reader: str, obs: Float[Array, " obs"], task: Spaces) -> None:
+        places = {group.name: task.columns(group) for group in task.groups}
+        super().__init__({name: obs[x.start : x.stop] for name, x in places.items()})
+        self._reader = reader
+
+    def __missing__(self, name: Any) -> Array:
+        raise UsageError(
+            f"{self._reader} reads {name!r}, and the task's observation has {', '.join(self)}."
+        )

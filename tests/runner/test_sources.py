@@ -86,7 +86,7 @@ def test_the_goal_may_have_another_size():
         ppo=small,
         **ONE_UPDATE | {"steps": 8},
     )
-    assert run.policy().gate_weights(np.zeros(32)).shape == (8,)
+    assert run.policy().gate_weights(np.zeros(32)).shape == (8 + 1,)
     assert run.config.task.end_when_flipped, "the recipe's settings of the Ant carry over"
     assert frozen(run).items() <= probes.arrays(mcpjax.Run("pretrained:ant-mcp"), "best").items()
 

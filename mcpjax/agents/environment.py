@@ -41,9 +41,6 @@ class Envs(NamedTuple):
 class LayerEnv:
     """`task` shows stacked frames, and after them the skill if the agent must be told one."""
 
-    keeps_seen = False
-    """Whether a rollout has what a teacher needs."""
-
     def __init__(
         self,
         agent: Agent,
@@ -53,14 +50,17 @@ class LayerEnv:
         hold: int = 0,
         random_share: float | None = None,
         find_cell: Callable[[State], Array] | None = None,
+        taught: bool = False,
     ) -> None:
         """With `hold`, a sample stands for that many control steps.
 
         In `random_share` of the environments, random actions replace those proposed to the layer.
+        If it is `taught`, a rollout has what its teacher needs.
         """
         self.agent, self.task, self.layer = agent, task, layer
         self._gamma, self._hold, self._random_share = gamma, hold, random_share
-        self._find_cell, index = find_cell, agent.layers.index(layer)
+        self._find_cell, self._taught = find_cell, taught
+        index = agent.layers.index(layer)
         self._before, self._after = agent.layers[:index], agent.layers[index + 1 :]
 
     def collect(
@@ -86,7 +86,7 @@ class LayerEnv:
                 privileged=privileged(self.task, before.state),
                 next_privileged=taken.privileged,
                 cell=jax.vmap(self._find_cell)(before.state) if self._find_cell else None,
-                seen=(frames[:, -self.agent.spaces.obs_size :], skill) if self.keeps_seen else None,
+                seen=(frames[:, -self.agent.spaces.obs_size :], skill) if self._taught else None,
             )
             return envs, (batch, sample, log_prob, taken)
 

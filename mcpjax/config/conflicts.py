@@ -66,6 +66,7 @@ def _check_safety(config: Config) -> None:
         return
     rivals = {key: getattr(config, key) for key in _NOT_FOR_EVOLUTION}
     rivals |= {"discovery.objective": config.discovers, "learner sac": config.learner == "sac"}
+    rivals["imitation.script"] = config.imitation.script
     rivals["safety.method lagrangian"] = safety.method == "lagrangian"
     rivals |= {"safety.penalty": safety.penalty, "safety.trains": safety.trains != "policy"}
     if rival := _first(rivals):
@@ -175,8 +176,6 @@ def _check_teacher(config: Config) -> None:
             f"{teacher} has no use yet. Give --imitation.steps N to imitate it, --imitation.starts "
             "SHARE to start along its episodes, or both."
         )
-    if teacher and config.evolves:
-        raise UsageError(f"Give either evolution.algorithm or {teacher}, and not both.")
     if imitation.horizon > config.task.episode_steps:
         raise UsageError(
             f"imitation.horizon ({imitation.horizon}) is past the end of an episode, at "

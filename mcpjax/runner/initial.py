@@ -90,10 +90,13 @@ def starting_point(
         _check_shapes(sources.init, params, agent)
         given = params | given
     steps = {name: policy.step for name, policy in stored.items()}
-    agent, advice = AdaptedAgent(spaces, agent) if config.evolves else agent, None
+    advice = from_script(config, spaces)
     if sources.teacher:
-        advice = from_run(sources.teacher.name, *stored[sources.teacher.name][:2], spaces)
-    return StartingPoint(agent, given, steps, skill, advice or from_script(config, spaces))
+        teacher = stored[sources.teacher.name]
+        advice = from_run(sources.teacher.name, teacher.agent, teacher.params, spaces)
+        _check_source(sources.teacher.name, "networks", teacher.agent.spaces, spaces)
+    agent = AdaptedAgent(spaces, agent) if config.evolves else agent
+    return StartingPoint(agent, given, steps, skill, advice)
 
 
 def with_weights_of(folder: RunFolder, start: StartingPoint) -> tuple[StartingPoint, int]:

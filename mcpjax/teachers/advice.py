@@ -35,16 +35,6 @@ def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
     if agent.skills or agent.frames > 1:
         problem = "must be told a skill" if agent.skills else "stacks frames"
         raise UsageError(f"--teacher {name} {problem}. A teacher acts on one observation alone.")
-    if agent.spaces.action_size != task.action_size:
-        raise UsageError(
-            f"--teacher {name} gives actions of size {agent.spaces.action_size}, and the task "
-            f"takes {task.action_size}. Give a run that was trained on the same robot."
-        )
-    if missing := [group.name for group in agent.spaces.groups if not task.columns(group)]:
-        raise UsageError(
-            f"--teacher {name} needs '{missing[0]}' from observations of size "
-            f"{agent.spaces.describe()}, and the task gives {task.describe()}."
-        )
     columns = jnp.array([i for group in agent.spaces.groups for i in task.columns(group)])
 
     def act(obs: Rows) -> Rows:

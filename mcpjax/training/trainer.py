@@ -153,8 +153,10 @@ class Trainer:
         setting = Setting(self.config, self.task, layer, axis_name, self._advice, self._lessons)
         objectives = Objectives(phase.objectives, setting)
         cells = self._find_cell if "visits" in objectives else None
-        env = LayerEnv(self.agent, self.task, layer, gamma, phase.hold, phase.random_share, cells)
-        env.keeps_seen = phase.learner == "imitation"
+        taught = phase.learner == "imitation"
+        env = LayerEnv(
+            self.agent, self.task, layer, gamma, phase.hold, phase.random_share, cells, taught
+        )
         return Running(phase, env, objectives, LEARNERS[phase.learner](phase, setting, objectives))
 
 

@@ -115,6 +115,10 @@ def test_a_faulty_script_is_refused(act, message, tmp_path):
         ({"imitation.script": "contrary", "imitation.steps": 64, "policy.squash": True}, "squash"),
         ({"teacher": "pretrained:ant-mcp", "imitation.starts": 1}, "size 8, and the task takes 1"),
         ({"teacher": "pretrained:ant-skills", "imitation.starts": 1}, "must be told a skill"),
+        (
+            {"task.name": "navigation", "evolution.algorithm": "es", "imitation.script": "arm"},
+            "either evolution.algorithm or imitation.script",
+        ),
         ({"discovery.objective": "teacher"}, "by imitation alone"),
     ],
 )

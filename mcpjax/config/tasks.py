@@ -300,8 +300,8 @@ class ArmConfig(RobotConfig):
     """What the arm's tasks have in common."""
 
     episode_steps: Count = 250
-    reward: Literal["sparse", "dense"] = "sparse"
-    """Sparse is the task's plain reward. Dense adds terms that lead the way to it."""
+    reward: Literal["sparse", "dense", "staged"] = "sparse"
+    """Sparse is the task's plain reward. Dense and staged add terms that lead the way to it."""
     substeps: Count = 8
     """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
     training_episode_steps: Natural = 0

@@ -1,7 +1,7 @@
-"""dm_control's rewards, and a shaped one. A brick is its origin and its quaternion."""
+"""dm_control's rewards, and the hand's way to a brick. A brick is its origin and its quaternion."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from mcpjax.tasks.arm.kinematics import Pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
@@ -65,38 +65,3 @@ def alignment(hand: Pose, brick: Brick) -> Float[Array, " 2"]:
     """The cosine and sine from the line that the fingers close along to the brick's short axis."""
     closing, short = hand.rotation[:, 0], rotate(brick[3:], jnp.array([1.0, 0, 0]))
     return jnp.array([jnp.sum(closing * short), jnp.cross(closing, short)[2]])
-
-
-def carrying(
-    hand: Pose,
-    fingers: Float[Array, " 3"],
-    squeeze: Float[Array, " 3"],
-    brick: Brick,
-    goal: Point,
-    placed: Bool[Array, ""],
-) -> Scalar:
-    """From 0 to 1, as the open hand reaches down to a brick, grips it, carries it and leaves it.
-
-    `fingers` are their angles, and `squeeze` the speeds that were asked of them.
-    """
-    gap = jnp.linalg.norm(to_brick(hand, brick))
-    downward = ((1 - hand.rotation[2, 2]) / 2) ** 2
-    across = alignment(hand, brick)[0] ** 2
-    reach = downward * (2 + across) / 3 * sum(long_tail(gap, m) for m in (0.6, 0.15, 0.06))
-    # On a brick they stop near 1.13 rad, and on nothing near 1.32.
-    shut = _ramp(fingers, 0.8, 1.08).mean() * _ramp(fingers.max(), 1.3, 1.2)
-    near = gaussian(gap - 0.012, 0.015)
-    grip, ready = near * shut, (1 - near) * 0.4 * _ramp(fingers, 1.35, 0.8).mean()
-    nearing = 1 + 2 * long_tail(jnp.linalg.norm(brick[:3] - goal), 0.4)
-    carry = grip * _ramp(brick[2], 0, 0.015) * nearing
-    centred = long_tail(jnp.linalg.norm((brick[:3] - goal)[:2]) - 0.01, 0.08)
-    opening = _ramp(squeeze, 1, -0.3).mean() + _ramp(fingers, 1.35, 0.9).mean()
-    leave = centred * (0.5 + jnp.maximum(opening, 2 * _ramp(gap, 0.02, 0.05)))
-    leave += 5.5 * _ramp(gap, 0.01, 0.1)
-    # Nothing else tells a policy that squeezes ever harder how far it is from letting go.
-    gentle = 1 - 0.1 * _ramp(jnp.abs(squeeze), 0.5, 3).mean()
-    return gentle * jnp.where(placed, 6 + leave, reach + ready + grip + carry) / 14
-
-
-def _ramp(x: Array, zero_at: float, one_at: float) -> Array:
-    return jnp.clip((x - zero_at) / (one_at - zero_at), 0, 1)

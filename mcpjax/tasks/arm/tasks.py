@@ -17,6 +17,7 @@ from mcpjax.tasks.arm import offsets, rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTACTS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
+from mcpjax.tasks.arm.shaping import SHAPINGS, Errand
 from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
 from mcpjax.tasks.task import Plane, TimeStep, View
 
@@ -28,8 +29,8 @@ FLUNG = 10.0
 """In m/s. Only a blown-up contact gives a brick this, and its flight would swamp the statistics."""
 
 Bricks = Float[Array, "bricks 7"]
-Carrying = Callable[[rewards.Brick, Point, Bool[Array, ""]], Scalar]
-"""`rewards.carrying`, for the hand as it is."""
+Carrying = Callable[[Errand], Scalar]
+"""One of the `SHAPINGS`, for the hand as it is."""
 _ROBOT = {"joint_angles": 12, "joint_torques": 6, "joint_velocities": 6, "finger_angles": 3}
 _ROBOT |= {"finger_velocities": 3, "pinch_position": 3, "pinch_rotation": 9}
 _BRICK = {"angular_velocity": 3, "velocity": 3, "orientation": 4, "position": 3}
@@ -51,7 +52,7 @@ class Arm:
 
     def __init__(self, config: ArmConfig, engine: str) -> None:
         self.episode_steps = config.training_episode_steps or config.episode_steps
-        self._shaped, self._sees_offsets = config.reward == "dense", config.observe_offsets
+        self._shaping, self._sees_offsets = SHAPINGS.get(config.reward), config.observe_offsets
         self.model = cap_solver(arm_model(self.bricks, self.cradle, config.substeps), config)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self._rest = initial_physics(self.model)
@@ -93,10 +94,10 @@ class Arm:
         hand, (bricks, speeds) = pinch_pose(physics.qpos[:6]), self.brick_states(physics)
         pinch, fixed = hand.position, physics.mocap_pos[0]
         reward, placed = self.judge(pinch, bricks, fixed)
-        metrics = {"original_return": reward} if self._shaped else {}
-        if self._shaped:
+        metrics = {"original_return": reward} if self._shaping else {}
+        if self._shaping:
             fingers = physics.qpos[6:JOINTS], action[6:]
-            carrying = functools.partial(rewards.carrying, hand, *fingers)
+            carrying = functools.partial(self._shaping, hand, *fingers)
             reward += self.shaped(carrying, bricks, fixed)
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         success = placed & let_go & (state.steps + 1 == self.episode_steps)
@@ -152,7 +153,7 @@ class Stack(Arm):
         return rewards.stacking(distance), distance <= rewards.CLOSE
 
     def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
-        return carrying(*_onto(bricks[0], bricks[1]))
+        return carrying(_onto(bricks[0], bricks[1]))
 
 
 class Place(Arm):
@@ -174,7 +175,8 @@ class Place(Arm):
     def shaped(self, carrying: Carrying, bricks: Bricks, fixed: Point) -> Scalar:
         # The way in is from above.
         above = fixed + jnp.array([0, 0, 0.03])
-        return carrying(bricks[0], above, self.judge(fixed, bricks, fixed)[1])
+        off = jnp.linalg.norm((bricks[0, :3] - fixed).at[2].min(0))
+        return carrying(Errand(bricks[0], above, self.judge(fixed, bricks, fixed)[1], off))
 
 
 class Reassemble(Arm):
@@ -190,17 +192,16 @@ class Reassemble(Arm):
         middle = bricks[1, :3]
         aside = fixed + 0.08 * rotate(bricks[0, 3:], jnp.array([0, 1.0, 0]))
         aside = jnp.where((aside - fixed) @ (middle - fixed) < 0, 2 * fixed - aside, aside)
-        first = bricks[1], aside, middle[2] < BRICK_HEIGHT / 4
+        off = jnp.linalg.norm(middle - aside)
+        first = Errand(bricks[1], aside, middle[2] < BRICK_HEIGHT / 4, off)
         second, third = _onto(bricks[0], bricks[2]), _onto(bricks[2], bricks[1])
-        earlier = jnp.where(first[2], 1 + carrying(*second), carrying(*first))
-        return jnp.where(second[2], 2 + carrying(*third), earlier) / 3
+        earlier = jnp.where(first.placed, 1 + carrying(second), carrying(first))
+        return jnp.where(second.placed, 2 + carrying(third), earlier) / 3
 
 
-def _onto(
-    lower: rewards.Brick, upper: rewards.Brick
-) -> tuple[rewards.Brick, Point, Bool[Array, ""]]:
-    goal = lower[:3] + jnp.array([0, 0, BRICK_HEIGHT])
-    return upper, goal, rewards.stud_distance(lower, upper) <= rewards.CLOSE
+def _onto(lower: rewards.Brick, upper: rewards.Brick) -> Errand:
+    goal, distance = lower[:3].at[2].add(BRICK_HEIGHT), rewards.stud_distance(lower, upper)
+    return Errand(upper, goal, distance <= rewards.CLOSE, distance)
 
 
 def _observe_brick(pose: Float[Array, " 7"], speed: Float[Array, " 6"]) -> Float[Array, " 13"]:

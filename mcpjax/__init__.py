@@ -4,7 +4,14 @@ The names in `__all__` are the public interface, and importing `mcpjax.envs` reg
 with Gymnasium. Every other submodule is internal and may change.
 """
 
-from mcpjax.api import Run, check_task, load, train
+import importlib.metadata as _metadata
+
+from mcpjax.api.env import Env
+from mcpjax.api.onnx import export
+from mcpjax.api.playing import evaluate, rollout
+from mcpjax.api.reports import report
+from mcpjax.api.training import Run, check_task, load, train
+from mcpjax.api.videos import render
 from mcpjax.errors import TrainingError, UsageError
 from mcpjax.extensions import Network, Objective, Teacher
 from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
@@ -13,6 +20,7 @@ from mcpjax.tasks.custom.definition import Task
 from mcpjax.tasks.custom.state import State
 
 __all__ = [
+    "Env",
     "Network",
     "Objective",
     "Policy",
@@ -23,8 +31,14 @@ __all__ = [
     "TrainingError",
     "UsageError",
     "check_task",
+    "evaluate",
+    "export",
     "load",
+    "render",
+    "report",
+    "rollout",
     "train",
 ]
+__version__ = _metadata.version("mcpjax")
 
 _share_gpu_memory()

@@ -29,6 +29,7 @@ class Steps(NamedTuple):
     reward: Array
     """The task's, or in skill discovery the skill's."""
     next_obs: Array
+    """As `obs`, after the step."""
 
 
 class Objective:
@@ -41,7 +42,7 @@ class Objective:
     """Adam's step size for `loss`."""
     obs_size: int
     action_size: int
-    """These two are set before any method is called."""
+    """It and `obs_size` are set before any method is called."""
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -69,7 +70,7 @@ class Network:
     obs_size: int
     action_size: int
     settings: Any
-    """The run's `policy.*`, such as `settings.hidden`. All three are set before any call."""
+    """The run's `policy.*`, such as `settings.hidden`. `obs_size` and `action_size` are set too."""
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -17,6 +17,7 @@ from mcpjax.loggers.progress import Display
 from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.runner import distributed
 from mcpjax.runner.plan import Plan, ignored_settings, in_step, make_plan, seed_requests
+from mcpjax.runner.watcher import Callback, Watcher
 from mcpjax.signals import deferred_signals, insistent_interrupts
 from mcpjax.storage.earlier import set_aside
 from mcpjax.storage.folder import RunFolder
@@ -49,7 +50,7 @@ def read_requests(
     return {path: request} if seeds is None else seed_requests(request, path, seeds)
 
 
-def launch(requests: dict[Path, Request]) -> None:
+def launch(requests: dict[Path, Request], callback: Callback | None = None) -> None:
     refuse_if_forked("train")
     distributed.compile_alike()
     with insistent_interrupts(), usual_jax():
@@ -58,10 +59,11 @@ def launch(requests: dict[Path, Request]) -> None:
 
             return follow()
         with distributed.leading():
-            _train(requests)
+            _train(requests, watcher := Watcher(callback))
+    watcher.raise_any()
 
 
-def _train(requests: dict[Path, Request], is_stage: bool = False) -> None:
+def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = False) -> None:
     folders = {RunFolder.at(path): path for path in requests}
     with contextlib.ExitStack() as stack:
         for folder in folders:
@@ -82,7 +84,7 @@ def _train(requests: dict[Path, Request], is_stage: bool = False) -> None:
             if not is_stage:
                 check(staged[0], len(staged))
             earlier = filter(None, (plan.earlier for plan in staged))
-            _train({plan.folder.path: request for request, plan in earlier}, is_stage=True)
+            _train({plan.folder.path: request for request, plan in earlier}, Watcher(), True)
         launched = time.monotonic()
         unfinished = [plan for plan in plans if plan.step < plan.config.steps]
         for plan in plans:
@@ -96,10 +98,10 @@ def _train(requests: dict[Path, Request], is_stage: bool = False) -> None:
         if not unfinished:
             return
         display.say(_announcement(unfinished, folders[unfinished[0].folder]))
-        from mcpjax.report.hooks import training_hooks
+        from mcpjax.reporting.hooks import training_hooks
         from mcpjax.runner.run import run_plans
 
-        run_plans(unfinished, display, training_hooks, launched)
+        run_plans(unfinished, display, training_hooks, launched, watcher)
 
 
 def _make_way(plans: list[Plan], display: Display) -> None:

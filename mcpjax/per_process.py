@@ -30,6 +30,10 @@ class PerProcess:
     def __reduce__(self) -> tuple[Any, ...]:
         return PerProcess, (self._recipe[0], *self._recipe[1])
 
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self._recipe[1]
+
     def call(self, method: str, *arguments: Any) -> Any:
         with usual_jax():
             if (process := os.getpid()) not in self._built:

@@ -1,4 +1,4 @@
-"""A trained policy, for use from NumPy."""
+"""A trained policy, for use from NumPy or within a JAX program."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import contextlib
 import json
 import pickle
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,18 +19,41 @@ from mcpjax.per_process import PerProcess
 from mcpjax.process import usual_jax
 
 if TYPE_CHECKING:
+    from jax import Array
+
     from mcpjax.agents.agent import Agent
     from mcpjax.networks.module import Weights
+
+
+class Origin(NamedTuple):
+    run: str
+    step: int
 
 
 class Policy:
     """Takes raw observations, and gives actions within their bounds. Get one from `load`."""
 
-    def __init__(self, agent: Agent, params: Weights, seed: int) -> None:
-        self._stored = _PortableAgent(agent)
+    _origin: Origin | None = None
+
+    def __init__(
+        self, agent: Agent, params: Weights, seed: int, origin: Origin | None = None
+    ) -> None:
+        self._stored, self._origin = _PortableAgent(agent), origin
         self._actor = PerProcess(_Actor, self._stored, params)
         self._random = np.random.default_rng(seed)
         self._has_given_state = False
+
+    def __repr__(self) -> str:
+        agent, spaces = self._agent, self._agent.spaces
+        layers = " > ".join(f"{layer.name} ({layer.policy.kind})" for layer in agent.layers)
+        origin = f" of {self._origin.run} at step {self._origin.step:,}" if self._origin else ""
+        skills = f", {self.skills} skills" if self.skills else ""
+        sizes = f"{spaces.obs_size} observations, {spaces.action_size} actions{skills}"
+        return f"<Policy{origin}: {layers}; {sizes}>"
+
+    @property
+    def _arrays(self) -> Weights:
+        return dict(self._actor.arguments[1])
 
     @property
     def _agent(self) -> Agent:
@@ -39,6 +63,45 @@ class Policy:
     def skills(self) -> int:
         """How many skills `predict` can be told to perform; 0 if it is not a skill policy."""
         return self._agent.skills
+
+    @property
+    def params(self) -> Mapping[str, Array]:
+        """The weights and the input statistics, by name, as a read-only pytree for `apply`."""
+        from mcpjax.agents.pure import parameters
+
+        return parameters(self._agent, self._arrays)
+
+    def with_params(self, params: Mapping[str, ArrayLike]) -> Policy:
+        """A copy with some or all `params` replaced, to evaluate, film or export."""
+        from mcpjax.agents.pure import checked
+
+        arrays = self._arrays | checked(self._agent, params)
+        return Policy(self._agent, arrays, int(self._random.integers(2**32)), self._origin)
+
+    def apply(
+        self,
+        params: Mapping[str, Array],
+        obs: ArrayLike,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
+        *,
+        key: Array | None = None,
+        skill: ArrayLike | None = None,
+    ) -> tuple[Array, Any]:
+        """`predict` as a pure function, for `jit`, `vmap` and `grad`. It samples only with a `key`.
+
+        The state for one observation has no batch axis. Without a state, an episode begins.
+        """
+        from mcpjax.agents.pure import apply
+
+        with usual_jax():
+            return apply(self._agent, params, obs, state, episode_start, key, skill)
+
+    def initial_state(self, rows: int | None = None) -> Any:
+        """A state to begin a `scan` of `apply` with, and `episode_start` true. It may be None."""
+        with usual_jax():
+            state = self._agent.initial_carry(rows or 1)
+        return state if rows or state is None else state[0]
 
     def predict(
         self,

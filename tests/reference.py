@@ -1,19 +1,24 @@
-"""`python -m tests.reference` writes docs/settings.md and docs/api.md from the docstrings."""
+"""`python -m tests.reference` writes the reference pages, and the keywords of `train`."""
 
 import dataclasses
 import inspect
 import json
 import re
+import textwrap
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Annotated, Literal, get_args, get_origin
 
 import mcpjax
+from mcpjax.api.playing import Episode
+from mcpjax.api.reports import Report
+from mcpjax.api.videos import Video
 from mcpjax.config import limits
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import ALIASES, field_types
 from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.extensions import Steps
+from mcpjax.tasks.stream import EnvStep
 
 HEAD = """\
 # Settings
@@ -52,10 +57,13 @@ def _table(title, prefix, section):
     return f"## {title}\n\n| setting | default | meaning |\n|---|---|---|\n{''.join(rows)}"
 
 
+def _our_tasks():
+    return {k: v for k, v in TASK_CONFIGS.items() if v.__module__ == "mcpjax.config.tasks"}
+
+
 def _tasks():
-    ours = {k: v for k, v in TASK_CONFIGS.items() if v.__module__ == "mcpjax.config.tasks"}
     found = {}
-    for task, section in ours.items():
+    for task, section in _our_tasks().items():
         for name, (default, meaning) in _rows(section):
             if name != "name":
                 found.setdefault((name, meaning), {}).setdefault(default, []).append(task)
@@ -78,39 +86,111 @@ def _rows(section):
             yield name, (f"`{json.dumps(getattr(defaults, name))}`", meaning)
 
 
+CHAPTERS = {
+    "Training": "train Run",
+    "Using a policy": "evaluate rollout render report export load Policy",
+    "Tasks": "Task State check_task Env",
+    "Your own methods": "Objective Network Teacher",
+    "Errors": "UsageError TrainingError",
+}
+PASSED = (Episode, Video, Report, EnvStep, Steps)
+
+
 def api():
-    parts = ["# The Python API\n", "[Your own task](own-tasks.md) has `Task` and `State`.\n"]
-    for name in ("train", "load", "check_task", "Run", "Policy", "Objective", "Network", "Teacher"):
-        parts.append(_entry("##", name, owner := getattr(mcpjax, name)))
-        for member, value in vars(owner).items() if inspect.isclass(owner) else ():
-            value = getattr(value, "fget", None) or getattr(value, "func", value)
-            if inspect.isfunction(value) and (member[0] != "_" or member == "__call__"):
-                parts.append(_entry("###", f"{name}.{member}", value))
-        if owner in (mcpjax.Objective, mcpjax.Network, mcpjax.Teacher):
-            parts.append(f"Attributes: {', '.join(f'`{x}`' for x in owner.__annotations__)}.\n")
-    parts.append(_entry("##", "The steps that an objective gets", Steps))
-    parts.append(
-        "".join(f"- `{k}`: {field_docs(Steps).get(k) or 'As `obs`.'}\n" for k in Steps._fields)
-    )
-    return "\n".join(
-        [*parts, *(_entry("##", x, getattr(mcpjax, x)) for x in ("UsageError", "TrainingError"))]
-    )
-
-
-def _entry(level, title, thing):
-    text = re.sub(r"^    (\S+):", r"- `\1`:", inspect.getdoc(thing), flags=re.MULTILINE)
-    call = ""
-    if inspect.isfunction(thing):
-        signature = inspect.signature(thing)
-        bare = [
-            x.replace(annotation=x.empty) for x in signature.parameters.values() if x.name != "self"
+    chapters = {k: [getattr(mcpjax, x) for x in names.split()] for k, names in CHAPTERS.items()}
+    assert sorted(x.__name__ for each in chapters.values() for x in each) == sorted(mcpjax.__all__)
+    chapters["What is returned or passed, and not imported"] = PASSED
+    parts = [
+        "# The Python API\n",
+        "[From Python](python.md) shows it in use. `mcpjax.__version__` is the release.\n",
+    ]
+    for title, things in chapters.items():
+        parts += [
+            f"## {title}\n",
+            *(_class(x) if inspect.isclass(x) else _function(x) for x in things),
         ]
-        call = f"`{thing.__name__}{inspect.Signature(bare)}`\n\n" if bare else ""
-    return f"{level} {title}\n\n{call}{text}\n"
+    return "\n".join(parts)
 
 
-PAGES = {"settings.md": reference, "api.md": api}
+def _function(function):
+    text = re.sub(r"^    (\S+):", r"- `\1`:", inspect.getdoc(function), flags=re.MULTILINE)
+    return f"### {function.__name__}\n\n`{_call(function)}`\n\n{text}\n"
+
+
+def _class(owner):
+    members = {k: x for k, x in field_docs(owner).items() if k[0] != "_"}
+    for name, value in vars(owner).items():
+        read = getattr(value, "fget", None) or getattr(value, "func", None)
+        read = read or getattr(value, "_function", None)
+        if inspect.isfunction(read or value) and (name[0] != "_" or name == "__call__"):
+            members[name if read else _call(value)] = inspect.getdoc(read or value)
+    lines = []
+    for name, text in members.items():
+        text = re.sub(r"^    (\S+):", r"- `\1`:", inspect.cleandoc(text), flags=re.MULTILINE)
+        text = textwrap.indent(text.replace("\n\nArgs:", "").replace("\n\n", "\n"), "  ")
+        lines.append(f"- `{name}`: {text.strip()}\n")
+    return "\n".join(
+        filter(None, [f"### {owner.__name__}\n\n{inspect.getdoc(owner)}\n", "".join(lines)])
+    )
+
+
+def _call(function):
+    given = inspect.signature(function).parameters.values()
+    bare = [x.replace(annotation=x.empty) for x in given if x.name != "self" and x.default != ...]
+    return f"{function.__name__}{inspect.Signature(bare)}"
+
+
+KEYWORDS = '''\
+"""The settings as `train` takes them, for editors. `python -m tests.reference` writes this."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+from mcpjax.tasks.custom.definition import Task
+
+Number = float | str
+Text = str | PathLike[str]
+'''
+
+
+def keywords():
+    sections = {k: v for k, v in field_types(Config).items() if dataclasses.is_dataclass(v)}
+    classes = {f"{k.title()}Keywords": _keys(v) for k, v in sections.items() if k != "task"}
+    classes["TaskKeywords"] = {}
+    for section in reversed(_our_tasks().values()):
+        for name, (hint, doc) in _keys(section).items():
+            differs = classes["TaskKeywords"].get(name, [hint])[0] != hint
+            classes["TaskKeywords"][name] = "str" if differs else hint, doc
+    classes["TaskKeywords"]["name"] = "str | type[Task]", "The task."
+    nested = {k: (f"{k.title()}Keywords", v.__doc__.splitlines()[0]) for k, v in sections.items()}
+    nested["task"] = "TaskKeywords | Mapping[str, Any] | str | type[Task]", "The task."
+    classes["Keywords"] = _keys(Config) | nested
+    return KEYWORDS + "".join(
+        f"\n\nclass {name}(TypedDict, total=False):\n"
+        + "".join(f'    {key}: {hint}\n    """{doc}"""\n' for key, (hint, doc) in keys.items())
+        for name, keys in classes.items()
+    )
+
+
+def _keys(section):
+    kinds = {k: x for k, x in field_types(section).items() if not dataclasses.is_dataclass(x)}
+    return {name: (_hint(kind), field_docs(section)[name]) for name, kind in kinds.items()}
+
+
+def _hint(kind):
+    origin, args = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return f"Literal[{', '.join(map(json.dumps, args))}]"
+    if origin is tuple:
+        return f"Sequence[{_hint(args[0])}] | {_hint(args[0])}"
+    return (
+        _hint(args[0]) if origin is Annotated else {bool: "bool", str: "Text"}.get(kind, "Number")
+    )
+
+
+PAGES = {"docs/settings.md": reference, "docs/api.md": api, "mcpjax/api/keywords.py": keywords}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        (Path(__file__).parent.parent / "docs" / name).write_text(page())
+        (Path(__file__).parent.parent / name).write_text(page())

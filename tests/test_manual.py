@@ -111,7 +111,7 @@ def test_a_notebook(path, shell):
 
 def test_the_reference_is_up_to_date():
     for name, page in reference.PAGES.items():
-        assert page() == (ROOT / "docs" / name).read_text(), "Run `python -m tests.reference`."
+        assert page() == (ROOT / name).read_text(), "Run `python -m tests.reference`."
 
 
 def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():

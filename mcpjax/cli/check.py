@@ -3,8 +3,9 @@
 from argparse import Namespace
 from typing import get_args
 
-from mcpjax.api import check_task
-from mcpjax.cli.flags import Parser, add_task_flags, given_settings
+from mcpjax.api.training import check_task
+from mcpjax.cli.arguments import chosen_task
+from mcpjax.cli.flags import Parser, add_task_flags
 from mcpjax.config.schema import EngineName
 
 
@@ -21,5 +22,4 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    settings = {key.removeprefix("task."): x for key, x in given_settings(arguments).items()}
-    print(check_task(arguments.task, engine=arguments.engine, **settings))
+    print(check_task(arguments.task, engine=arguments.engine, **chosen_task(arguments)))

@@ -12,6 +12,7 @@ from mcpjax.config.tasks import TASK_CONFIGS
 from mcpjax.errors import UsageError, unknown
 
 _SETTING = "setting:"
+_OFTEN = ("--steps", "--seed", "--task.name", "--engine", "--ppo.envs", "--ppo.learning-rate")
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,11 +20,36 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self.sections: dict[str, argparse._ArgumentGroup] = {}
+        """The settings' flags, which the help shows only when it is asked for them."""
         # Before Python 3.14, -1e-3 and -90,90 would be taken for flags.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def add_help_flag(self) -> None:
+        about = "Show this, or that section's settings." if self.sections else "Show this."
+        shape: dict[str, Any] = (
+            {"nargs": "?", "metavar": "SECTION"} if self.sections else {"nargs": 0}
+        )
+        self.add_argument("-h", "--help", action=_Help, help=about, **shape)
+
+    def help_on(self, topic: str | None) -> str:
+        formatter = self._get_formatter()
+        groups = {x.title: x for k, x in self.sections.items() if topic in (k, "all")}
+        if topic == "all" or not groups:
+            formatter.add_usage(self.usage, self._actions, [])
+            formatter.add_text(self.description)
+            own = (x for x in self._action_groups if x not in self.sections.values())
+            groups = {x.title: x for x in own} | groups
+        for title, group in groups.items():
+            formatter.start_section(title)
+            formatter.add_arguments(group._group_actions)
+            formatter.end_section()
+        if topic not in (*self.sections, "all"):
+            formatter.add_text(self.epilog)
+        return formatter.format_help()
 
     def read(self, arguments: list[str]) -> argparse.Namespace:
         """Parse, with `--a_b` for `--a-b`, and the nearest flag for one that does not exist."""
@@ -34,6 +60,12 @@ class Parser(argparse.ArgumentParser):
         return self.parse_args(arguments)
 
 
+class _Help(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, topic: Any, flag: Any = None) -> None:
+        print(parser.help_on(topic or None), end="")
+        parser.exit()
+
+
 def add_config_flags(parser: Parser) -> None:
     sections = {k: v for k, v in field_types(Config).items() if dataclasses.is_dataclass(v)}
     _add_section(parser, "run", [Config], prefix="")
@@ -42,11 +74,17 @@ def add_config_flags(parser: Parser) -> None:
             _add_section(parser, name, list(TASK_CONFIGS.values()), "task.")
         else:
             _add_section(parser, name, [section], f"{name}.")
+    often = parser.add_argument_group("settings that are often given")
+    often._group_actions += [parser._option_string_actions[flag] for flag in _OFTEN]
+    parser.epilog = (
+        "Every setting is a flag. `--help SECTION` lists those of "
+        f"{', '.join(parser.sections)}, or all."
+    )
 
 
 def add_task_flags(parser: Parser) -> None:
-    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.", listed=False)
-    parser.epilog = "It also takes every --task.SETTING that `mcpjax train --help` lists."
+    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.")
+    parser.epilog = "It also takes every --task.SETTING, which `--help task` lists."
 
 
 def given_settings(arguments: argparse.Namespace) -> Settings:
@@ -56,10 +94,9 @@ def given_settings(arguments: argparse.Namespace) -> Settings:
     return {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in settings.items()}
 
 
-def _add_section(
-    parser: Parser, title: str, sections: list[Any], prefix: str, listed: bool = True
-) -> None:
+def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -> None:
     group, shapes = parser.add_argument_group(f"{title} settings"), dict[str, dict[str, Any]]()
+    parser.sections[title] = group
     docs = {name: doc for section in sections[::-1] for name, doc in field_docs(section).items()}
     for name, kind in (pair for section in sections for pair in field_types(section).items()):
         if not dataclasses.is_dataclass(kind):
@@ -74,7 +111,7 @@ def _add_section(
             *(f"--{key}".replace("_", "-") for key in spellings),
             dest=f"{_SETTING}{prefix}{name}",
             default=argparse.SUPPRESS,
-            help=docs[name].replace("%", "%%") if listed else argparse.SUPPRESS,
+            help=docs[name].replace("%", "%%"),
             **shape,
         )
 

@@ -2,12 +2,12 @@
 
 import atexit
 import gc
-import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
 
-from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train
+import mcpjax
+from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train, view
 from mcpjax.cli.flags import Parser
 from mcpjax.cli.imports import add_import_flag, import_tasks
 from mcpjax.errors import TrainingError, UsageError, abandon, unknown, warn
@@ -22,6 +22,7 @@ COMMANDS = {
     "eval": evaluate,
     "report": report,
     "render": render,
+    "view": view,
     "export": export,
     "doctor": doctor,
     "ptx": ptx,
@@ -60,13 +61,14 @@ def _dispatch(argv: list[str]) -> None:
         commands = "\n".join(f"  {k:<8}{module.__doc__}" for k, module in COMMANDS.items())
         print(f"usage: mcpjax COMMAND [--help]\n\n{commands}\n\nStart with: mcpjax train ant-mcp")
     elif name == "--version":
-        print(f"mcpjax {importlib.metadata.version('mcpjax')}")
+        print(f"mcpjax {mcpjax.__version__}")
     elif name in COMMANDS:
         command = COMMANDS[name]
-        parser = Parser(prog=f"mcpjax {name}", description=command.__doc__)
+        parser = Parser(prog=f"mcpjax {name}", description=command.__doc__, add_help=False)
         import_tasks(name, argv[1:])
-        add_import_flag(parser)
         command.add_arguments(parser)
+        add_import_flag(parser)
+        parser.add_help_flag()
         arguments = parser.read(argv[1:])
         with usual_jax():
             command.run(arguments)

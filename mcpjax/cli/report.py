@@ -1,14 +1,14 @@
 """Plot how runs learnt and how their policies behave, on one HTML page."""
 
 from argparse import Namespace
-from pathlib import Path
 
-from mcpjax.cli.arguments import default_output, writing
+from mcpjax.api.reports import report
+from mcpjax.cli.arguments import add_which_argument, default_output
 from mcpjax.cli.flags import Parser
-from mcpjax.storage.experiments import experiments
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [RUN ...] [--out DIR] [--formats pdf svg]"
     parser.add_argument(
         "runs",
         metavar="RUN",
@@ -18,18 +18,15 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--out",
         metavar="DIR",
-        help="Where index.html and the PNGs go: RUN/report for one RUN, else report.",
+        help="For index.html, the PNGs and their CSVs: RUN/report for one RUN, else report.",
     )
+    parser.add_argument(
+        "--formats", metavar="pdf|svg", nargs="+", default=(), help="Save the figures so too."
+    )
+    add_which_argument(parser)
 
 
 def run(arguments: Namespace) -> None:
-    found, (first, *others) = experiments(arguments.runs), arguments.runs
-    default = Path("report") if others else default_output(first, found[0].runs[0], "report")
-    out = Path(arguments.out or default).expanduser()
-    with writing(out, folder=True):
-        from mcpjax.compile_cache import use_compile_cache
-        from mcpjax.report.page import write_report
-
-        use_compile_cache()
-        page = write_report(found, out)
-    print(page)
+    first, *others = arguments.runs
+    out = arguments.out or ("report" if others else default_output(first, "report"))
+    print(report(*arguments.runs, out=out, formats=arguments.formats, which=arguments.which).path)

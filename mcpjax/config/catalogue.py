@@ -27,6 +27,7 @@ ROBOTS = {"go1-joystick": ("mcpjax.robots.go1", "A Unitree Go1 follows velocity 
 """Our tasks that are written as a user's are. Their modules need JAX, so each waits until used."""
 LISTENERS: list[Callable[[str], None]] = []
 """Each is told the name of a task that is added."""
+_OFFERED: dict[str, Callable[[], type["CustomConfig"]]] = {}
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def task_class(name: str) -> type[TaskConfig]:
         load_plugins()
     if (name := own_name(name)) in ROBOTS.keys() - TASK_CONFIGS.keys():
         load_robots()
+    if name not in TASK_CONFIGS and name in _OFFERED:
+        add_task(name, _OFFERED[name]())
     if name not in TASK_CONFIGS:
         error = unknown("task", name, {*TASK_CONFIGS, *ROBOTS, *GYMNASIUM_IDS})
         raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
@@ -95,6 +98,13 @@ def add_task(name: str, kind: type[CustomConfig]) -> None:
     TASK_CONFIGS[name] = kind
     for listener in LISTENERS:
         listener(name)
+
+
+def offer_task(name: str, declare: Callable[[], type[CustomConfig]]) -> None:
+    """One that is added only if it is asked for, since it may be a mere base for others."""
+    if name in _OFFERED and issubclass(TASK_CONFIGS.get(name, TaskConfig), CustomConfig):
+        del TASK_CONFIGS[name]
+    _OFFERED[name] = declare
 
 
 def load_robots() -> None:

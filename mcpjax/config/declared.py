@@ -16,7 +16,10 @@ from mcpjax.config.values import Count, read_value
 from mcpjax.errors import UsageError, unknown
 
 _PLAIN = (bool, int, float, str)
-_ADDED = ("dt", "actuate", "noise_scales", "randomize_model", "log_metrics", "rank_scores")
+_ADDED = (
+    *("dt", "actuate", "noise_scales", "randomize_model"),
+    *("log_metrics", "rank_scores", "draw_markers"),
+)
 """Names that `Task` has gained since its first release. A setting may still have them."""
 
 
@@ -85,7 +88,11 @@ def field_docs(section: type) -> dict[str, str]:
         assert isinstance(definition, ast.ClassDef)
         for pair in itertools.pairwise(definition.body):
             match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(doc))):
+                case (
+                    ast.AnnAssign(target=ast.Name(id=name))
+                    | ast.Assign(targets=[ast.Name(id=name)]),
+                    ast.Expr(ast.Constant(str(doc))),
+                ):
                     docs[name] = doc
     fields = dataclasses.fields(section) if dataclasses.is_dataclass(section) else ()
     return docs | {f.name: f.metadata["help"] for f in fields if "help" in f.metadata}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mcpjax.compile_cache import use_compile_cache
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.physics.choice import device_for
-from mcpjax.render.camera import Camera
+from mcpjax.rendering.camera import Camera
 from mcpjax.spaces import Spaces
 from mcpjax.tasks.episodes import EnvState, Step, begin, begin_if, take_step
 from mcpjax.tasks.registry import choose_engine

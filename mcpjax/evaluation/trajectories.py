@@ -32,6 +32,9 @@ class Trajectory(NamedTuple):
     obs: NDArray[np.float32]
     metrics: dict[str, NDArray[np.float32]]
     """The task's."""
+    action: NDArray[np.float32]
+    next_obs: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
     privileged: NDArray[np.float32] | None = None
 
 
@@ -51,14 +54,16 @@ class TrajectoryRecorder:
             raise UsageError(f"The task {self.config.name} has no MuJoCo scene to draw.")
         return self.task
 
-    def episodes(self, params: Weights, seed: int, count: int) -> list[Trajectory]:
-        return self._record(params, seed, count)
+    def episodes(
+        self, params: Weights, seed: int, count: int, skill: Any = None
+    ) -> list[Trajectory]:
+        if skill is None:
+            return self._record(params, seed, count)
+        return self._record(params, seed, count, skill=self.agent.skill_rows(skill, count))
 
-    def showcase(self, params: Weights, seed: int, skill: int | None = None) -> list[Trajectory]:
+    def showcase(self, params: Weights, seed: int, skill: Any = None) -> list[Trajectory]:
         """One episode; for a skill policy that is not told a skill, one for each."""
-        if skill is None and self.agent.skills:
-            return self._record(params, seed, self.agent.skills)
-        return self._record(params, seed, 1, skill=self.agent.skill_rows(skill, 1))
+        return self.episodes(params, seed, (skill is None and self.agent.skills) or 1, skill)
 
     def towards(self, params: Weights, seed: int, degrees: ArrayLike) -> list[Trajectory]:
         """An episode for each heading, on a steerable task."""
@@ -108,7 +113,9 @@ class TrajectoryRecorder:
                 # A skill takes no notice of the task's goal.
                 view = View(view.physics, view.position)
             following, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
-            kept: Any = view, extras, taken.outcome.reward, episodes.obs, taken.outcome.metrics
+            outcome = taken.outcome
+            kept: Any = view, extras, outcome.reward, episodes.obs, outcome.metrics
+            kept += action, outcome.obs, outcome.terminated
             hidden: Any = privileged(task, episodes.state)
             return (following, carry), (Trajectory(*kept)._replace(privileged=hidden), taken.done)
 

@@ -122,6 +122,25 @@ class Go1Joystick(mcpjax.Task, name="go1-joystick"):
     def position(self, state: State) -> Array:
         return state.qpos[:2]
 
+    def draw_markers(self, state: State) -> list[dict[str, Any]]:
+        """The commanded velocity is green, the trunk's own blue, and a push red."""
+        trunk = state.body("trunk")
+        above, level = trunk.pos + np.array([0, 0, 0.14]), np.array([1, 1, 0])
+        arrows = {
+            (0.15, 0.8, 0.3, 1): trunk.mat[:, :2] @ state.extras["command"][:2],
+            (0.2, 0.5, 0.95, 1): trunk.linvel,
+            (0.95, 0.25, 0.15, 1): state.xfrc_applied[1, :3] / 60,
+        }
+        return [
+            {
+                "type": "arrow",
+                "fromto": [above, above + 0.8 * level * x],
+                "size": 0.01,
+                "rgba": rgba,
+            }
+            for rgba, x in arrows.items()
+        ]
+
     def _footfalls(self, state: State) -> tuple[Array, Array]:
         """Whether each foot is on the ground, and for how long that has been as it is."""
         down = (state.site(FEET).contact_force[:, 2] > 1).astype(jnp.float32)

@@ -28,6 +28,7 @@
     </default>
   </default>
   <asset>
+    <texture type="skybox" builtin="flat" rgb1=".78 .83 .9" rgb2=".78 .83 .9" width="8"/>
     <texture name="tiles" type="2d" builtin="checker" rgb1="0 0 0" rgb2="1 1 1" width="256" height="256"/>
     <material name="tiles" texture="tiles"/>
   </asset>

@@ -11,12 +11,17 @@ from mcpjax.errors import TrainingError
 from mcpjax.loggers.progress import Display
 from mcpjax.runner.program import Program
 from mcpjax.runner.recorder import Tracker
+from mcpjax.runner.watcher import Watcher
 from mcpjax.signals import deferred_signals
 from mcpjax.storage.metrics_file import Row
 
 
 def train_to_budget(
-    config: Config, program: Program, trackers: Sequence[Tracker], display: Display
+    config: Config,
+    program: Program,
+    trackers: Sequence[Tracker],
+    display: Display,
+    watcher: Watcher,
 ) -> None:
     """A run that fails is left as it was last saved. The others finish before it is reported."""
     step, per_update = trackers[0].step, config.steps_per_update
@@ -42,8 +47,10 @@ def train_to_budget(
                     display.warn(f"Seed {running.pop(run).config.seed} has failed.")
             if not running:
                 break
+            for run, tracker in running.items():
+                watcher.see(rows[run][0], tracker.config.seed)
             # Seeds are saved at the same step, so that they resume together.
-            stopping = bool(signals)
+            stopping = bool(signals) or watcher.stops
             saving = stopping or not updates_left or time.monotonic() >= save_at
             for run, tracker in running.items():
                 tracker.record(*rows[run], functools.partial(program.state, run), saving)

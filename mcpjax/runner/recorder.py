@@ -84,6 +84,11 @@ class Recorder:
             self._wandb.close()
 
 
+def as_columns(scores: dict[str, float]) -> Row:
+    logged = (name for name in scores if name not in ("episodes", "diverged"))
+    return {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
+
+
 Fetch = Callable[[], TrainingState]
 """Most updates have no need to bring the state to the host."""
 
@@ -116,15 +121,14 @@ class Tracker:
         if not report.finite:
             raise self._health.broken_weights(self.step, self._recorder.method.params(state()))
         self._health.check(row, {method: count for method, count in faults.items() if count})
-        if not self._recorder.is_due(self.config.eval.every, self.step):
-            return row, None
-        scores = self._evaluator(self._recorder.method.params(state()), self.config.seed)
-        logged = (name for name in scores if name not in ("episodes", "diverged"))
-        row |= {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
-        return row, self._evaluator.rank(scores)
+        rank = None
+        if self._recorder.is_due(self.config.eval.every, self.step):
+            scores = self._evaluator(self._recorder.method.params(state()), self.config.seed)
+            row, rank = row | as_columns(scores), self._evaluator.rank(scores)
+        row["wall_time"] = self._wall_time = time.monotonic() - self._clock_zero
+        return row, rank
 
     def record(self, row: Row, score: float | None, state: Fetch, saving: bool) -> None:
-        row["wall_time"] = self._wall_time = time.monotonic() - self._clock_zero
         self._recorder.record(row, score, state, saving)
 
     def summary(self) -> str:

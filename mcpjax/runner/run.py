@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,7 +38,8 @@ from mcpjax.runner.loop import train_to_budget
 from mcpjax.runner.memory import check_memory, explaining_exhaustion, is_exhaustion
 from mcpjax.runner.plan import Plan
 from mcpjax.runner.program import Program, in_background
-from mcpjax.runner.recorder import Hook, Recorder, Tracker
+from mcpjax.runner.recorder import Hook, Recorder, Tracker, as_columns
+from mcpjax.runner.watcher import Watcher
 from mcpjax.runner.worker import brief_workers
 from mcpjax.signals import deferred_signals
 from mcpjax.storage.checkpoints import Checkpoint, import_orbax, load_checkpoint
@@ -91,7 +93,9 @@ def check_unchanged(plan: Plan) -> None:
         checked_fingerprint(plan, make_task(plan.config.task, "native"))
 
 
-def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float) -> None:
+def run_plans(
+    plans: Sequence[Plan], display: Display, hooks: MakeHooks, launched: float, watcher: Watcher
+) -> None:
     use_compile_cache()
 
     @functools.cache
@@ -104,7 +108,7 @@ def run_plans(plans: Sequence[Plan], display: Display, hooks: MakeHooks, launche
         config, engine = group[0].config, group[0].engine
         try:
             with explaining_exhaustion(config, len(group)):
-                return _train(group, display, hooks, launched)
+                return _train(group, display, hooks, launched, watcher)
         except _Unstarted as failure:
             display.warn(str(failure))
         task, engine, *_ = choose(config.task, config.physics, after=engine)
@@ -142,6 +146,8 @@ def _prepared(plan: Plan, task: Task, engine: str, display: Display) -> _Run:
     except UsageError as error:
         raise UsageError(f"{error} Delete it, and the next scoring chooses a new best.") from None
     about = {"recipe": plan.recipe, "parts": stored.get("parts", []), "weights": weights}
+    if plan.step and "untrained" in stored:
+        about["untrained"] = stored["untrained"]
     about["task"] = with_own_methods(found, plan, task, origin.agent)
     return _Run(plan, config, task, engine, origin, about)
 
@@ -153,7 +159,9 @@ def _what_is_compiled(run: _Run) -> object:
     return config, json.dumps(run.origin.agent.spec), run.plan.step
 
 
-def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: float) -> None:
+def _train(
+    group: list[_Run], display: Display, hooks: MakeHooks, launched: float, watcher: Watcher
+) -> None:
     """Nothing is written until all that can be refused has been."""
     config, agent = group[0].config, group[0].origin.agent
     engine, mesh = group[0].engine, choose_mesh(config, display.say)
@@ -168,10 +176,14 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
         evaluator = _judge(config, agent, engine)
         starts = starting()
         states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
+        # The scores and the import take place while the update compiles.
+        for run, start in zip(group, starts, strict=True):
+            if config.eval.every and not run.plan.step:
+                scores = as_columns(evaluator(method.params(start.state), run.config.seed))
+                run.about["untrained"] = {k: x for k, x in scores.items() if math.isfinite(x)}
         if hardware.has_accelerator():
-            # These two take place while the update compiles.
             import_orbax()
-            if config.eval.every:
+            if config.eval.every and group[0].plan.step:
                 evaluator(method.params(starts[0].state), config.seed)
             if not distributed.joined():
                 program.try_out(states)
@@ -194,7 +206,7 @@ def _train(group: list[_Run], display: Display, hooks: MakeHooks, launched: floa
                 trackers.append(Tracker(recorder, evaluator, display, start, launched))
             import_orbax()
             program.start(states)
-            train_to_budget(config, program, trackers, display)
+            train_to_budget(config, program, trackers, display, watcher)
     except OSError as error:
         path = group[0].plan.folder.path
         raise TrainingError(

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jaxtyping import Array, Float
-
-from mcpjax.physics.engine import Physics, initial_physics
 
 WALL_HEIGHT = 2.0
 RED, GREEN, BLUE = (0.9, 0.15, 0.1, 1), (0.15, 0.75, 0.2, 1), (0.3, 0.35, 0.95, 1)
@@ -55,9 +51,3 @@ def add_scenery(spec: mujoco.MjSpec, walls: Sequence[Wall], markers: Sequence[Ma
     spec.worldbody.add_camera(
         name="scene", pos=(x, y - 0.5 * span, 1.2 * span), xyaxes=(1, 0, 0, 0, 1.2, 0.47)
     )
-
-
-def with_markers(
-    model: mujoco.MjModel, physics: Physics, places: Float[Array, "markers 3"]
-) -> Physics:
-    return initial_physics(model)._replace(qpos=physics.qpos, mocap_pos=jnp.asarray(places))

@@ -13,9 +13,10 @@ from mcpjax.config.tasks import AntGatherConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_arena import BLUE, GREEN, RED, Marker, Wall, with_markers
+from mcpjax.tasks.ant_arena import BLUE, GREEN, RED, Marker, Wall
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, one_sign, yaw
 from mcpjax.tasks.lidar import BINS, circles, distance, lidar
+from mcpjax.tasks.markers import with_markers
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 EACH = 8

@@ -11,8 +11,9 @@ from mcpjax.config.tasks import AntMazeConfig
 from mcpjax.physics.dynamics import Scales
 from mcpjax.physics.engine import Physics
 from mcpjax.spaces import Group
-from mcpjax.tasks.ant_arena import GREEN, Marker, Wall, with_markers
+from mcpjax.tasks.ant_arena import GREEN, Marker, Wall
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, one_sign
+from mcpjax.tasks.markers import with_markers
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 TIPS = np.array([[0.0, 0.0], [0.0, 8.0]])

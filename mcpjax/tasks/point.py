@@ -13,6 +13,7 @@ from mcpjax.physics.engine import Physics, cap_solver, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, circles, distance, lidar
+from mcpjax.tasks.markers import as_rows, with_markers
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
@@ -117,11 +118,13 @@ class Point:
     def view(self, state: PointState) -> View:
         layout = self._layout(state.layout)
         markers = jnp.concatenate([layout.hazards, layout.buttons, state.goal[None]])
-        physics = initial_physics(self.model)._replace(
-            qpos=state.physics.qpos, mocap_pos=jnp.pad(markers, ((0, 0), (0, 1)))
-        )
+        physics = with_markers(self.model, state.physics, jnp.pad(markers, ((0, 0), (0, 1))))
         outlines = circles(layout.hazards, self._hazard_radius)
-        return View(physics, self.locate(state), target=state.goal, hazards=outlines)
+        here = self.locate(state)
+        way = (state.goal - here) / (jnp.linalg.norm(state.goal - here) + 1e-6)
+        ends = [jnp.append(here + far * way, 0.02) for far in (0.2, 0.9)]
+        arrow = {"type": "arrow", "fromto": ends, "rgba": (0.15, 0.8, 0.3, 1)}
+        return View(physics, here, target=state.goal, hazards=outlines, markers=as_rows([arrow]))
 
     def _layout(self, index: Int[Array, ""]) -> Layouts[Array]:
         return jax.tree.map(lambda pool: jnp.asarray(pool)[index], self._layouts)

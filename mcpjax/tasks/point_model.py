@@ -30,6 +30,11 @@ def point_model(box: bool, substeps: int, scenery: str = "") -> mujoco.MjModel:
         <flag contact="{"enable" if box else "disable"}"/>
       </option>
       <visual><headlight ambient=".5 .5 .5" diffuse=".5 .5 .5" specular="0 0 0"/></visual>
+      <asset>
+        <texture name="tiles" type="2d" builtin="checker" width="256" height="256"
+                 rgb1=".8 .8 .8" rgb2=".86 .86 .86"/>
+        <material name="tiles" texture="tiles"/>
+      </asset>
       <default>
         <geom density="1"/>
         <general ctrlrange="-1 1" forcerange="-.05 .05"/>
@@ -43,6 +48,7 @@ def point_model(box: bool, substeps: int, scenery: str = "") -> mujoco.MjModel:
           <geom type="sphere" size="{BODY_RADIUS}" rgba=".95 .25 .15 1"/>
           <geom type="box" size=".05 .05 .05" pos="{BODY_RADIUS} 0 0" rgba=".95 .25 .15 1"/>
           <site name="imu" group="5"/>
+          <camera name="scene" mode="track" pos="0 -1.7 2.2" xyaxes="1 0 0 0 2.2 1.7"/>
         </body>
         {_BOX if box else ""}
         {scenery}
@@ -67,6 +73,6 @@ def point_scenery(hazards: list[float], buttons: int, goal_radius: float, half_w
     shapes += [f'type="cylinder" size="{goal_radius} .008" rgba=".15 .8 .3 1"']
     markers = "".join(f'<body mocap="true"><geom class="drawn" {s}/></body>' for s in shapes)
     return f"""
-        <geom class="drawn" type="plane" size="0 0 1" rgba=".85 .85 .85 1"/>
-        <camera name="scene" pos="0 {-1.3 * half_width} {2 * half_width}" xyaxes="1 0 0 0 2 1.15"/>
+        <geom class="drawn" type="plane" size="0 0 1" material="tiles" rgba="1 1 1 1"/>
+        <camera name="arena" pos="0 {-1.3 * half_width} {2 * half_width}" xyaxes="1 0 0 0 2 1.15"/>
         {markers}"""

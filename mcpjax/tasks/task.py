@@ -65,6 +65,8 @@ class View(NamedTuple):
     """The point that it should reach."""
     hazards: Float[Array, "hazards corners 2"] | None = None
     """The outlines of the places that it should keep out of."""
+    markers: Float[Array, "markers 14"] | None = None
+    """For each shape to draw: its `mjtGeom`, 3 sizes, the points from and to, and a colour."""
 
 
 @runtime_checkable

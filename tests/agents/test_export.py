@@ -10,7 +10,7 @@ import pytest
 import mcpjax
 from mcpjax.agents.spec import agent_from_spec
 from mcpjax.cli.main import main
-from mcpjax.export.model import to_onnx
+from mcpjax.exporting.model import to_onnx
 from tests import probes
 from tests.agents.stacks import AGENTS
 

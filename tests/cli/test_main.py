@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import mcpjax
-from mcpjax.cli.main import main
+from mcpjax.cli.main import COMMANDS, main
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import settings_of
 from tests import probes
@@ -18,10 +18,18 @@ def test_list(capsys):
 
 def test_every_setting_is_a_flag_with_help(capsys):
     with pytest.raises(SystemExit):
-        main(["train", "--help"])
+        main(["train", "--help", "all"])
     printed = " ".join(capsys.readouterr().out.split())
     assert all(f"--{key.replace('_', '-')} " in printed for key in settings_of(Config()))
     assert "--ppo.learning-rate X Adam's step size at the start." in printed
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_fits_a_screen_or_two(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert 5 < capsys.readouterr().out.count("\n") < 48
 
 
 def test_flags_reach_the_config():
@@ -86,6 +94,7 @@ def test_eval_repeats_the_score_that_chose_the_best_policy(finished, capsys):
 
 def test_the_public_names():
     assert sorted(mcpjax.__all__) == [
+        "Env",
         "Network",
         "Objective",
         "Policy",
@@ -96,6 +105,11 @@ def test_the_public_names():
         "TrainingError",
         "UsageError",
         "check_task",
+        "evaluate",
+        "export",
         "load",
+        "render",
+        "report",
+        "rollout",
         "train",
     ]

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 from mcpjax.envs.environments import SingleEnv
-from mcpjax.render.painter import save_gif
-from mcpjax.render.shapes import shapes_of
+from mcpjax.rendering.encoding import save_gif
+from mcpjax.rendering.shapes import shapes_of
 from tests.carts import XML, cart
 
 

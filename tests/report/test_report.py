@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mcpjax.cli.main import main
-from mcpjax.report import curves
+from mcpjax.reporting import curves
 from mcpjax.storage.experiments import experiments
 from tests import probes
 
@@ -38,7 +38,8 @@ def test_the_page_holds_every_png_and_needs_no_other_file(finished, capsys):
     assert capsys.readouterr().out.strip() == str(Path("report/index.html"))
     pngs = {path.name: path.read_bytes() for path in Path("report").glob("*.png")}
     panels = {f"1-ant-mcp-{name}.png" for name in ("gate-weights", "paths", "primitives")}
-    assert pngs.keys() == {"learning-curves.png", *panels}
+    assert pngs.keys() == {"learning-curves.png", "metrics.png", "learner.png", *panels}
+    assert all(Path("report", name).with_suffix(".csv").exists() for name in pngs)
     sources = Page("report/index.html").sources
     embedded = {base64.b64decode(s.removeprefix("data:image/png;base64,")) for s in sources}
     assert embedded == set(pngs.values())

@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 
 import mcpjax
 from mcpjax.cli.main import main
-from mcpjax.render.painter import BAR_COLOUR
+from mcpjax.rendering.overlay import BAR_COLOUR
 from tests import probes
 
 RENDER = ["render", "pretrained:ant-mcp", "--steps", "12", "--size", "240", "180"]
@@ -60,9 +60,19 @@ def test_skills_are_shown_side_by_side(opengl):
     assert np.ptp([np.nonzero(car)[1].mean() for car in red[:10]]) > 10
 
 
-def test_an_mp4(opengl):
-    assert main([*RENDER, "--out", "new folder/ant.MP4"]) == 0
-    assert imageio_ffmpeg.count_frames_and_secs("new folder/ant.MP4")[0] == 12
+def test_an_mp4_from_the_side_and_without_the_overlay(opengl):
+    flags = ["--out", "new folder/ant.MP4", "--camera", "side", "--overlay", "false"]
+    assert main([*RENDER, *flags]) == 0
+    _, *frames = imageio_ffmpeg.read_frames("new folder/ant.MP4")
+    picture = np.frombuffer(frames[0], np.uint8).reshape(180, 240, 3).astype(int)
+    assert len(frames) == 12 and picture[:5].min() > 150, "the sky, with no dark bar over it"
+    assert np.abs(picture - BAR_COLOUR).max(axis=-1).min() > 30
+
+
+def test_the_viewer_says_that_there_is_no_display(capsys, monkeypatch):
+    monkeypatch.setattr("sys.platform", "linux")
+    assert main(["view", "pretrained:ant-mcp"]) == 2
+    assert "needs a display" in capsys.readouterr().err
 
 
 def test_without_opengl_a_video_names_the_remedy_and_a_replay_works(no_opengl, capsys):

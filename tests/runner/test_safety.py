@@ -12,7 +12,7 @@ from mcpjax import UsageError
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.config.request import Request
-from mcpjax.report.safety import cost_against_return
+from mcpjax.reporting.safety import cost_against_return
 from mcpjax.storage.experiments import experiments
 from tests import probes
 

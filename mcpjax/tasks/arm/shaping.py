@@ -51,12 +51,13 @@ def staged(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Sc
     up = rotate(brick[3:] * jnp.array([1, -1, -1, -1]), jnp.array([0, 0, 1.0]))
     height = middle[2] - jnp.abs(up) @ jnp.array(BRICK_HALF_SIZE)
     nearing = 2 * long_tail(jnp.linalg.norm(brick[:3] - goal), 0.4) + long_tail(off, 0.1)
-    carry = gaussian(gap - 0.02, 0.02) * _ramp(height, 0, 0.015)
+    # A brick that hangs from two fingers swings round, and falls.
+    carry = gaussian(gap - 0.015, 0.02) * _ramp(height, 0, 0.015) * (1 + shut + up[2] ** 2) / 3
     carry *= 1 + _ramp(height, 0, jnp.maximum(goal[2], 0.015)) + nearing
     centred, away = long_tail(off - 0.01, 0.06), _ramp(gap, 0.01, 0.1)
-    leave = centred * (1.5 + _opening(fingers, squeeze, gap) + 2.5 * away) + 2 * away
+    leave = centred * (2 + 1.5 * _opening(fingers, squeeze, gap) + 3 * away) + 2 * away
     working = reach + 2 * posed + grip + carry
-    return _gentle(squeeze) * jnp.where(placed, 10 + leave, working) / 18
+    return _gentle(squeeze) * jnp.where(placed, 10 + leave, working) / 20
 
 
 def dense(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Scalar:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from mcpjax.errors import NoSuchAttribute, UsageError
 from mcpjax.tasks.custom.definition import Task
 from mcpjax.tasks.custom.state import State
+from mcpjax.tasks.markers import as_rows
 
 ARRAYS = ("qpos", "qvel", "act", "mocap_pos", "mocap_quat")
 PRIVILEGED = "privileged"
@@ -95,6 +96,15 @@ class Calls:
                 problem = "is taken" if name.isidentifier() else "is not a word, such as foot_slip"
                 raise self._fault("log_metrics", f"has a metric whose name, {name!r}, {problem}")
         return {k: self._shaped("log_metrics", x, (), f"'{k}'") for k, x in metrics.items()}
+
+    def markers(self, state: State) -> Float[Array, "markers 14"] | None:
+        if not self.defines("draw_markers"):
+            return None
+        markers = self._call("draw_markers", state)
+        try:
+            return as_rows(markers)
+        except ValueError as error:
+            raise self._fault("draw_markers", str(error)) from None
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Float[Array, ""]]:
         """Under the name "" if it has no terms."""

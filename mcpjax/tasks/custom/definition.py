@@ -9,8 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from mcpjax.config.catalogue import add_task
+from mcpjax.config.catalogue import add_task, offer_task
 from mcpjax.config.declared import declared_config
+from mcpjax.errors import UsageError
 
 if TYPE_CHECKING:
     import mujoco
@@ -55,17 +56,22 @@ class Task:
     """Settings that have other values when a policy is scored, such as `{"noise": 0.0}`."""
 
     _folder: ClassVar[Path]
+    _known_as: ClassVar[str]
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
-        """Without a name, a class is only a base for others."""
+        """A class without a name is not listed, and goes by its own."""
         super().__init_subclass__(**options)
         if "mjcf" in vars(cls):
             try:
                 cls._folder = Path(inspect.getfile(cls)).resolve().parent
             except (OSError, TypeError):
                 cls._folder = Path.cwd()
-        if name is not None:
-            add_task(name, declared_config(cls, name, Task))  # type: ignore[arg-type]
+        cls._known_as = cls.__name__ if name is None else name
+        declare = functools.partial(declared_config, cls, cls._known_as, Task)  # type: ignore[arg-type]
+        if name is None:
+            offer_task(cls._known_as, declare)
+        else:
+            add_task(name, declare())
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
@@ -128,6 +134,14 @@ class Task:
         """Named numbers that are no part of the reward. They are logged and scored as means."""
         return {}
 
+    def draw_markers(self, state: State) -> list[dict[str, Any]]:
+        """Shapes for videos, such as `[{"type": "arrow", "fromto": [start, end]}]`.
+
+        A sphere or a box has a `pos`, and an arrow, a capsule or a cylinder a `fromto`. Each may
+        have a `size` and an `rgba`, as a geom has.
+        """
+        return []
+
     def rank_scores(self, scores: dict[str, float]) -> float:
         """The best policy of a run is the one whose evaluation this is highest for."""
         return scores["return_mean"]
@@ -137,3 +151,15 @@ class Task:
         """A task from before there was such a method may have a setting of its name."""
         own = getattr(cls, method)
         return callable(own) and own is not getattr(Task, method)
+
+
+def task_name(task: object) -> Any:
+    """For a class, the name that now stands for it. Anything else is left to the settings."""
+    if isinstance(task, Task):
+        raise UsageError(f"Give the class {type(task).__name__} itself, without the ().")
+    if not isinstance(task, type):
+        return task
+    if task is Task or not issubclass(task, Task):
+        raise UsageError(f"A task is a name or a subclass of mcpjax.Task, not {task.__name__}.")
+    add_task(task._known_as, declared_config(task, task._known_as, Task))  # type: ignore[arg-type]
+    return task._known_as

@@ -18,7 +18,7 @@ _DERIVED = ("body", "site", "actuator_force", "model", "progress")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class State:
-    """One environment. The arrays have the names and shapes of `mjData`'s."""
+    """One environment. It has `mjData`'s `qpos`, `qvel`, `act`, `mocap_pos` and `mocap_quat`."""
 
     qpos: Array
     qvel: Array
@@ -40,6 +40,7 @@ class State:
     _derived: Derived = dataclasses.field(default=None, repr=False)  # type: ignore[assignment]
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with those fields changed."""
         for name in changes:
             if name in _DERIVED:
                 raise NoSuchAttribute(f"A State's {name} can only be read.")

@@ -110,7 +110,8 @@ class CustomTask:
         return usable(self.calls.read("position", self.shown(state), (2,)))
 
     def view(self, state: CustomState) -> View:
-        return View(state.physics, self.locate(state) if hasattr(self, "plane") else jnp.zeros(2))
+        position = self.locate(state) if hasattr(self, "plane") else jnp.zeros(2)
+        return View(state.physics, position, markers=self.calls.markers(self.shown(state)))
 
     def shown(self, state: CustomState) -> State:
         """As the user's methods see it."""
@@ -211,6 +212,7 @@ class CustomTask:
             self._judge(state, action, state, key)
             sizes.update({k: len(x) for k, x in self.calls.observe(self.shown(state)).items()})
             metrics.extend(self.calls.metrics(self.shown(state)))
+            self.calls.markers(self.shown(state))
 
         model, rest = self.model, self._rest
         jax.eval_shape(call_all, self._keys[0], rest.action)

@@ -4,24 +4,25 @@ import contextlib
 import io
 import json
 import warnings
-from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from mcpjax.errors import warn
 from mcpjax.evaluation.trajectories import Trajectory
-from mcpjax.render.shapes import shapes_of
-from mcpjax.storage.atomic import write_atomically
+from mcpjax.rendering.shapes import shapes_of
 from mcpjax.tasks.task import Visible
 
 
-def write_replay(task: Visible, trajectory: Trajectory, out: Path) -> None:
+def replay(task: Visible, trajectory: Trajectory) -> bytes:
     # brax and MJX print and warn about parts of themselves that are not used here.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         from brax.io import html
 
     assert trajectory.view
+    if trajectory.view.markers is not None:
+        warn("A replay does not show the task's markers. A .gif or an .mp4 does.")
     physics, data, poses = trajectory.view.physics, mujoco.MjData(task.model), []
     for pose in zip(physics.qpos, physics.mocap_pos, physics.mocap_quat, strict=True):
         data.qpos, data.mocap_pos, data.mocap_quat = pose
@@ -29,4 +30,4 @@ def write_replay(task: Visible, trajectory: Trajectory, out: Path) -> None:
         poses.append({"pos": data.xpos[1:].round(4), "rot": data.xquat[1:].round(4)})
     scene: dict[str, Any] = {"opt": {"timestep": task.control_step}, "states": {"x": poses}}
     text = json.dumps(scene | {"geoms": shapes_of(task.model)}, default=np.ndarray.tolist)
-    write_atomically(out, html.render_from_json(text, "100vh", colab=False, base_url=None))
+    return bytes(html.render_from_json(text, "100vh", colab=False, base_url=None).encode())

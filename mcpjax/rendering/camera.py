@@ -1,5 +1,6 @@
 """Pictures of a task, one at a time, from a painter that stays running."""
 
+import json
 import os
 import subprocess
 import sys
@@ -14,11 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcpjax.errors import UsageError
-from mcpjax.render.defaults import VIDEO_SIZE
+from mcpjax.rendering.defaults import PAINTER_IS_READY, VIDEO_SIZE, Shot
+from mcpjax.rendering.stage import choose_camera
 from mcpjax.tasks.task import View, Visible
 
 _BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
-_READY = b"OpenGL works\n"
+_PAINTER = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from mcpjax.rendering.painter import main; main(sys.argv[2])"
+)
 
 
 class Camera:
@@ -29,7 +34,8 @@ class Camera:
     def picture(self, view: View) -> NDArray[np.uint8]:
         if self._painter is None:
             self._job = tempfile.TemporaryDirectory()
-            self._painter = start_painter(self._task, Path(self._job.name, "pictures"), VIDEO_SIZE)
+            shot = Shot(VIDEO_SIZE, choose_camera(self._task.model, None))
+            self._painter = start_painter(self._task, Path(self._job.name, "pictures"), shot)
             self._stop = weakref.finalize(self, self._painter.communicate)
         assert self._painter.stdin and self._painter.stdout
         np.savez(Path(self._job.name, "view.npz"), **arrays_of(view))
@@ -53,18 +59,18 @@ def arrays_of(view: View) -> dict[str, Any]:
     return {name: x for name, x in fields.items() if isinstance(x, np.ndarray)}
 
 
-def start_painter(task: Visible, out: Path, size: tuple[int, int]) -> subprocess.Popen[bytes]:
+def start_painter(task: Visible, out: Path, shot: Shot) -> subprocess.Popen[bytes]:
     """It has OpenGL, and is at work on the files beside `out`.
 
     It is a process of its own, since MuJoCo fixes its back end when it is imported, and a bad
     driver can crash the process.
     """
     mujoco.mj_saveModel(task.model, str(out.with_name("model.mjb")))
-    program = [sys.executable, "-P", str(Path(__file__).with_name("painter.py")), str(out)]
+    job = json.dumps([str(out), task.control_step, shot])
     for environment in _environments():
         with out.with_name("errors.txt").open("wb") as errors:
             painter = subprocess.Popen(
-                [*program, *map(str, (*size, task.control_step))],
+                [sys.executable, "-P", "-c", _PAINTER, Path(__file__).parents[2], job],
                 env=environment,
                 cwd=out.parent,
                 stdin=subprocess.PIPE,
@@ -74,7 +80,7 @@ def start_painter(task: Visible, out: Path, size: tuple[int, int]) -> subprocess
                 start_new_session=True,
             )
         assert painter.stdout
-        if any(line.replace(b"\r", b"") == _READY for line in painter.stdout):
+        if any(line.strip() == PAINTER_IS_READY.encode() for line in painter.stdout):
             return painter
         painter.communicate()
     raise UsageError(

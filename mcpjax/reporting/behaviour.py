@@ -1,32 +1,38 @@
 """Panels about one policy: where it goes, and how it uses its primitives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.colors import ListedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
 
 from mcpjax.agents.selector import Selector
 from mcpjax.evaluation.trajectories import Trajectory
-from mcpjax.report.figures import Panel, colour, subplots
-from mcpjax.report.safety import critic_values, hazard_map
-from mcpjax.report.subject import EPISODES, HEADINGS, Subject
+from mcpjax.reporting.figures import Block, Panel, add_key_of, add_legend, cells, colour, subplots
+from mcpjax.reporting.safety import critic_values, hazard_map
+from mcpjax.reporting.subject import EPISODES, HEADINGS, Subject
 from mcpjax.tasks.task import Located
 
 
 def paths(subject: Subject) -> Panel | None:
     if not subject.has_paths or subject.has_hazards or subject.recorder.agent.skills:
         return None
-    figure, (plot,) = subplots(1, 1, (5.5, 5))
+    figure, (plot,) = subplots(1, 1, (6, 5))
     if subject.is_steerable:
         colours = matplotlib.colormaps["hsv"](HEADINGS / 360) * (0.85, 0.85, 0.85, 1)
-        _draw_paths(subject, plot, subject.by_heading, list(colours))
+        data = _draw_paths(subject, plot, subject.by_heading, list(colours), "heading", HEADINGS)
+        scale = ScalarMappable(Normalize(-7.5, 352.5), ListedColormap(colours))
+        figure.colorbar(scale, ax=plot, label="heading, degrees", ticks=HEADINGS[::6])
         caption = "told each heading in turn, trained on or not. Dotted lines are the headings"
     else:
-        _draw_paths(subject, plot, subject.episodes, [colour(i) for i in range(EPISODES)])
-        caption = f"in {EPISODES} episodes"
-    return Panel("paths", f"Paths of the first {subject.recorder.steps} steps, {caption}.", figure)
+        shades = [colour(index) for index in range(EPISODES)]
+        data = _draw_paths(subject, plot, subject.episodes, shades, "episode", range(EPISODES))
+        add_key_of(figure, plot)
+        caption = f"in {EPISODES} episodes. Each ends in a dot"
+    caption = f"Paths of the first {subject.recorder.steps} steps, {caption}."
+    return Panel("paths", caption, figure, data)
 
 
 def gate_weights(subject: Subject) -> Panel | None:
@@ -38,13 +44,17 @@ def gate_weights(subject: Subject) -> Panel | None:
     image = plots[0].imshow(weights.T, **options)
     plots[0].set(title="over an episode", xlabel="step", ylabel="primitive")
     plots[0].yaxis.get_major_locator().set_params(integer=True)
+    data = [cells(weights, "weight", "step", "primitive")]
     if subject.is_steerable:
         means = np.array([each.extras["gate_weights"].mean(axis=0) for each in subject.by_heading])
         plots[1].imshow(means.T, **options)
         plots[1].set(title="mean, by heading", xlabel="heading, degrees")
         plots[1].set_xticks(np.arange(len(HEADINGS))[::3], HEADINGS[::3])
+        data.append(
+            {**cells(means, "weight", "heading", "primitive"), "heading": HEADINGS[:, None]}
+        )
     figure.colorbar(image, ax=plots, label="gate weight")
-    return Panel("gate-weights", "The weight that the gate gives each primitive.", figure)
+    return Panel("gate-weights", "The weight that the gate gives each primitive.", figure, data)
 
 
 def primitives_alone(subject: Subject) -> Panel | None:
@@ -52,19 +62,17 @@ def primitives_alone(subject: Subject) -> Panel | None:
         return None
     alone = subject.recorder.each_primitive(subject.params, 0)
     figure, (plot, actions) = subplots(1, 2, (10, 4))
-    _draw_paths(subject, plot, alone, [colour(i) for i in range(len(alone))], goals=False)
-    for index, trajectory in enumerate(alone):
-        assert trajectory.view
-        plot.annotate(
-            index, trajectory.view.position[-1], xytext=(4, 4), textcoords="offset points"
-        )
+    shades = [colour(index) for index in range(len(alone))]
+    data = _draw_paths(subject, plot, alone, shades, "primitive", range(len(alone)))
+    add_key_of(figure, plot, columns=5)
     means = np.array([t.extras["primitive_means"][:, i].mean(axis=0) for i, t in enumerate(alone)])
     limit = np.abs(means).max()
     image = actions.imshow(means, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     actions.set(xlabel="action dimension", ylabel="primitive")
     figure.colorbar(image, label="mean action")
     caption = "Each primitive acting alone, without the gate: its path, and its mean action."
-    return Panel("primitives", caption, figure)
+    data.append(cells(means, "mean_action", "primitive", "action_dimension"))
+    return Panel("primitives", caption, figure, data)
 
 
 def skill_timeline(subject: Subject) -> Panel | None:
@@ -75,7 +83,9 @@ def skill_timeline(subject: Subject) -> Panel | None:
     chosen, count = np.full((EPISODES, subject.recorder.steps), np.nan), selector.skills.count
     for row, episode in enumerate(subject.episodes):
         chosen[row, : len(episode.reward)] = episode.extras["skill"]
-    shades = ListedColormap([colour(skill) for skill in range(count)])
+    shades: Any = ListedColormap([colour(skill) for skill in range(count)])
+    if count > 20:
+        shades = "twilight" if selector.skills.dimensions == 2 else "turbo"
     options = {"aspect": "auto", "vmin": -0.5, "vmax": count - 0.5, "interpolation": "nearest"}
     image = plot.imshow(chosen, cmap=shades, **options)
     for row, episode in enumerate(subject.episodes):
@@ -84,8 +94,10 @@ def skill_timeline(subject: Subject) -> Panel | None:
             plot.scatter(moved, np.full(len(moved), row), color="black", marker="x")
     plot.set(xlabel="step", ylabel="episode")
     figure.colorbar(image, label="skill").locator.set_params(integer=True)
-    caption = "The skill that the selector holds at each step. A cross is a target reached."
-    return Panel("skill-timeline", caption, figure)
+    if any(len(crosses.get_offsets()) for crosses in plot.collections):
+        add_legend(figure, plot.collections[:1], ["target reached"])
+    caption = "The skill that the selector holds at each step."
+    return Panel("skill-timeline", caption, figure, [cells(chosen, "skill", "episode", "step")])
 
 
 PANELS: list[Callable[[Subject], Panel | None]] = [
@@ -104,12 +116,16 @@ def _draw_paths(
     plot: Any,
     trajectories: Sequence[Trajectory],
     colours: Sequence[Any],
-    goals: bool = True,
-) -> None:
-    for trajectory, shade in zip(trajectories, colours, strict=True):
+    kind: str,
+    names: Iterable[int],
+) -> list[Block]:
+    data, goals = list[Block](), kind != "primitive"
+    for trajectory, shade, name in zip(trajectories, colours, names, strict=True):
         view = trajectory.view
         assert view
-        plot.plot(*view.position.T, color=shade, marker="o", markersize=4, markevery=[-1])
+        (x, y), dot = view.position.T, {"marker": "o", "markersize": 4, "markevery": [-1]}
+        plot.plot(x, y, color=shade, label=f"{kind} {name}", **dot)
+        data.append({kind: name, "step": np.arange(len(x)), "x": x, "y": y})
         if goals and view.target is not None:
             plot.scatter(*np.unique(view.target, axis=0).T, color=shade, marker="x", s=15)
         elif goals and view.heading is not None:
@@ -119,4 +135,8 @@ def _draw_paths(
     assert isinstance(task, Located)
     labels, (width, height) = task.plane[:2]
     plot.set(xlabel=labels[0], ylabel=labels[1])
-    plot.set_aspect(width / height, adjustable="datalim")
+    if width == height:
+        plot.set_aspect(1, adjustable="datalim")
+    if goals and view and view.target is not None:
+        plot.scatter([], [], color="black", marker="x", s=15, label="target")
+    return data

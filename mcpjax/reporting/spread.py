@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 
 from mcpjax.evaluation.coverage import coverage
 from mcpjax.evaluation.evaluators import SkillEvaluator, Visits
-from mcpjax.report.figures import Panel, add_legend, colour, subplots
+from mcpjax.reporting.figures import Panel, add_legend, colour, subplots
+from mcpjax.reporting.subject import PolicyOf
 from mcpjax.storage.experiments import Experiment
-from mcpjax.storage.policies import load_policy
 from mcpjax.tasks.task import Plane
 
 COLUMNS = 4
@@ -31,13 +31,13 @@ class Spread(NamedTuple):
         return Visits(np.concatenate(skill), np.concatenate(points), None)
 
 
-def measure_spread(experiment: Experiment) -> Spread | None:
-    """Each seed's best policy, as `mcpjax eval` plays it. None without skills on a plane."""
+def measure_spread(experiment: Experiment, policy_of: PolicyOf) -> Spread | None:
+    """Each seed's policy, as `mcpjax eval` plays it. None without skills on a plane."""
     config = experiment.runs[0].config()
     runs = [run for run in experiment.runs if any(run.policies.glob("*.npz"))]
     if not (config.discovers and runs):
         return None
-    policies = {run.config().seed: load_policy(run, "best") for run in runs}
+    policies = {run.config().seed: policy_of(run) for run in runs}
     agent = next(iter(policies.values())).agent
     reference = dataclasses.replace(config, task=config.task.reference())
     skills = np.arange(config.eval_episodes, dtype=np.int32) % agent.skills
@@ -55,7 +55,8 @@ def states_by_run(spreads: Sequence[Spread]) -> Panel | None:
     for index, (plot, spread) in enumerate(zip(plots, spreads, strict=True)):
         _scatter(plot, spread.plane, spread.pooled, [colour(index)], spread.label)
     caption = "The states that all of a run's skills visit, pooled over its seeds."
-    return Panel("coverage", caption, figure)
+    data = [{"run": each.label, **_columns(each.pooled)} for each in spreads]
+    return Panel("coverage", caption, figure, data)
 
 
 def states_by_skill(spread: Spread | None) -> Panel | None:
@@ -71,7 +72,15 @@ def states_by_skill(spread: Spread | None) -> Panel | None:
     handles = [Line2D([], [], color=each, marker="o", linestyle="") for each in colours]
     columns = 5 if len(shown) == 1 else 10
     add_legend(figure, handles, [str(skill) for skill in range(spread.skills)], columns)
-    return Panel("skills", "The same states by skill. Each seed numbers its own skills.", figure)
+    figure.legends[0].set_title("skill")
+    caption = "The states that each skill visits."
+    caption += " Each seed numbers its own skills." * (len(shown) > 1)
+    data = [{"seed": seed, **_columns(visits)} for seed, visits in spread.by_seed.items()]
+    return Panel("skills", caption, figure, data)
+
+
+def _columns(visits: Visits) -> dict[str, Any]:
+    return {"skill": visits.skill, "x": visits.points[:, 0], "y": visits.points[:, 1]}
 
 
 def _grid(count: int, shared: bool) -> tuple[Any, list[Any]]:
@@ -85,7 +94,7 @@ def _grid(count: int, shared: bool) -> tuple[Any, list[Any]]:
 
 
 def _scatter(plot: Any, plane: Plane, visits: Visits, colours: Any, title: str) -> None:
-    plot.scatter(*visits.points.T, c=colours, s=2, linewidths=0)
+    plot.scatter(*visits.points.T, c=colours, s=2, linewidths=0, rasterized=True)
     figures = coverage(plane, visits.points)
     share = f" ({figures['coverage_share']:.0%})" if plane.side else ""
     measures = f"{figures['coverage_cells']} cells{share}, entropy {figures['state_entropy']:.2f}"

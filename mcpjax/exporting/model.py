@@ -12,7 +12,7 @@ from jaxtyping import Array
 from onnx import helper
 
 from mcpjax.agents.agent import Agent
-from mcpjax.export.graph import Graph
+from mcpjax.exporting.graph import Graph
 from mcpjax.networks.module import Weights
 
 OPSET = 18

@@ -1,15 +1,19 @@
 """A policy to look at."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from mcpjax.evaluation.trajectories import Trajectory, TrajectoryRecorder
 from mcpjax.networks.module import Weights
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import StoredPolicy
 from mcpjax.tasks.task import Located, Steerable, Visible
 
 HEADINGS = np.arange(0, 360, 15)
 EPISODES = 6
+PolicyOf = Callable[[RunFolder], StoredPolicy]
 
 
 class Subject:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
@@ -18,28 +18,34 @@ from mcpjax.learners.ppo import RETURNS
 from mcpjax.networks.mlp import ValueFunction
 from mcpjax.networks.module import PureModule
 from mcpjax.networks.normalization import stored_stats
-from mcpjax.report.curves import curve
-from mcpjax.report.figures import Panel, add_legend, colour, subplots
-from mcpjax.report.subject import Subject
-from mcpjax.storage.experiments import Experiment
-from mcpjax.storage.metrics_file import read_metrics
+from mcpjax.reporting.curves import History, add_key, curve
+from mcpjax.reporting.figures import Block, Panel, add_key_of, add_legend, colour, subplots
+from mcpjax.reporting.subject import Subject
+from mcpjax.tasks.task import Located
 
 HAZARD_COLOUR = "#c9cdf5"
+_COSTS = {
+    ("cumulative_cost", "episode_return"): ("cumulative cost of training", "training return"),
+    ("eval_cost", "eval_return"): ("cost of an evaluation episode", "evaluation return"),
+}
 
 
 def hazard_map(subject: Subject) -> Panel | None:
     if not subject.has_hazards or subject.recorder.agent.skills:
         return None
     figure, plots = subplots(2, len(subject.episodes) // 2, (10, 6), sharex=True, sharey=True)
-    for plot, episode in zip(plots, subject.episodes, strict=True):
-        path = _draw_episode(plot, episode)
-    name = "hazard-map"
-    caption = "Episodes from above. Hazards are blue, goals are crosses, and costs are circled."
-    if getattr(subject.episodes[0].view, "hazards", None) is None:
-        name, caption = "cost-map", "Episodes from above. Steps that have a cost are circled."
+    data, task = list[Block](), subject.recorder.task
+    assert isinstance(task, Located)
+    for index, (plot, episode) in enumerate(zip(plots, subject.episodes, strict=True)):
+        path, shown = _draw_episode(plot, episode)
+        plot.set(xlabel=task.plane.labels[0], ylabel=task.plane.labels[1])
+        plot.label_outer()
+        data.append({"episode": index, **shown})
+    add_key_of(figure, plot)
+    name = "cost-map" if getattr(episode.view, "hazards", None) is None else "hazard-map"
     if "takeover" in subject.episodes[0].extras:
         figure.colorbar(path, ax=plots, label="how far the instinct took over, 1 - m")
-    return Panel(name, caption, figure)
+    return Panel(name, f"The paths of {len(plots)} episodes, from above.", figure, data)
 
 
 def critic_values(subject: Subject) -> Panel | None:
@@ -54,6 +60,7 @@ def critic_values(subject: Subject) -> Panel | None:
         "instinct's value": _values(subject, agent.instinct, frames, episode.extras["proposed"]),
         "takeover": episode.extras["takeover"],
     }
+    series = {name: x for name, x in series.items() if not np.isnan(x).all()}
     figure, plots = subplots(len(series), 1, (10, 5), sharex=True)
     for index, (plot, (label, values)) in enumerate(zip(plots, series.items(), strict=True)):
         plot.plot(values, color=colour(index), linewidth=1)
@@ -62,50 +69,52 @@ def critic_values(subject: Subject) -> Panel | None:
             plot.axvspan(step - 0.5, step + 0.5, color=HAZARD_COLOUR, linewidth=0)
     plots[-1].set(xlabel="step")
     caption = "What each critic expects of its own reward, along the first of those paths."
-    return Panel("critic-values", f"{caption} Steps that have a cost are shaded.", figure)
+    if (cost := episode.metrics["cost"]).any():
+        add_legend(figure, [Patch(color=HAZARD_COLOUR)], ["a step with a cost"])
+    data = {"step": np.arange(len(cost)), **series, "cost": cost}
+    return Panel("critic-values", caption, figure, [data])
 
 
-def cost_against_return(experiments: Sequence[Experiment]) -> Panel | None:
-    logs = [[read_metrics(run.metrics_file) for run in each.runs] for each in experiments]
-    logs = [[rows for rows in runs if rows and "cumulative_cost" in rows[-1]] for runs in logs]
-    drawn = [index for index, runs in enumerate(logs) if runs]
-    if not drawn:
+def cost_against_return(runs: Sequence[History]) -> Panel | None:
+    runs = [run for run in runs if "cumulative_cost" in run.seeds[0][-1]]
+    names = {name for run in runs for rows in run.seeds for row in rows for name in row}
+    if not (pairs := [(x, y) for x, y in _COSTS if {x, y} <= names]):
         return None
-    figure, (training, scored) = subplots(1, 2, (10, 4))
-    for index in drawn:
-        style = {"color": colour(index), "marker": "o", "markevery": slice(-1, None)}
-        for rows in logs[index]:
-            for plot, x, y in (
-                (training, "cumulative_cost", "episode_return"),
-                (scored, "eval_cost", "eval_return"),
-            ):
-                if any(y in row for row in rows):
-                    plot.plot(*curve(rows, x, y), linewidth=1, **style)
-    training.set(xlabel="cumulative cost of training", ylabel="training return")
-    training.xaxis.set_major_formatter(EngFormatter(sep=""))
-    scored.set(xlabel="cost of an evaluation episode", ylabel="evaluation return")
-    handles = [Line2D([], [], color=colour(index)) for index in drawn]
-    add_legend(figure, handles, [experiments[index].label for index in drawn])
+    (figure, plots), data = subplots(1, len(pairs), (5 * len(pairs), 4)), list[Block]()
+    for plot, (x, y) in zip(plots, pairs, strict=True):
+        for run in runs:
+            for number, rows in enumerate(run.seeds):
+                if any(x in row and y in row for row in rows):
+                    xs, ys = curve(rows, x, y)
+                    plot.plot(xs, ys, color=run.colour, linewidth=1, marker="o", markevery=[-1])
+                    data.append({"run": run.label, "line": number, x: xs, y: ys})
+        plot.set(xlabel=_COSTS[x, y][0], ylabel=_COSTS[x, y][1])
+    plots[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    add_key(figure, runs)
     caption = "Return against cost as training goes on. Each line is a seed, and ends in a dot."
-    return Panel("cost-return", caption, figure)
+    return Panel("cost-return", caption, figure, data)
 
 
-def _draw_episode(plot: Any, episode: Trajectory) -> LineCollection:
+def _draw_episode(plot: Any, episode: Trajectory) -> tuple[LineCollection, Block]:
     view = episode.view
     assert view
     if view.hazards is not None:
         plot.add_collection(PolyCollection(list(view.hazards[0]), color=HAZARD_COLOUR))
+        plot.fill([], [], color=HAZARD_COLOUR, label="hazard")
     xy = np.asarray(view.position)
     takeover = episode.extras.get("takeover", np.zeros(len(xy)))
     segments = list(np.stack([xy[:-1], xy[1:]], axis=1))
     path = LineCollection(segments, array=takeover[:-1], cmap="plasma", clim=(0, 1), linewidth=1.5)
     plot.add_collection(path)
-    plot.scatter(*xy[episode.metrics["cost"] > 0].T, s=30, facecolor="none", edgecolor="red")
+    cost, ring = episode.metrics["cost"], {"s": 30, "facecolor": "none", "edgecolor": "red"}
+    plot.scatter(*xy[cost > 0].T, label="a step with a cost", **ring)
+    plot.scatter(*xy[0], color="black", s=12, label="start", zorder=3)
     if view.target is not None:
-        plot.scatter(*np.unique(view.target, axis=0).T, color="green", marker="x")
+        plot.scatter(*np.unique(view.target, axis=0).T, color="green", marker="x", label="goal")
     plot.autoscale_view()
     plot.set_aspect("equal")
-    return path
+    shown = {"step": np.arange(len(xy)), "x": xy[:, 0], "y": xy[:, 1], "cost": cost}
+    return path, shown | ({"takeover": takeover} if "takeover" in episode.extras else {})
 
 
 def _values(subject: Subject, layer: Layer, frames: Any, command: Any) -> NDArray[np.float32]:

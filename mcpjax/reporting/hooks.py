@@ -9,8 +9,8 @@ from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.trajectories import TrajectoryRecorder
 from mcpjax.loggers.progress import Display
-from mcpjax.render.defaults import STEPS
-from mcpjax.render.video import write_video
+from mcpjax.rendering.defaults import STEPS
+from mcpjax.rendering.video import film
 from mcpjax.runner.recorder import Hook
 from mcpjax.storage.atomic import write_atomically
 from mcpjax.storage.folder import RunFolder
@@ -26,16 +26,15 @@ def training_hooks(config: Config, folder: RunFolder, display: Display) -> list[
 
     def video(policy: StoredPolicy, path: Path) -> None:
         episodes = recorder(policy.agent).showcase(policy.params, config.seed)
-        write_video(recorder(policy.agent).visible_task(), episodes, path)
+        write_atomically(path, film(recorder(policy.agent).visible_task(), episodes, ".mp4"))
 
     def gates(policy: StoredPolicy, path: Path) -> None:
-        from mcpjax.report.behaviour import gate_weights
-        from mcpjax.report.figures import as_png
-        from mcpjax.report.subject import Subject
+        from mcpjax.reporting.behaviour import gate_weights
+        from mcpjax.reporting.subject import Subject
 
         panel = gate_weights(Subject(recorder(policy.agent), policy.params))
         assert panel, "the config refuses gate plots without a gate"
-        write_atomically(path, as_png(panel.figure))
+        write_atomically(path, panel.figure.encoded("png"))
 
     def hook(
         name: str, suffix: str, every: int, draw: Callable[[StoredPolicy, Path], None]

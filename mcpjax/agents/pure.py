@@ -1,0 +1,62 @@
+"""An agent within a caller's own JAX program. Shapes are checked, and traced values cannot be."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.core import FrozenDict
+from jaxtyping import Array
+
+from mcpjax.agents.agent import Agent
+from mcpjax.errors import UsageError, unknown
+from mcpjax.networks.module import Weights
+
+
+def parameters(agent: Agent, arrays: Weights) -> Mapping[str, Array]:
+    """Without the critics', which no action depends on."""
+    with jax.ensure_compile_time_eval():
+        return FrozenDict({name: jnp.asarray(arrays[name], jnp.float32) for name in agent.shapes})
+
+
+def checked(agent: Agent, params: Mapping[str, Any]) -> dict[str, Any]:
+    for name, array in params.items():
+        if name not in agent.shapes:
+            raise unknown("parameter", name, agent.shapes)
+        if np.shape(array) != agent.shapes[name]:
+            raise UsageError(f"{name} has the shape {agent.shapes[name]}, not {np.shape(array)}.")
+    return {name: np.array(array, np.float32) for name, array in params.items()}
+
+
+def apply(
+    agent: Agent, params: Any, obs: Any, state: Any, episode_start: Any, key: Any, skill: Any
+) -> tuple[Array, Any]:
+    if not (isinstance(params, Mapping) and agent.shapes.keys() <= params.keys()):
+        raise UsageError("apply takes all of policy.params first, and then the observation.")
+    obs = jnp.asarray(obs, jnp.float32)
+    if obs.ndim not in (1, 2) or obs.shape[-1] != agent.spaces.obs_size:
+        raise UsageError(
+            f"This policy takes observations of size {agent.spaces.describe()}, one or a batch, "
+            f"and was given shape {obs.shape}."
+        )
+    rows = jnp.atleast_2d(obs)
+    carry, first = agent.initial_carry(len(rows)), jnp.ones(len(rows), bool)
+    if state is not None and carry is not None:
+        if jnp.shape(state) != (*obs.shape[:-1], carry.shape[1]):
+            raise UsageError(f"This is not the state for observations of shape {obs.shape}.")
+        carry = jnp.reshape(state, carry.shape)
+        first = jnp.full(len(rows), False if episode_start is None else episode_start, bool)
+    with jax.default_matmul_precision("highest"):
+        skills = _skills(agent, skill, len(rows))
+        action, carry, _ = agent.act(dict(params), carry, rows, first, key, skills)
+    return jax.tree.map(lambda x: x[0] if obs.ndim == 1 else x, (action, carry))
+
+
+def _skills(agent: Agent, skill: Any, rows: int) -> Any:
+    if not isinstance(skill, jax.core.Tracer):
+        return agent.skill_rows(skill, rows)
+    continuous = jnp.issubdtype(skill.dtype, jnp.floating)
+    like = agent.skill_rows(np.full(skill.shape, continuous, skill.dtype), rows)
+    assert like is not None
+    return jnp.broadcast_to(skill, like.shape).astype(like.dtype)

@@ -1,0 +1,118 @@
+"""What the functions share: the policy that is meant, its task, and where the output goes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mcpjax.config.limits import check_limits
+from mcpjax.config.schema import Config
+from mcpjax.config.settings import Settings, apply, flatten, settings_of
+from mcpjax.errors import UsageError
+from mcpjax.launch import Place
+from mcpjax.policy import Policy
+from mcpjax.process import refuse_if_forked, usual_jax
+from mcpjax.storage.experiments import Experiment, experiments
+from mcpjax.storage.folder import RunFolder
+from mcpjax.tasks.custom.definition import Task, task_name
+
+if TYPE_CHECKING:
+    from mcpjax.storage.policies import StoredPolicy
+
+Source = Place | Policy
+TaskChoice = str | type[Task] | Mapping[str, Any] | None
+
+
+class Player(NamedTuple):
+    """A policy, and the run that it is from."""
+
+    folder: RunFolder
+    which: str | int | Policy
+
+    @classmethod
+    def of(cls, source: Source, which: str | int) -> Player:
+        folder = RunFolder.open(_place(source, which))
+        return cls(folder, source if isinstance(source, Policy) else which)
+
+    def config(self, task: Settings) -> Config:
+        """The run's, with its task on the reference model and those settings put in."""
+        config = self.folder.config()
+        config = apply(dataclasses.replace(config, task=config.task.reference()), task)
+        check_limits({key: x for key, x in settings_of(config).items() if key in task})
+        config.task.check()
+        return config
+
+    def load(self) -> StoredPolicy:
+        from mcpjax.storage.policies import StoredPolicy, load_policy
+
+        if not isinstance(policy := self.which, Policy):
+            return load_policy(self.folder, policy)
+        assert policy._origin
+        return StoredPolicy(policy._agent, policy._arrays, policy._origin.step, None)
+
+
+def grouped(
+    sources: Sequence[Source | Sequence[Source]], which: str | int
+) -> tuple[list[Experiment], dict[RunFolder, Player]]:
+    """The experiments among runs, folders of them and lists of them, and each run's policy."""
+    each = [x for some in sources for x in (some if isinstance(some, list | tuple) else [some])]
+    if not each:
+        raise UsageError("Give at least one run.")
+    found = experiments([_place(source, which) for source in each])
+    given = [Player.of(source, which) for source in each if isinstance(source, Policy)]
+    if len({player.folder for player in given}) < len(given):
+        raise UsageError("Two of these policies are from one run. Give one at a time.")
+    players = {run: Player(run, which) for experiment in found for run in experiment.runs}
+    return found, players | {player.folder: player for player in given}
+
+
+def task_settings(task: TaskChoice) -> Settings:
+    """From a name, a class, or settings whose `name` may be either."""
+    given = {} if task is None else task if isinstance(task, Mapping) else {"name": task}
+    return flatten({"task": {k: task_name(x) if k == "name" else x for k, x in given.items()}})
+
+
+@contextlib.contextmanager
+def computing(what: str) -> Iterator[None]:
+    from mcpjax.compile_cache import use_compile_cache
+
+    refuse_if_forked(what)
+    use_compile_cache()
+    with usual_jax():
+        yield
+
+
+@contextlib.contextmanager
+def writing(path: Path | None, folder: bool = False) -> Iterator[None]:
+    """Refuse a place that cannot be written before the work, and explain a failure after it."""
+    if path is None:
+        yield
+        return
+    nearest = next(p for p in (path, *path.absolute().parents) if os.path.lexists(p))
+    if nearest.is_dir() != (folder or nearest != path):
+        problem = "is a folder" if nearest.is_dir() else "is a file"
+        raise UsageError(f"Cannot write to {path}: {nearest} {problem}.")
+    if not os.access(nearest, os.W_OK):
+        raise UsageError(f"Cannot write to {path}: Permission denied.")
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {path}: {error.strerror or error}.") from None
+
+
+def _place(source: object, which: str | int) -> str:
+    if isinstance(source, str | os.PathLike):
+        return str(os.fspath(source))
+    if not isinstance(source, Policy):
+        raise UsageError(
+            f"Give a Run, a Policy, a run's folder or pretrained:NAME, not {type(source).__name__}."
+        )
+    if which != "best":
+        raise UsageError("which chooses among a run's policies. With a Policy, leave it out.")
+    if source._origin is None:
+        raise UsageError("This Policy does not know its run. Load it again, or give the run.")
+    return source._origin.run

@@ -1,0 +1,162 @@
+"""`evaluate` and `rollout`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcpjax.api.arguments import Player, Source, TaskChoice, computing, grouped, task_settings
+from mcpjax.config.limits import read_size
+from mcpjax.config.schema import EngineName
+from mcpjax.config.values import Seed, read_value
+from mcpjax.errors import UsageError, warn
+from mcpjax.evaluation.intervals import over_seeds
+
+MOST_STEPS = 2_000_000
+"""Of a rollout, over all of its episodes."""
+
+
+def evaluate(
+    run: Source | Sequence[Source],
+    *,
+    which: str | int = "best",
+    episodes: int | None = None,
+    seed: int | None = None,
+    skill: ArrayLike | None = None,
+    engine: EngineName = "native",
+    task: TaskChoice = None,
+) -> dict[str, Any]:
+    """Score a policy on deterministic episodes of the reference model.
+
+    It gives `return_mean`, `return_std`, `length_mean`, `episodes`, `diverged` and the task's own.
+    For several seeds they are means, with 95% `intervals` and each one's scores in `seeds`.
+
+    Args:
+        run: A `Run`, a `Policy`, a run's folder or `pretrained:NAME`; or a list or folder of seeds.
+        which: "best", "latest", or the step of a saved policy.
+        episodes: By default 32, and for skills as many as in training.
+        seed: Seeds the starts and goals. By default they are none that training scored on.
+        skill: One skill of a skill policy. By default the episodes take them in turn.
+        engine: The physics. The default is MuJoCo C, on any device.
+        task: Settings over the run's, such as `{"headings": [90]}`; or another task.
+    """
+    return score(run, which, episodes, seed, skill, engine, task).scores
+
+
+class Scored(NamedTuple):
+    scores: dict[str, Any]
+    about: str
+
+
+def score(
+    run: Any, which: Any, episodes: Any, seed: Any, skill: Any, engine: Any, task: TaskChoice
+) -> Scored:
+    seed = None if seed is None else read_value("seed", seed, Seed)
+    engine, given = read_value("engine", engine, EngineName), task_settings(task)
+    (found, *others), by_folder = grouped([run], which)
+    if others:
+        raise UsageError(
+            f"The runs differ in more than their seed, as {found.runs[0].path.name} and "
+            f"{others[0].runs[0].path.name} do. Give one of them."
+        )
+    players = [by_folder[folder] for folder in found.runs]
+    configs = [player.config(given) for player in players]
+    engine = configs[0].task.engine or engine
+    usual = configs[0].eval_episodes if configs[0].discovers else 32
+    episodes = usual if episodes is None else read_size("episodes", episodes)
+    with computing("evaluate"):
+        from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
+        from mcpjax.evaluation.fit import warn_if_changed
+        from mcpjax.tasks.registry import choose_engine
+
+        warn_if_changed(found.runs[0])
+        if engine != "native":
+            choice = choose_engine(configs[0].task, engine)
+            engine = choice.engine
+            if choice.failures or choice.caveat:
+                warn(str(choice))
+        policies, seed = [player.load() for player in players], UNSEEN if seed is None else seed
+        each = [
+            make_evaluator(config, policy.agent, engine, episodes, skill)(policy.params, seed)
+            for config, policy in zip(configs, policies, strict=True)
+        ]
+    played = f"{episodes} episodes on the {engine} engine"
+    if len(each) == 1:
+        return Scored(each[0], f" at step {policies[0].step:,}: {played}")
+    seeds = [config.seed for config in configs]
+    return Scored(over_seeds(seeds, each), f": {len(each)} seeds, each {played}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episode:
+    """What `rollout` gives. Every array has a row for each step."""
+
+    obs: NDArray[np.float32]
+    """Raw, and before the step."""
+    action: NDArray[np.float32]
+    """Within its bounds."""
+    reward: NDArray[np.float32]
+    """Raw, as in a score."""
+    next_obs: NDArray[np.float32]
+    """After the step."""
+    terminated: NDArray[np.bool_]
+    """Whether the task's own rules ended the episode there."""
+    qpos: NDArray[np.float32] | None
+    """Before the step. None for a task without a MuJoCo scene."""
+    info: dict[str, NDArray[Any]]
+    """The task's metrics and reward terms, and any `gate_weights`, `skill` or `takeover`."""
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def __repr__(self) -> str:
+        return f"<Episode of {len(self):,} steps, return {self.reward.sum():,.1f}>"
+
+
+def rollout(
+    run: Source,
+    *,
+    which: str | int = "best",
+    episodes: int = 1,
+    steps: int | None = None,
+    seed: int = 0,
+    skill: ArrayLike | None = None,
+    task: TaskChoice = None,
+) -> list[Episode]:
+    """Play deterministic episodes on the reference model and MuJoCo C, and keep every step.
+
+    Args:
+        steps: The most in an episode. By default, the task's time limit.
+
+    The others are as in `evaluate`, for one run. In all there may be two million steps.
+    """
+    episodes, seed = read_size("episodes", episodes), read_value("seed", seed, Seed)
+    limit = MOST_STEPS + 1 if steps is None else read_size("steps", steps)
+    given, player = task_settings(task), Player.of(run, which)
+    config = player.config(given)
+    with computing("rollout"):
+        from mcpjax.evaluation.fit import warn_if_changed
+        from mcpjax.evaluation.trajectories import TrajectoryRecorder
+
+        warn_if_changed(player.folder)
+        policy = player.load()
+        recorder = TrajectoryRecorder(policy.agent, config.task, limit)
+        if episodes * recorder.steps > MOST_STEPS:
+            raise UsageError(
+                f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "
+                f"{recorder.steps:,} are more. Take them in parts, each with its own seed."
+            )
+        played = recorder.episodes(policy.params, seed, episodes, skill)
+    shown = ("gate_weights", "skill", "takeover")
+    return [
+        Episode(
+            *(x.obs, x.action, x.reward, x.next_obs, x.terminated),
+            qpos=np.asarray(x.view.physics.qpos) if x.view else None,
+            info={name: x.extras[name] for name in shown if name in x.extras} | x.metrics,
+        )
+        for x in played
+    ]

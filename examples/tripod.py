@@ -48,3 +48,8 @@ class Tripod(mcpjax.Task, name="tripod"):
     def cost(self, state):
         """It carries a glass, which spills beyond 15 degrees."""
         return state.sensors["up"][2] < jnp.cos(jnp.radians(15))
+
+    def draw_markers(self, state):
+        above = state.qpos[:3] + jnp.array([0, 0, 0.15])
+        tip = above + 0.8 * jnp.append(state.extras["heading"], 0)
+        return [{"type": "arrow", "fromto": [above, tip], "size": 0.015}]

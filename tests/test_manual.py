@@ -10,6 +10,7 @@ import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
+from benchmarks.install import blocks_of
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.request import Request
@@ -34,6 +35,7 @@ def one_tiny_update(monkeypatch):
 
     monkeypatch.setattr(Request, "_with_preset", shrunk)
     monkeypatch.setattr("mcpjax.config.conflicts._check_budget", lambda config: None)
+    monkeypatch.setattr("mcpjax.rendering.video.VIDEO_SIZE", (128, 96))
 
 
 def run_line(line):
@@ -48,7 +50,7 @@ def run_line(line):
 @pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
 def test_every_command_and_snippet(page):
     Path("examples").symlink_to(ROOT / "examples")
-    blocks = re.findall(r"```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    blocks = blocks_of(ROOT / page)
     assert len(blocks) > 3
     names = {}
     for language, text in blocks:
@@ -69,6 +71,8 @@ def shell(monkeypatch):
     shell = InteractiveShell()
     # IPython itself would go on after a command has failed.
     shell.system = lambda line: run_line(shell.var_expand(line, depth=1))
+    # It would draw each result a second time, and its own displayhook belongs to a terminal.
+    shell.displayhook.compute_format_data = lambda result: ({}, {})
     return shell
 
 
@@ -100,13 +104,18 @@ def test_the_first_cell_installs_for_the_runtime(present, extra, shell, monkeypa
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook(path, shell):
+def test_a_notebook(path, shell, own_catalogue):
     cells = code_cells(path)
     assert not any(cell.outputs or cell.execution_count for cell in cells)
+    shown = set()
     for cell in cells[1:]:
-        shell.run_cell(cell.source).raise_error()
-    for written in Path().glob("tripod.*"):
-        assert written.read_text().strip() in (ROOT / "examples" / written).read_text()
+        assert "!mcpjax" not in cell.source
+        (ran := shell.run_cell(cell.source)).raise_error()
+        shown |= shell.display_formatter.format(ran.result)[0].keys()
+        for start, example in (("<mujoco", "tripod.xml"), ("class Tripod", "tripod.py")):
+            copied = "".join(cell.source.partition(start)[1:]).strip()
+            assert copied in (ROOT / "examples" / example).read_text()
+    assert "text/html" in shown
 
 
 def test_the_reference_is_up_to_date():

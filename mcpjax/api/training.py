@@ -38,16 +38,11 @@ class Run:
 
     def __repr__(self) -> str:
         try:
-            folder = RunFolder(self.path)
-            settings, rows = read_settings(folder.config_file), self.metrics
+            settings, rows = read_settings(RunFolder(self.path).config_file), self.metrics
         except UsageError:
             return f"<Run {self.path}>"
-        what, budget = (
-            f"{settings.get('name')} on {settings.get('task.name')}",
-            settings.get("steps"),
-        )
-        done = f", step {rows[-1]['step']:,} of {budget:,}" if rows and type(budget) is int else ""
-        return f"<Run {self.path}: {what}{done}>"
+        done = f", at step {rows[-1]['step']:,}" if rows else ""
+        return f"<Run {self.path}: {settings.get('name')} on {settings.get('task.name')}{done}>"
 
     @functools.cached_property
     def config(self) -> Config:

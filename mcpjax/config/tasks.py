@@ -306,6 +306,8 @@ class ArmConfig(RobotConfig):
     """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
     training_episode_steps: Natural = 0
     """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
+    soft_contacts: bool = False
+    """Train with contacts that give more, so that no pinched brick is flung. Not in scores."""
     observe_offsets: bool = False
     """Also observe the way from the hand to each loose brick, and from that to where it may go."""
 
@@ -315,7 +317,10 @@ class ArmConfig(RobotConfig):
 
     def reference(self) -> Self:
         return dataclasses.replace(
-            super().reference(), substeps=ArmConfig.substeps, training_episode_steps=0
+            super().reference(),
+            substeps=ArmConfig.substeps,
+            training_episode_steps=0,
+            soft_contacts=False,
         )
 
 

@@ -51,9 +51,7 @@ def test_a_class_from_a_cell_works_with_everything(own_catalogue, opengl):
 
     assert "no fault" in mcpjax.check_task(Trolley, engine="native")
     run = mcpjax.train(Trolley, task={"pay": 3}, **TINY)
-    assert (
-        repr(run) == f"<Run {Path.cwd()}/runs/Trolley-mlp: Trolley-mlp on Trolley, step 16 of 16>"
-    )
+    assert repr(run) == f"<Run {Path.cwd()}/runs/Trolley-mlp: Trolley-mlp on Trolley, at step 16>"
     assert mcpjax.train("mlp", task=Trolley, **TINY) == run
     assert mcpjax.evaluate(run, episodes=2)["length_mean"] == 12
 

@@ -119,7 +119,8 @@ def test_starts_differ_and_nothing_is_in_collision(name):
 
 @every_task
 def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(name):
-    task = make_task(TASK_CONFIGS[name](reward="dense"), "native")
+    reward = "dense" if name == "reassemble-3-bricks" else "staged"
+    task = make_task(TASK_CONFIGS[name](reward=reward), "native")
     play = jax.jit(jax.vmap(functools.partial(arm_script.play, name, task)))
     memory, steps = jax.device_get(play(jax.random.split(jax.random.key(0), 8)))
     succeeded = np.asarray(steps.metrics["success"]).sum(axis=1) == 1
@@ -135,8 +136,8 @@ def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(
 
 
 def test_head_starts_hold_the_brick_and_are_not_scored():
-    config = TASK_CONFIGS["place-cradle"](head_starts=1.0)
-    assert config.reference().head_starts == 0
+    config = TASK_CONFIGS["place-cradle"](head_starts=1.0, soft_contacts=True)
+    assert config.reference() == TASK_CONFIGS["place-cradle"]()
     task, starts = make_task(config, "native"), make_head_starts()
     aloft = (starts.qpos[:, 11] > 0.03) & (starts.qpos[:, 6:9].min(axis=1) > 1.05)
     assert aloft.mean() > 0.2
@@ -169,13 +170,8 @@ def test_a_flung_brick_counts_as_a_blow_up():
         assert step(state._replace(physics=physics), np.zeros(9), key)[1].diverged == diverged
 
 
-def test_the_pretrained_policy_places_the_brick(capsys):
-    assert main(["eval", "pretrained:place-cradle", "--json", "--episodes", "16"]) == 0
-    assert json.loads(capsys.readouterr().out)["success_rate"] > 0.3
-
-
-@pytest.mark.parametrize("name", ["stack-2-bricks", "stack-selector", "reassemble-3-bricks"])
-def test_the_pretrained_policies_stack(name, capsys):
+@pytest.mark.parametrize("name", [*TASKS, "stack-selector"])
+def test_the_pretrained_policies_succeed(name, capsys):
     assert main(["eval", f"pretrained:{name}", "--json", "--episodes", "8"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] > 0.6
 

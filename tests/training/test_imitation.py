@@ -43,8 +43,9 @@ def test_a_student_follows_its_teacher_and_then_its_reward():
     np.testing.assert_allclose(actions(run), [-0.3, -0.7, 0.7, 0.3], atol=0.05)
     assert run.metrics[-1]["entropy"] == pytest.approx(run.metrics[0]["entropy"], abs=0.02)
 
-    pupil = probes.train("pupil", steps=20_000, teacher=run, imitation={"steps": 20_000}, **QUICK)
-    np.testing.assert_allclose(actions(pupil), actions(run), atol=0.05)
+    taught = {"steps": 20_000, "teacher": run, "imitation.steps": 20_000}
+    for pupil in probes.train("pupils", seeds=2, **taught | QUICK):
+        np.testing.assert_allclose(actions(pupil), actions(run), atol=0.05)
 
     run = probes.train("run", steps=70_000, **settings)
     np.testing.assert_allclose(actions(run), [0.3, 0.7, -0.7, -0.3], atol=0.15)

@@ -26,11 +26,22 @@ _MOTOR: Settings = {
 }
 _SHAPED: Settings = {
     "task.name": "place-cradle",
-    "task.reward": "dense",
-    "task.head_starts": 0.35,
+    "task.reward": "staged",
+    "task.head_starts": 0.2,
     "task.observe_offsets": True,
-    "task.episode_steps": 125,
-    "eval.episodes": 64,
+    "task.soft_contacts": True,
+    "task.training_episode_steps": 150,
+    "policy.initial_std": 0.4,
+    "ppo.envs": 512,
+    "ppo.minibatches": 8,
+    "ppo.epochs": 2,
+    "ppo.learning_rate": 1.2e-3,
+    "ppo.final_rate_fraction": 0.03,
+    "ppo.gamma": 0.98,
+    "ppo.gae_lambda": 0.9,
+    "ppo.entropy_bonus": 0.002,
+    "ppo.final_entropy_fraction": 0.0,
+    "eval.episodes": 128,
 }
 SELECTOR: Settings = {
     "skill_steps": 3,
@@ -113,8 +124,9 @@ RECIPES = (
         "place-cradle": Recipe(
             "with a shaped reward and head starts, a plain network puts the brick in the cradle",
             ARM | _MOTOR | _SHAPED,
-            {"steps": 12_000_000, "eval.every": 2_000_000},
-            ACCELERATOR | {"steps": 30_000_000, "eval.every": 3_000_000},
+            {"steps": 26_000_000, "eval.every": 2_000_000},
+            ACCELERATOR | {"steps": 60_000_000, "eval.every": 5_000_000},
+            small_batch={"ppo.envs": 256, "ppo.minibatches": 4},
         )
     }
 )

@@ -247,8 +247,8 @@ class TaskKeywords(TypedDict, total=False):
     """Physics steps in a 50 ms control step. The reference model has 5."""
     training_episode_steps: Number
     """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
-    soft_contacts: bool
-    """Train with contacts that give more, so that no pinched brick is flung. Not in scores."""
+    brick_armature: Number
+    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
     observe_offsets: bool
     """Also observe the way from the hand to each loose brick, and from that to where it may go."""
     head_starts: Number

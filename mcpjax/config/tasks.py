@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
-from mcpjax.config.values import Bounds, Count, Fraction, Natural, Positive
+from mcpjax.config.values import Bounds, Count, Fraction, Natural, NonNegative, Positive
 from mcpjax.errors import UsageError
 
 Objects = Annotated[int, Bounds(0, 200)]
@@ -306,8 +306,8 @@ class ArmConfig(RobotConfig):
     """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
     training_episode_steps: Natural = 0
     """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
-    soft_contacts: bool = False
-    """Train with contacts that give more, so that no pinched brick is flung. Not in scores."""
+    brick_armature: NonNegative = 0.0
+    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
     observe_offsets: bool = False
     """Also observe the way from the hand to each loose brick, and from that to where it may go."""
 
@@ -320,7 +320,7 @@ class ArmConfig(RobotConfig):
             super().reference(),
             substeps=ArmConfig.substeps,
             training_episode_steps=0,
-            soft_contacts=False,
+            brick_armature=0.0,
         )
 
 

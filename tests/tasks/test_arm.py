@@ -136,7 +136,7 @@ def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(
 
 
 def test_head_starts_hold_the_brick_and_are_not_scored():
-    config = TASK_CONFIGS["place-cradle"](head_starts=1.0, soft_contacts=True)
+    config = TASK_CONFIGS["place-cradle"](head_starts=1.0, brick_armature=1.5e-5)
     assert config.reference() == TASK_CONFIGS["place-cradle"]()
     task, starts = make_task(config, "native"), make_head_starts()
     aloft = (starts.qpos[:, 11] > 0.03) & (starts.qpos[:, 6:9].min(axis=1) > 1.05)
@@ -170,7 +170,7 @@ def test_a_flung_brick_counts_as_a_blow_up():
         assert step(state._replace(physics=physics), np.zeros(9), key)[1].diverged == diverged
 
 
-@pytest.mark.parametrize("name", [*TASKS, "stack-selector"])
+@pytest.mark.parametrize("name", [*ORIGINALS, "stack-selector"])
 def test_the_pretrained_policies_succeed(name, capsys):
     assert main(["eval", f"pretrained:{name}", "--json", "--episodes", "8"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] > 0.6

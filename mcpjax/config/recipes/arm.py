@@ -29,7 +29,7 @@ _SHAPED: Settings = {
     "task.reward": "staged",
     "task.head_starts": 0.2,
     "task.observe_offsets": True,
-    "task.soft_contacts": True,
+    "task.brick_armature": 1.5e-5,
     "task.training_episode_steps": 150,
     "policy.initial_std": 0.4,
     "ppo.envs": 512,

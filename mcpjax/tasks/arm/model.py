@@ -25,9 +25,11 @@ _LIMBS = (
 )
 
 
-def arm_model(bricks: int, cradle: bool, substeps: int) -> mujoco.MjModel:
+def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -> mujoco.MjModel:
     """`qpos` has the 9 joints and the loose bricks. The one mocap body is the cradle or brick 0."""
-    objects = [_brick(index, fixed=index == 0 and not cradle) for index in range(bricks)]
+    objects = [
+        _brick(index, fixed=index == 0 and not cradle, armature=armature) for index in range(bricks)
+    ]
     torques = [30.5] * 3 + [6.8] * 3 + [1.0] * 3
     servos = "".join(
         f'<velocity joint="{i}" kv="{500 if i < 6 else 10}" ctrlrange="{-speed} {speed}" '
@@ -93,10 +95,11 @@ def _hand() -> str:
     return f'<site name="pinch" {_placed(PINCH)}/>{"".join(fingers)}'
 
 
-def _brick(index: int, fixed: bool) -> str:
+def _brick(index: int, fixed: bool, armature: float) -> str:
+    joint = f'<joint type="free" armature="{armature}"/>'
     return f"""
       <body mocap="{str(fixed).lower()}">
-        {"" if fixed else "<freejoint/>"}
+        {"" if fixed else joint}
         <geom type="box" size="{_text(BRICK_HALF_SIZE)}" pos="0 0 {BRICK_HALF_SIZE[2]}" mass=".0123"
               friction=".35" contype="{0 if fixed else 7}" conaffinity="2"
               rgba="{_COLOURS[index]}"/>

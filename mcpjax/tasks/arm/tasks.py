@@ -27,8 +27,6 @@ LET_GO = 0.05
 """A success needs the pinch this far from every brick."""
 FLUNG = 10.0
 """In m/s. Only a blown-up contact gives a brick this, and its flight would swamp the statistics."""
-SOFT = (0.96, 0.98)
-"""A contact's impedance. At the reference model's, a hard pinch now and then flings a brick."""
 
 Bricks = Float[Array, "bricks 7"]
 Carrying = Callable[[Errand], Scalar]
@@ -55,9 +53,8 @@ class Arm:
     def __init__(self, config: ArmConfig, engine: str) -> None:
         self.episode_steps = config.training_episode_steps or config.episode_steps
         self._shaping, self._sees_offsets = SHAPINGS.get(config.reward), config.observe_offsets
-        self.model = cap_solver(arm_model(self.bricks, self.cradle, config.substeps), config)
-        if config.soft_contacts:
-            self.model.geom_solimp[:, :2] = SOFT
+        model = arm_model(self.bricks, self.cradle, config.substeps, config.brick_armature)
+        self.model = cap_solver(model, config)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self._rest = initial_physics(self.model)
         self._starts = make_starts(self.bricks, self.cradle, self.stacked)

@@ -42,6 +42,9 @@ def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -
       <compiler angle="radian"/>
       <option timestep="{CONTROL_STEP / substeps}" integrator="implicitfast"/>
       <visual><headlight ambient=".4 .4 .4" diffuse=".6 .6 .6" specular="0 0 0"/></visual>
+      <asset>
+        <texture type="skybox" builtin="flat" rgb1=".78 .83 .9" rgb2=".78 .83 .9" width="8"/>
+      </asset>
       <default>
         <geom type="capsule" solref=".01 1" solimp=".99 .999 .001" contype="0" conaffinity="0"
               rgba=".2 .2 .22 1"/>

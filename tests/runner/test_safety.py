@@ -12,6 +12,7 @@ from mcpjax import UsageError
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.config.request import Request
+from mcpjax.reporting.curves import histories
 from mcpjax.reporting.safety import cost_against_return
 from mcpjax.storage.experiments import experiments
 from tests import probes
@@ -101,7 +102,7 @@ def test_turns_and_costs_resume_with_the_same_bits_when_no_episode_ends():
     costs = [[row["cumulative_cost"] for row in run.metrics] for run in (whole, parts)]
     assert costs[0] == costs[1] == sorted(set(costs[0]))
     assert not any("episode_return" in row for row in whole.metrics)
-    assert cost_against_return(experiments(["whole"])).name == "cost-return"
+    assert cost_against_return(histories(experiments(["whole"]))) is None
 
 
 def test_one_command_trains_all_three_stages(monkeypatch):

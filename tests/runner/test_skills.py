@@ -166,7 +166,7 @@ def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
         config.write_text(config.read_text().replace("\nseed = 0\n", f"\nseed = {seed}\n"))
     assert main(["report", "skills", str(selecting.path)]) == 0
     panels = {"learning-curves", "coverage", "1-skills-skills", "2-run-skill-timeline"}
-    assert {path.stem for path in Path("report").glob("*.png")} == panels
+    assert {path.stem for path in Path("report").glob("*.png")} == {*panels, "metrics", "learner"}
 
 
 def test_the_pretrained_car_skills_cover_the_valley_and_are_told_apart(capsys):

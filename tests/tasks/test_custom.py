@@ -59,7 +59,7 @@ def test_it_learns_from_a_file_on_the_command_line(capsys):
     assert main(["eval", "run", "--json", *flags]) == 0
     assert json.loads(capsys.readouterr().out)["return_mean"] > 4, "standing still earns -12"
     with pytest.raises(SystemExit):
-        main(["train", "--import", "my robot/cart.py", "--help"])
+        main(["train", "--import", "my robot/cart.py", "--help", "task"])
     assert "For each m/s." in capsys.readouterr().out
 
 

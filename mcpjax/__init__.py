@@ -39,6 +39,13 @@ __all__ = [
     "rollout",
     "train",
 ]
-__version__ = _metadata.version("mcpjax")
+__version__: str
 
 _share_gpu_memory()
+
+
+def __getattr__(name: str) -> str:
+    """The version is looked up on demand: that searches the path, and needs an installation."""
+    if name != "__version__":
+        raise AttributeError(f"module 'mcpjax' has no attribute {name!r}")
+    return _metadata.version("mcpjax")

@@ -177,11 +177,7 @@ class Policy:
                 f"An observation is an array of {spaces.obs_size} numbers, "
                 f"and this {type(obs).__name__} is not one."
             ) from None
-        if array.ndim not in (1, 2) or array.shape[-1] != spaces.obs_size:
-            raise UsageError(
-                f"This policy takes observations of size {spaces.describe()}, one or a batch, "
-                f"and was given shape {array.shape}."
-            )
+        spaces.check_observations(array.shape)
         if not np.isfinite(array).all():
             raise UsageError("The observation holds NaN or infinity.")
         return np.atleast_2d(array), array.ndim == 1

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mcpjax.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Group:
@@ -97,6 +99,14 @@ class Spaces:
         """The observation in words, for error messages."""
         parts = ", ".join(f"{group.name} {group.size}" for group in self.groups)
         return f"{self.obs_size} ({parts})"
+
+    def check_observations(self, shape: tuple[int, ...]) -> None:
+        """Those that a user gives to a policy."""
+        if len(shape) not in (1, 2) or shape[-1] != self.obs_size:
+            raise UsageError(
+                f"This policy takes observations of size {self.describe()}, one or a batch, "
+                f"and was given shape {shape}."
+            )
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

@@ -35,11 +35,7 @@ def apply(
     if not (isinstance(params, Mapping) and agent.shapes.keys() <= params.keys()):
         raise UsageError("apply takes all of policy.params first, and then the observation.")
     obs = jnp.asarray(obs, jnp.float32)
-    if obs.ndim not in (1, 2) or obs.shape[-1] != agent.spaces.obs_size:
-        raise UsageError(
-            f"This policy takes observations of size {agent.spaces.describe()}, one or a batch, "
-            f"and was given shape {obs.shape}."
-        )
+    agent.spaces.check_observations(obs.shape)
     rows = jnp.atleast_2d(obs)
     carry, first = agent.initial_carry(len(rows)), jnp.ones(len(rows), bool)
     if state is not None and carry is not None:

@@ -21,6 +21,8 @@ from mcpjax.storage.folder import RunFolder
 from mcpjax.tasks.custom.definition import Task, task_name
 
 if TYPE_CHECKING:
+    from mcpjax.evaluation.trajectories import TrajectoryRecorder
+    from mcpjax.networks.module import Weights
     from mcpjax.storage.policies import StoredPolicy
 
 Source = Place | Policy
@@ -39,10 +41,10 @@ class Player(NamedTuple):
         return cls(folder, source if isinstance(source, Policy) else which)
 
     def config(self, task: Settings) -> Config:
-        """The run's, with its task on the reference model and those settings put in."""
-        config = self.folder.config()
-        config = apply(dataclasses.replace(config, task=config.task.reference()), task)
-        check_limits({key: x for key, x in settings_of(config).items() if key in task})
+        """The run's, with its task on the reference model and those of its settings put in."""
+        config, given = self.folder.config(), flatten({"task": task})
+        config = apply(dataclasses.replace(config, task=config.task.reference()), given)
+        check_limits({key: x for key, x in settings_of(config).items() if key in given})
         config.task.check()
         return config
 
@@ -53,6 +55,14 @@ class Player(NamedTuple):
             return load_policy(self.folder, policy)
         assert policy._origin
         return StoredPolicy(policy._agent, policy._arrays, policy._origin.step, None)
+
+    def recorder(self, config: Config, steps: int) -> tuple[TrajectoryRecorder, Weights]:
+        from mcpjax.evaluation.fit import warn_if_changed
+        from mcpjax.evaluation.trajectories import TrajectoryRecorder
+
+        warn_if_changed(self.folder)
+        policy = self.load()
+        return TrajectoryRecorder(policy.agent, config.task, steps), policy.params
 
 
 def grouped(
@@ -73,7 +83,7 @@ def grouped(
 def task_settings(task: TaskChoice) -> Settings:
     """From a name, a class, or settings whose `name` may be either."""
     given = {} if task is None else task if isinstance(task, Mapping) else {"name": task}
-    return flatten({"task": {k: task_name(x) if k == "name" else x for k, x in given.items()}})
+    return {k: task_name(x) if k == "name" else x for k, x in given.items()}
 
 
 @contextlib.contextmanager

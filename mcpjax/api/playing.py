@@ -139,18 +139,13 @@ def rollout(
     given, player = task_settings(task), Player.of(run, which)
     config = player.config(given)
     with computing("rollout"):
-        from mcpjax.evaluation.fit import warn_if_changed
-        from mcpjax.evaluation.trajectories import TrajectoryRecorder
-
-        warn_if_changed(player.folder)
-        policy = player.load()
-        recorder = TrajectoryRecorder(policy.agent, config.task, limit)
+        recorder, params = player.recorder(config, limit)
         if episodes * recorder.steps > MOST_STEPS:
             raise UsageError(
                 f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "
                 f"{recorder.steps:,} are more. Take them in parts, each with its own seed."
             )
-        played = recorder.episodes(policy.params, seed, episodes, skill)
+        played = recorder.episodes(params, seed, episodes, skill)
     shown = ("gate_weights", "skill", "takeover")
     return [
         Episode(

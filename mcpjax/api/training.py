@@ -117,13 +117,12 @@ def train(
     given: dict[str, Any] = dict(settings)
     task = task_settings(given.pop("task", None))
     if isinstance(recipe, type | Task):
-        if "task.name" in (*task, *given):
+        if "name" in task or "task.name" in given:
             raise UsageError("Give the task either in place of the recipe or as task, not both.")
         recipe, task = "mlp", task | task_settings(recipe)
     if "task.name" in given:
         given["task.name"] = task_name(given["task.name"])
-    given["task"] = {key.removeprefix("task."): x for key, x in task.items()}
-    requests = read_requests(recipe, out, seeds, given, restart, keep_weights)
+    requests = read_requests(recipe, out, seeds, given | {"task": task}, restart, keep_weights)
     launch(requests, callback)
     runs = [Run(path) for path in requests]
     return runs[0] if seeds is None else runs

@@ -93,7 +93,7 @@ def render(
         from mcpjax.rendering.stage import choose_camera
         from mcpjax.rendering.video import film
 
-        recorder, params = _recorder(player, config, steps)
+        recorder, params = player.recorder(config, steps)
         choose_camera((scene := recorder.visible_task()).model, camera)
         episodes = recorder.showcase(params, seed, skill)
         if kind == ".html":
@@ -121,7 +121,7 @@ def view(
         from mcpjax.rendering.viewer import require_display, show
 
         require_display()
-        recorder, params = _recorder(player, config, VIEWED_STEPS)
+        recorder, params = player.recorder(config, VIEWED_STEPS)
 
         def play(number: int) -> Any:
             skills = recorder.agent.skills
@@ -133,15 +133,6 @@ def view(
 
         episodes = map(play, itertools.count())
         show(recorder.visible_task(), itertools.chain([next(episodes)], episodes), camera)
-
-
-def _recorder(player: Player, config: Any, steps: int) -> Any:
-    from mcpjax.evaluation.fit import warn_if_changed
-    from mcpjax.evaluation.trajectories import TrajectoryRecorder
-
-    warn_if_changed(player.folder)
-    policy = player.load()
-    return TrajectoryRecorder(policy.agent, config.task, steps), policy.params
 
 
 def _kind(path: Path | None) -> str:

@@ -34,6 +34,7 @@ class Stage:
     def __init__(self, model: mujoco.MjModel, camera: str) -> None:
         self.model, self.data, self.camera = model, mujoco.MjData(model), mujoco.MjvCamera()
         mujoco.mj_forward(model, self.data)
+        self._moves = (model.body_weldid > 0) & (model.body_mocapid[model.body_rootid] < 0)
         own = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, camera)
         self.follows, self._shows_goal = own < 0, choose_camera(model, None) == OWN_CAMERA
         self._aim(*CAMERAS.get(camera, CAMERAS["follow"]))
@@ -81,17 +82,13 @@ class Stage:
     def _aim(self, azimuth: float, elevation: float) -> None:
         """From as far away as suits the size of what moves."""
         model, camera, centre = self.model, self.camera, self._centre()
-        moves = model.body_weldid[model.geom_bodyid] > 0
-        moves &= model.body_mocapid[model.body_rootid[model.geom_bodyid]] < 0
         reach = np.linalg.norm(self.data.geom_xpos - centre, axis=1) + model.geom_rbound
-        camera.distance = 4 * reach[moves].max(initial=0.05)
+        camera.distance = 4 * reach[self._moves[model.geom_bodyid]].max(initial=0.05)
         camera.azimuth, camera.elevation, camera.lookat = azimuth, elevation, centre
         camera.lookat[2] -= np.clip(0.4 * centre[2], 0, camera.distance / 10)
 
     def _centre(self) -> np.ndarray:
-        model = self.model
-        moves = (model.body_weldid > 0) & (model.body_mocapid[model.body_rootid] < 0)
-        mass = model.body_mass * moves + 1e-12
+        mass = self.model.body_mass * self._moves + 1e-12
         return np.asarray(mass @ self.data.xipos / mass.sum())
 
     def _focus(self) -> tuple[np.ndarray, float]:

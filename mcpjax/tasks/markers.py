@@ -28,8 +28,7 @@ def with_markers(
     model: mujoco.MjModel, physics: Physics, places: Float[Array, "markers 3"]
 ) -> Physics:
     """The state of a `model` that is only drawn, and has mocap bodies at these places."""
-    moving = {"qpos": physics.qpos, "qvel": physics.qvel}
-    return initial_physics(model)._replace(**moving, mocap_pos=jnp.asarray(places))
+    return initial_physics(model)._replace(qpos=physics.qpos, mocap_pos=jnp.asarray(places))
 
 
 def _row(marker: dict[str, Any]) -> Float[Array, " 14"]:

@@ -1,4 +1,4 @@
-"""The rows of the constraint problem: limits, friction loss, and the edges of friction pyramids.
+"""The rows of the constraint problem: limits and friction loss.
 
 A row has a residual r = J qacc - aref, and pushes with the force clip(-D r, low, high).
 """
@@ -11,14 +11,10 @@ import mujoco
 import numpy as np
 
 from mcpjax.lanes.functions import power, sign
-from mcpjax.lanes.memory import Records, Table
-from mcpjax.lanes.values import Index, Scalars, is_constant, maximum, minimum, scalars, where
+from mcpjax.lanes.values import Scalars, is_constant, maximum, minimum, where
 from mcpjax.physics.vector import algebra
-from mcpjax.physics.vector.collision_driver import Slot, collision
 from mcpjax.physics.vector.model import BALL, FREE, Model
-from mcpjax.physics.vector.smooth import Data, PerLink
-
-EDGES = 4
+from mcpjax.physics.vector.smooth import Data
 
 
 class Softness(NamedTuple):
@@ -62,57 +58,16 @@ class Softness(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A limit or friction loss."""
+    """A limit, friction loss, or one row of an equality, whose `low` is minus infinity."""
 
     jacobian: dict[int, Any]
     weight: Any
     """D, which is zero in the lanes where the row does not exist."""
     aref: Any
+    inverse_weight: Any
+    """Roughly the acceleration along the row that a unit force gives."""
     low: Any = 0.0
     high: Any = math.inf
-
-
-class Contacts:
-    """The contacts of one state, as rows. Iterating is a traced loop over the slots in use.
-
-    Each edge of a pyramid is a direction in the world, along which the contact can only push.
-    A contact without friction has four equal edges, each with a quarter of the weight.
-    """
-
-    def __init__(self, d: Data, slots: list[Slot]) -> None:
-        self.slots = slots
-        self.found, self.geometry = collision(d, slots)
-        self.rows = Records(len(slots), weight=(), edges=(EDGES, 3), aref=(EDGES,))
-        if not slots:
-            return
-        self._shifts = Table([d.origin(s.bodies[1]) - d.origin(s.bodies[0]) for s in slots])
-        materials = [_material(d.m, slot) for slot in slots]
-        powers, table = sorted({x.softness.power for x in materials}), Table(materials)
-        for slot, velocity in self.relative(d.cvel):
-            found, (softness, margin, friction, inverse_weight) = self.geometry[slot], table[slot]
-            normal, tangent, pos = found.normal, found.tangent, found.dist - margin
-            sides = tangent * friction[0], algebra.cross(normal, tangent) * friction[1]
-            edges = scalars(*(normal + side * way for side in sides for way in (1, -1)))
-            impedance, row = softness.impedance(pos, powers), self.rows[slot]
-            row.weight, row.edges = where(pos < 0, _weight(impedance, inverse_weight), 0.0), edges
-            spring = where(pos < 0, softness.stiffness * impedance * pos, 0.0)
-            row.aref = -(edges @ (velocity * softness.damping)) - spring
-
-    def __iter__(self) -> Iterator[Index]:
-        return iter(self.found if self.slots else ())
-
-    def points(self, slot: Index) -> tuple[Scalars, Scalars]:
-        """The contact's place, from the origin of its first body and of its second."""
-        pos = self.geometry[slot].pos
-        return pos + self._shifts[slot], pos
-
-    def relative(self, motion: PerLink) -> Iterator[tuple[Index, Scalars]]:
-        """Each contact, with the motion there of its second body less that of its first."""
-        if self.slots:
-            tables = [Table([motion[slot.links[i]] for slot in self.slots]) for i in (0, 1)]
-        for slot in self:
-            first, second = map(algebra.at_point, (x[slot] for x in tables), self.points(slot))
-            yield slot, second - first
 
 
 def make_rows(d: Data) -> list[Row]:
@@ -124,38 +79,17 @@ def make_rows(d: Data) -> list[Row]:
     return rows
 
 
-class _Material(NamedTuple):
-    softness: Softness
-    margin: float
-    friction: Scalars
-    inverse_weight: Any
-
-
-def _material(m: Model, slot: Slot) -> _Material:
-    pair, inverse_weight = slot.pair, m.body_invweight0[list(slot.bodies), 0].sum()
-    if pair.condim == 1:
-        friction, inverse_weight = algebra.zeros(2), inverse_weight * EDGES
-    else:
-        friction = scalars(*(maximum(x, mujoco.mjMINMU) for x in pair.friction))
-        squared = friction[0] * friction[0]
-        inverse_weight = inverse_weight * (2 * squared * (1 + squared) / m.opt.impratio)
-    if slot.links[0] == slot.links[1]:
-        # An explicit pair that cannot move exerts no force.
-        inverse_weight = math.inf
-    return _Material(
-        Softness.of(m, pair.solref, pair.solimp), pair.margin, friction, inverse_weight
-    )
-
-
-def _weight(impedance: Any, inverse_weight: Any) -> Any:
+def row_weight(impedance: Any, inverse_weight: Any) -> Any:
     return impedance / maximum((1 - impedance) * inverse_weight, mujoco.mjMINVAL)
 
 
 def _friction_rows(d: Data) -> Iterator[Row]:
     def row(jacobian: dict[int, Any], loss: Any, inverse_weight: Any, *solver: Scalars) -> Row:
         softness = Softness.of(m, *solver)
-        weight = _weight(softness.impedance(0.0), inverse_weight)
-        return Row(jacobian, weight, -softness.damping * d.speed(jacobian), -loss, loss)
+        weight = row_weight(softness.impedance(0.0), inverse_weight)
+        return Row(
+            jacobian, weight, -softness.damping * d.speed(jacobian), inverse_weight, -loss, loss
+        )
 
     m = d.m
     for i, loss in enumerate(m.dof_frictionloss):
@@ -200,4 +134,6 @@ def _limit(
 ) -> Row:
     impedance = softness.impedance(pos)
     aref = -softness.damping * d.speed(jacobian) - softness.stiffness * impedance * pos
-    return Row(jacobian, where(pos < 0, _weight(impedance, inverse_weight), 0.0), aref)
+    return Row(
+        jacobian, where(pos < 0, row_weight(impedance, inverse_weight), 0.0), aref, inverse_weight
+    )

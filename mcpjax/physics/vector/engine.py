@@ -48,7 +48,7 @@ class VectorEngine:
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        after, sensordata, cfrc_ext, derived = self._run(physics, ctrl, overrides or {})
+        after, sensordata, cfrc_ext, derived, *_ = self._run(physics, ctrl, overrides or {})
         cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
         diverged = is_unstable(physics) | is_unstable(after)
         return after, SensorData(sensordata, cfrc_ext, diverged, jnp.array(False), derived)

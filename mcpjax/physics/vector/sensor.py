@@ -13,7 +13,7 @@ from mcpjax.physics.engine import measures_forces
 from mcpjax.physics.vector import algebra, ray, smooth
 from mcpjax.physics.vector.actuation import Actuation
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
-from mcpjax.physics.vector.constraint import Contacts
+from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import BALL, FREE, HINGE, Model
 from mcpjax.physics.vector.smooth import Data, Mass
 from mcpjax.physics.vector.solver import Solver

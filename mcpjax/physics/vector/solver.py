@@ -16,10 +16,20 @@ import numpy as np
 
 from mcpjax.lanes.control import break_unless_any, if_any, loop
 from mcpjax.lanes.memory import Records, Table, Variable
-from mcpjax.lanes.values import Condition, Index, Scalars, clip, minimum, scalars, where
+from mcpjax.lanes.values import (
+    Condition,
+    Index,
+    Scalars,
+    clip,
+    is_constant,
+    minimum,
+    scalars,
+    where,
+)
 from mcpjax.physics.vector import algebra, smooth
 from mcpjax.physics.vector.algebra import Matrix, zeros
-from mcpjax.physics.vector.constraint import EDGES, Contacts, Row
+from mcpjax.physics.vector.constraint import Row
+from mcpjax.physics.vector.contact import EDGES, Contacts
 from mcpjax.physics.vector.smooth import Data, PerLink
 
 FULL_STEPS = 6
@@ -47,6 +57,8 @@ class _Progress(NamedTuple):
         return clip(-self.weight * residual, self.low, self.high)
 
     def stiffness_at(self, residual: Any) -> Any:
+        if is_constant(self.low, -math.inf):
+            return self.weight
         force = -self.weight * residual
         inside = force > self.low if self.high is math.inf else abs(force) < self.high
         return where(inside, self.weight, 0.0)
@@ -73,6 +85,7 @@ class Solver:
         count = len(rows) + EDGES * len(contacts.slots)
         self._states = Records(count, residual=(), goal=(), force=(), goal_force=(), used=())
         self._count = count
+        self.unconverged: Condition = False
         self._coupling = _Coupling(d, contacts)
 
     def solve(self, qfrc_smooth: Scalars, warmstart: Scalars, earlier: Any) -> Scalars:
@@ -99,6 +112,7 @@ class Solver:
                 row.state.residual = where(guessing & row.reverses(residual), 0.0, residual)
                 row.state.force = move(row.state.force, row.state.goal_force)
             break_unless_any(unfinished)
+        self.unconverged = excess.get() > tolerance
         return np.asarray(qacc.get())
 
     def contact_forces(self, slot: Index) -> Scalars:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from mcpjax.lanes.control import if_any
 from mcpjax.lanes.functions import sign
 from mcpjax.lanes.memory import Variable
-from mcpjax.lanes.values import Condition, Scalars, clip, maximum, scalars, where
+from mcpjax.lanes.values import Condition, Scalar, Scalars, clip, maximum, scalars, where
 from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm, normalize
+from mcpjax.physics.vector.model import Model
 
 NEVER = 1e9
 """The distance of a contact that does not exist."""
@@ -22,6 +23,8 @@ class Shape(NamedTuple):
     pos: Scalars
     mat: Scalars
     size: Scalars
+    data: Scalar = -1.0
+    """The number of its mesh or height field, which may differ by lane."""
 
     @property
     def axis(self) -> Scalars:
@@ -59,6 +62,22 @@ class Touch(NamedTuple):
         side, other = cross(self.along, self.normal), cross(X, self.normal)
         other = where(other @ other < SMALL, cross(Y, self.normal), other)
         return normalize(cross(self.normal, where(side @ side < SMALL, other, side)))
+
+
+class Unsure(NamedTuple):
+    """A collider's request that MuJoCo C find the pair's contacts in these lanes."""
+
+    lanes: Condition
+
+
+class Context(NamedTuple):
+    """What some colliders need besides the two shapes."""
+
+    m: Model
+    reach: Scalar
+    """The distance below which a contact counts: the pair's margin plus its gap."""
+    near: Condition
+    """The lanes whose bounding volumes overlap. The results of the others are ignored."""
 
 
 def plane_sphere(plane: Shape, sphere: Shape) -> list[Touch]:

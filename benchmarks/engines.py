@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from benchmarks import machine
-from benchmarks.models import MAX_CONTACTS, SHIPPED
+from benchmarks.robots import MAX_CONTACTS, SHIPPED
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import ENGINES, compiler_options, device_for, is_installed, make_engine
 

@@ -20,7 +20,7 @@ from unittest import mock
 import jax
 from jax.experimental import topologies
 
-from benchmarks.models import ROBOTS, SHIPPED
+from benchmarks.robots import ROBOTS, SHIPPED
 from mcpjax.config.request import Request
 from mcpjax.lanes import cuda
 from mcpjax.physics.vector import engine as vector

@@ -11,8 +11,8 @@ import numpy as np
 
 import mcpjax
 from benchmarks import machine, process
-from benchmarks.models import ROBOTS, Robot
 from benchmarks.race.__main__ import python_of
+from benchmarks.robots import ROBOTS, Robot
 from mcpjax.config.tasks import AntConfig
 from mcpjax.lanes import lowering
 from mcpjax.lanes.cpu import host

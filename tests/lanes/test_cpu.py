@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from benchmarks.models import ROBOTS
+from benchmarks.robots import ROBOTS
 from mcpjax.cache import cache_folder
 from mcpjax.lanes import compiler, cpu, handler, lowering
 from mcpjax.physics.engine import initial_physics

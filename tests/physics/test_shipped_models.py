@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.engines import compare
-from benchmarks.models import SHIPPED
+from benchmarks.robots import SHIPPED
 from mcpjax.physics.choice import ENGINES
 
 # These are slow to compile for MJX, and the Euler Ant and the three bricks have their features.

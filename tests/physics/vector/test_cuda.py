@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks.models import ROBOTS
+from benchmarks.robots import ROBOTS
 from mcpjax.cli.main import main
 from mcpjax.config.settings import task_config
 from mcpjax.errors import EngineFailure

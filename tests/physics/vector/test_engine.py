@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mcpjax
-from benchmarks.models import ROBOTS
+from benchmarks.robots import ROBOTS
 from mcpjax.errors import EngineFailure
 from mcpjax.lanes.cpu import Processor, host
 from mcpjax.physics import agreement

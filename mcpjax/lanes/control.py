@@ -15,12 +15,15 @@ from mcpjax.lanes.values import Condition, Index, Mask, index_operand
 @contextlib.contextmanager
 def if_any(condition: Condition) -> Iterator[None]:
     """The body is skipped when no lane needs it."""
-    program = current()
-    after = program.label()
-    _go_on_if(_any(condition), otherwise=after)
-    with program.scope():
+    with _only_if(_any(condition)):
         yield
-    program.emit(f"br label %{after}", f"{after}:")
+
+
+@contextlib.contextmanager
+def if_equal(a: Index | int, b: Index | int) -> Iterator[None]:
+    """The body runs only when the two integers are equal."""
+    with _only_if(current().compute(f"icmp eq i64 {index_operand(a)}, {index_operand(b)}")):
+        yield
 
 
 def loop(count: Index | int) -> Iterator[Index]:
@@ -41,6 +44,16 @@ def loop(count: Index | int) -> Iterator[Index]:
 def break_unless_any(condition: Condition) -> None:
     """Leave the innermost loop when no lane needs it any more."""
     _go_on_if(_any(condition), otherwise=current().loop_exits[-1])
+
+
+@contextlib.contextmanager
+def _only_if(flag: str) -> Iterator[None]:
+    program = current()
+    after = program.label()
+    _go_on_if(flag, otherwise=after)
+    with program.scope():
+        yield
+    program.emit(f"br label %{after}", f"{after}:")
 
 
 def _any(condition: Condition) -> str:

@@ -8,10 +8,12 @@ import jax
 
 from mcpjax.lanes import compiler
 from mcpjax.lanes.handler import handler_source
-from mcpjax.lanes.program import Program
+from mcpjax.lanes.program import Program, Symbol
 
 _LOADED: dict[str, Any] = {}
 """XLA keeps the address of each handler for good, so its code is never freed."""
+_SYMBOLS: dict[str, Symbol] = {}
+"""What that code refers to. Addresses are filled in on loading, so cached code stays valid."""
 
 
 class Processor(NamedTuple):
@@ -41,9 +43,12 @@ def register(
 ) -> str:
     """The name for `jax.ffi.ffi_call` of a task on each `block_size` words of the first array."""
     processor = processor or host()
+    symbols = {name: Symbol(x.ctypes.data, x) for name, x in program.arrays.items()}
+    symbols |= program.symbols
+    declarations = [f"@{name} = external global i8" for name in symbols]
     source = (
-        f"{program.constants}\n"
-        "define internal void @task(ptr %buffers, i64 %block, i64 %size, ptr noalias %scratch)"
+        "\n".join([*declarations, *program.definitions.values(), ""])
+        + "define internal void @task(ptr %buffers, i64 %block, i64 %size, ptr noalias %scratch)"
         f' noinline "min-legal-vector-width"="{32 * program.width}" {{\n'
         f"{program.variables}\n{program.instructions}\nret void\n}}\n"
         + handler_source(block_size, 4 * program.width * program.scratch_size, threaded)
@@ -51,17 +56,19 @@ def register(
     # Named by its source, so that JAX's cache stays right and like hosts compile one program.
     name = f"lanes_{compiler.digest(source)}"
     if name not in _LOADED:
-        _load(name, source, processor)
+        _load(name, source, processor, symbols)
     return name
 
 
-def _load(name: str, source: str, processor: Processor) -> None:
+def _load(name: str, source: str, processor: Processor, symbols: dict[str, Symbol]) -> None:
     host()
     llvm = compiler.llvm()
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(processor.name, processor.features, opt=1, jit=True)
     file = f"{name}-{compiler.digest(repr((processor, llvm.llvm_version_info)))}.o"
     code = compiler.cached(file, lambda: machine.emit_object(compiler.tidied(source, machine)))
+    for symbol, found in symbols.items():
+        llvm.add_symbol(symbol, _SYMBOLS.setdefault(symbol, found).address)
     loader = _LOADED[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     loader.add_object_file(llvm.ObjectFileRef.from_data(code))
     loader.finalize_object()

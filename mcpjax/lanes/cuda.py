@@ -49,7 +49,14 @@ def launch(code: str, rows: Float[Array, "*rows inputs"], results: jax.ShapeDtyp
 
 
 def _source(program: Program) -> str:
-    return f"""{program.constants}
+    if program.symbols:
+        raise EngineFailure("A CUDA kernel cannot call MuJoCo C, as this model's step does.")
+    constants = "\n".join(
+        f"@{name} = private constant [{x.size} x i32] "
+        f"[{', '.join(f'i32 {word}' for word in x.view(np.int32).flat)}]"
+        for name, x in program.arrays.items()
+    )
+    return f"""{constants}
 define ptx_kernel void @rows(ptr noalias readonly %argument, ptr %count.at, ptr noalias %result)
     "denormal-fp-math-f32"="preserve-sign" "nvvm.maxntid"="{THREADS}" {{
   %buffers = alloca [2 x ptr]

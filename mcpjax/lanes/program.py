@@ -2,11 +2,24 @@
 
 import contextlib
 import contextvars
+import hashlib
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 _CURRENT: contextvars.ContextVar["Program"] = contextvars.ContextVar("program")
+
+
+class Symbol(NamedTuple):
+    """Something in this process that a program finds by name when it is loaded."""
+
+    address: int
+    owner: object
+    """The object whose memory is at that address. It is kept for as long as the code is."""
 
 
 class Program:
@@ -15,20 +28,21 @@ class Program:
     def __init__(self, width: int) -> None:
         self.width = width
         self.floats, self.flags = f"<{width} x float>", f"<{width} x i1>"
+        self.doubles, self.integers = f"<{width} x double>", f"<{width} x i32>"
+        self.arrays: dict[str, NDArray[Any]] = {}
+        """The constant arrays of 32-bit words, by their names in the code."""
+        self.symbols: dict[str, Symbol] = {}
+        """The foreign functions and data, by their names in the code. Only a CPU has them."""
+        self.definitions: dict[str, str] = {}
+        """The functions that the body calls, by name."""
         self.scratch_size = 0
         """In vectors."""
         self.loop_exits: list[str] = []
         self._numbers = itertools.count()
-        self._constants: dict[str, str] = {}
+        self._held: dict[str, tuple[str, str]] = {}
         self._variables: list[str] = []
         self._lines: list[str] = []
         self._known: dict[str, str] = {}
-
-    @property
-    def constants(self) -> str:
-        return "\n".join(
-            f"{name} = private constant {data}" for data, name in self._constants.items()
-        )
 
     @property
     def variables(self) -> str:
@@ -37,7 +51,7 @@ class Program:
 
     @property
     def instructions(self) -> str:
-        return "\n".join(self._lines)
+        return "\n".join([*self._lines, *(release for _, release in self._held.values())])
 
     def emit(self, *lines: str) -> None:
         self._lines += lines
@@ -62,13 +76,27 @@ class Program:
         self._variables.append(f"{name} = alloca {kind}")
         return name
 
-    def constant(self, kind: str, items: Sequence[str]) -> str:
-        data = f"[{len(items)} x {kind}] [{', '.join(f'{kind} {item}' for item in items)}]"
-        return self._constants.setdefault(data, f"@table{len(self._constants)}")
+    def constant(self, array: NDArray[Any]) -> str:
+        """Return the address of a constant array, which is named after its contents."""
+        array = np.array(array, order="C")
+        name = f"array_{hashlib.sha256(array.data).hexdigest()[:24]}"
+        self.arrays.setdefault(name, array)
+        return f"@{name}"
 
-    def reserve(self, vectors: int) -> int:
+    def hold(self, acquire: str, release: str) -> str:
+        """Run `acquire` once as the task begins and `release` as it ends, and return the result.
+
+        `release` has `{}` in place of that result.
+        """
+        if acquire not in self._held:
+            name = f"%{self.label()}"
+            self._variables.append(f"{name} = {acquire}")
+            self._held[acquire] = name, release.format(name)
+        return self._held[acquire][0]
+
+    def reserve(self, vectors: int, alignment: int = 1) -> int:
         """The offset of so much room in the scratch memory."""
-        self.scratch_size += vectors
+        self.scratch_size += -self.scratch_size % alignment + vectors
         return self.scratch_size - vectors
 
     @contextlib.contextmanager

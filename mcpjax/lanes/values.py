@@ -48,7 +48,8 @@ class Value:
         return 0.0 if is_constant(other, 0) else _arithmetic("fdiv", other, self)
 
     def __neg__(self) -> "Value":
-        return Value(current().compute(f"fneg {current().floats} {self.name}"))
+        kind, made, (x,) = _promoted(self)
+        return made(current().compute(f"fneg {kind} {x}"))
 
     def __abs__(self) -> "Value":
         return _intrinsic("fabs", self)
@@ -69,6 +70,12 @@ class Value:
         raise TypeError("A traced value is not known while tracing.")
 
     __radd__, __rmul__ = __add__, __mul__
+
+
+class Double(Value):
+    """A float64 in each lane. As in NumPy, arithmetic with one gives another."""
+
+    __slots__ = ()
 
 
 class Mask:
@@ -103,10 +110,18 @@ class Index:
         self.name = name
 
     def __add__(self, other: "Index | int") -> "Index":
+        if is_constant(other, 0):
+            return self
         return Index(current().compute(f"add i64 {self.name}, {index_operand(other)}"))
 
-    def __mul__(self, other: int) -> "Index":
-        return Index(current().compute(f"mul i64 {self.name}, {other}"))
+    def __sub__(self, other: "Index | int") -> "Index":
+        return Index(current().compute(f"sub i64 {self.name}, {index_operand(other)}"))
+
+    def __rsub__(self, other: int) -> "Index":
+        return Index(current().compute(f"sub i64 {other}, {self.name}"))
+
+    def __mul__(self, other: "Index | int") -> "Index":
+        return Index(current().compute(f"mul i64 {self.name}, {index_operand(other)}"))
 
     def __floordiv__(self, other: int) -> "Index":
         return Index(current().compute(f"udiv i64 {self.name}, {other}"))
@@ -140,11 +155,11 @@ def where(condition: Condition, chosen: Any, otherwise: Any) -> Any:
         return chosen if condition else otherwise
     if isinstance(chosen, np.ndarray) or isinstance(otherwise, np.ndarray):
         return np.frompyfunc(lambda a, b: where(condition, a, b), 2, 1)(chosen, otherwise)
-    if (first := operand(chosen)) == (second := operand(otherwise)):
+    kind, made, (first, second) = _promoted(chosen, otherwise)
+    if first == second:
         return chosen
-    program = current()
-    choices = f"{program.floats} {first}, {program.floats} {second}"
-    return Value(program.compute(f"select {program.flags} {condition.name}, {choices}"))
+    choices = f"{kind} {first}, {kind} {second}"
+    return made(current().compute(f"select {current().flags} {condition.name}, {choices}"))
 
 
 def negate(condition: Condition) -> Condition:
@@ -171,8 +186,60 @@ def sqrt(x: Scalar) -> Any:
     return _intrinsic("sqrt", x) if isinstance(x, Value) else math.sqrt(x)
 
 
+def floor(x: Scalar) -> Any:
+    """Round down to a whole number, for |x| < 2**31. NaN and larger numbers give 0."""
+    if not isinstance(x, Value):
+        return float(math.floor(x))
+    # Without SSE4.1, LLVM's own floor would call libm for each lane.
+    program, x = current(), where(abs(x) < 2.0**31, x, 0.0)
+    whole = f"sitofp {program.integers} {as_integers(x)} to {program.floats}"
+    truncated = Value(program.compute(whole))
+    return truncated - where(truncated > x, 1.0, 0.0)
+
+
+def widen(x: Any) -> Any:
+    """Convert a traced scalar, or an array of them, to float64."""
+    if isinstance(x, np.ndarray):
+        return np.frompyfunc(widen, 1, 1)(x)
+    return Double(double_operand(x)) if isinstance(x, Value) else x
+
+
+def narrow(x: Any) -> Any:
+    """Round a traced scalar, or an array of them, to float32."""
+    if isinstance(x, np.ndarray):
+        return np.frompyfunc(narrow, 1, 1)(x)
+    return Value(operand(x)) if isinstance(x, Double) else x
+
+
+def largest(x: Scalar) -> Index | int:
+    """Return the largest over the lanes of a whole number."""
+    if not isinstance(x, Value):
+        return int(x)
+    program = current()
+    reduce = f"@llvm.vector.reduce.smax.v{program.width}i32"
+    most = program.compute(f"call i32 {reduce}({program.integers} {as_integers(x)})")
+    return Index(program.compute(f"sext i32 {most} to i64"))
+
+
 def operand(x: Scalar) -> str:
+    program = current()
+    if isinstance(x, Double):
+        return program.compute(f"fptrunc {program.doubles} {x.name} to {program.floats}")
     return x.name if isinstance(x, Value) else f"splat (float {float_literal(x)})"
+
+
+def double_operand(x: Scalar) -> str:
+    program = current()
+    if not isinstance(x, Value):
+        # Constants are rounded as they are beside a float32, so both solve the same problem.
+        return f"splat (double {float_literal(x)})"
+    extended = f"fpext {program.floats} {x.name} to {program.doubles}"
+    return x.name if isinstance(x, Double) else program.compute(extended)
+
+
+def as_integers(x: Value) -> str:
+    """Return the operand of an int32 in each lane, for numbers that fit one."""
+    return current().compute(f"fptosi {current().floats} {operand(x)} to {current().integers}")
 
 
 def index_operand(index: Index | int) -> str:
@@ -187,23 +254,30 @@ def broadcast(single: str) -> Value:
     return Value(program.compute(f"shufflevector {kind} {first}, {kind} poison, {lanes}"))
 
 
+def _promoted(*numbers: Scalar) -> tuple[str, type[Value], list[str]]:
+    """Return the LLVM type and the class of a result, and the numbers as operands of that type."""
+    for x in numbers:
+        if type(x) is Double:
+            return current().doubles, Double, [double_operand(x) for x in numbers]
+    return current().floats, Value, [x.name if type(x) is Value else operand(x) for x in numbers]
+
+
 def _arithmetic(operation: str, a: Any, b: Any) -> Any:
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return NotImplemented
-    program, operands = current(), [operand(a), operand(b)]
+    kind, made, operands = _promoted(a, b)
     if operation in ("fadd", "fmul"):
         operands.sort()
     # `contract` allows fused multiply-adds. Nothing may be reordered, or assumed to be finite.
-    return Value(
-        program.compute(f"{operation} contract nsz {program.floats} {operands[0]}, {operands[1]}")
-    )
+    return made(current().compute(f"{operation} contract nsz {kind} {operands[0]}, {operands[1]}"))
 
 
 def _compare(predicate: str, a: Value, b: Scalar) -> Mask:
-    return Mask(current().compute(f"fcmp {predicate} {current().floats} {a.name}, {operand(b)}"))
+    kind, _, (first, second) = _promoted(a, b)
+    return Mask(current().compute(f"fcmp {predicate} {kind} {first}, {second}"))
 
 
 def _intrinsic(name: str, x: Value) -> Value:
-    program = current()
-    function = f"@llvm.{name}.v{program.width}f32"
-    return Value(program.compute(f"call {program.floats} {function}({program.floats} {x.name})"))
+    kind, made, _ = _promoted(x)
+    function = f"@llvm.{name}.v{current().width}f{64 if made is Double else 32}"
+    return made(current().compute(f"call {kind} {function}({kind} {x.name})"))

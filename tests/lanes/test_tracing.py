@@ -1,3 +1,4 @@
+import ctypes
 import math
 
 import jax
@@ -7,10 +8,11 @@ import pytest
 
 from mcpjax.lanes import functions
 from mcpjax.lanes.control import break_unless_any, if_any, loop
+from mcpjax.lanes.foreign import Address, each_lane
 from mcpjax.lanes.kernel import Kernel
-from mcpjax.lanes.memory import IndexList, Records, Table, Variable
+from mcpjax.lanes.memory import IndexList, Records, Shared, Table, Variable
 from mcpjax.lanes.program import tracing
-from mcpjax.lanes.values import Value, clip, scalars, sqrt, where
+from mcpjax.lanes.values import Value, clip, floor, scalars, sqrt, where, widen
 
 
 def over_rows(function, x):
@@ -90,3 +92,45 @@ def test_a_kernel_maps_pytrees_under_any_vmap(shape):
     result = jax.jit(kernel)(a, {"v": v})
     np.testing.assert_allclose(result["dot"], a @ [1, 2, 3], atol=1e-6)
     np.testing.assert_array_equal(result["same"], np.broadcast_to(v, a.shape))
+
+
+def test_each_lane_looks_up_a_row_of_its_own():
+    def look_up(x):
+        table = Table([(1, x * 2), (5, x * 3), (5, 0.25)])
+        return Shared(np.arange(6).reshape(3, 2))[floor(x)], table[floor(x)]
+
+    rows, (whole, traced) = over_rows(look_up, [0.5, 1.5, 2, -7, 1e20, 9, np.nan])
+    assert rows.tolist() == [[0, 1], [2, 3], [4, 5], [0, 1], [0, 1], [4, 5], [0, 1]]
+    assert whole.tolist() == [1, 5, 5, 1, 1, 5, 1]
+    assert traced[:4].tolist() == [1, 4.5, 0.25, -14]
+
+
+def test_float64_keeps_what_float32_rounds_away():
+    def lost(x):
+        kept = Records(1, precise=True, value=())
+        kept[0].value = widen(x) + 1e9
+        return (x + 1e9) - 1e9, Variable(kept[0].value, precise=True).get() - 1e9
+
+    single, double = over_rows(lost, [1.0, 2.5])
+    assert (single.tolist(), double.tolist()) == ([0, 0], [1, 2.5])
+
+
+def test_a_c_function_is_called_for_the_chosen_lanes_alone():
+    seen = []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_double), ctypes.c_double)
+    def square(out, x):
+        seen.append(x)
+        out[0] = x * x
+        return 7
+
+    def squares(x):
+        result, room = Variable(0.0), Address.local(1)
+        function = Address.of("test_square", ctypes.cast(square, ctypes.c_void_p).value, square)
+        for lane in each_lane(x > 0):
+            seven = function.call(room, lane.double(x))
+            result.set(where(lane.only, room.load() + seven.as_value(), result.get()))
+        return result.get()
+
+    assert over_rows(squares, [3, -1, 2, -4]).tolist() == [16, 0, 11, 0]
+    assert sorted(seen) == [2, 3]

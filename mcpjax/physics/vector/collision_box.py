@@ -9,7 +9,7 @@ from mcpjax.lanes.functions import sign
 from mcpjax.lanes.memory import Variable
 from mcpjax.lanes.values import Scalars, clip, maximum, minimum, negate, scalars, where
 from mcpjax.physics.vector import ray
-from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm, normalize, zeros
+from mcpjax.physics.vector.algebra import TINY, X, Y, Z, cross, norm, normalize, zeros
 from mcpjax.physics.vector.collision_primitive import (
     NEVER,
     SMALL,
@@ -127,6 +127,25 @@ def _segment_nearest(centre: Scalars, half: Scalars, size: Scalars) -> Any:
     return where(low_slope >= 0, -1.0, where(high_slope < 0, 1.0, root))
 
 
+def _outside(point: Scalars, size: Scalars) -> list[Any]:
+    """Return, for each axis, whether a point is beyond the box's two faces on that axis."""
+    return [abs(x) > s * (1 + 1e-5) for x, s in zip(point, size, strict=True)]
+
+
+def _towards_corner(point: Scalars, half: Scalars, size: Scalars) -> Scalars:
+    """Move a segment's end that is nearest an edge to the corner that MuJoCo C takes it to be at.
+
+    MuJoCo C goes by where the segment's whole line passes the edge's line. If that is beyond a
+    corner, then it looks for the second contact as from that corner.
+    """
+    outside = _outside(point, size)
+    across = scalars(*(where(out, h, 0.0) for out, h in zip(outside, half, strict=True)))
+    passing = point - half * (beyond(point, size) @ across / (across @ across + TINY))
+    at_edge = sum(where(out, 1.0, 0.0) for out in outside) > 1.5
+    moves = [at_edge & negate(a) & b for a, b in zip(outside, _outside(passing, size), strict=True)]
+    return scalars(*map(where, moves, map(clip, passing, -2 * size, 2 * size), point))
+
+
 def _segment_second(point: Scalars, half: Scalars, t: Any, size: Scalars) -> tuple[Any, Any]:
     """Where a segment that is nearest the box at `point`, its `t`, makes a second contact.
 
@@ -134,8 +153,10 @@ def _segment_second(point: Scalars, half: Scalars, t: Any, size: Scalars) -> tup
     From an edge or a corner it goes the way in which it mostly runs inward, and there is no
     second contact if it points straight at the box.
     """
-    outside = [abs(x) > s * (1 + 1e-5) for x, s in zip(point, size, strict=True)]
-    inward = [out & (h * x < 0) for out, h, x in zip(outside, half, point, strict=True)]
+    point = _towards_corner(point, half, size)
+    outside = _outside(point, size)
+    # As in MuJoCo C, a segment that does not move along an axis counts as going down it.
+    inward = [o & (where(h > 0, x, -x) < 0) for o, h, x in zip(outside, half, point, strict=True)]
     faces, entered = (sum(where(x, 1.0, 0.0) for x in flags) for flags in (outside, inward))
     lean = sum(
         where(out, where(enters, h * h, -h * h), 0.0)

@@ -1,8 +1,9 @@
-"""Contacts of planes, spheres and capsules: those that MuJoCo C finds, with the same tangents.
+"""Contacts of planes and round shapes: those that MuJoCo C finds, with the same tangents.
 
 Every result is finite, also for shapes that are far apart: a lane may have to multiply it by zero.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from mcpjax.lanes.control import if_any
@@ -89,10 +90,28 @@ def plane_capsule(plane: Shape, capsule: Shape) -> list[Touch]:
     return [_plane_ball(plane, end, capsule.size[0])._replace(along=capsule.axis) for end in ends]
 
 
+def plane_ellipsoid(plane: Shape, ellipsoid: Shape) -> list[Touch]:
+    """Touch at the ellipsoid's lowest point."""
+    on_sphere = normalize(plane.axis @ ellipsoid.mat * ellipsoid.size)
+    return [plane_point(plane, ellipsoid.pos - ellipsoid.mat @ (on_sphere * ellipsoid.size))]
+
+
+def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Touch]:
+    """Touch at the lowest point of each rim, and at two more that make a triangle on the lower."""
+    up, radius = plane.axis @ cylinder.mat, cylinder.size[0]
+    level = up[:2] @ up[:2] < SMALL
+    x, y = where(level, X[:2], -normalize(up[:2])) * radius
+    way = where(up[2] > 0, -1.0, 1.0)
+    down, aside = cylinder.mat[:, :2] @ scalars(x, y), cylinder.mat[:, :2] @ scalars(y, -x)
+    lower, aside = cylinder.half_axis * way, aside * (way * math.sqrt(0.75))
+    points = down + lower, down - lower, lower - down * 0.5 + aside, lower - down * 0.5 - aside
+    return [plane_point(plane, cylinder.pos + point) for point in points]
+
+
 def plane_box(plane: Shape, box: Shape) -> list[Touch]:
     """The lower end of each of the box's four diagonals."""
     corners = [box.mat @ (box.size * scalars(x, y, 1)) for x in (-1, 1) for y in (-1, 1)]
-    return [_plane_ball(plane, box.pos - x * sign(x @ plane.axis), 0.0) for x in corners]
+    return [plane_point(plane, box.pos - x * sign(x @ plane.axis)) for x in corners]
 
 
 def sphere_sphere(a: Shape, b: Shape) -> list[Touch]:
@@ -102,6 +121,21 @@ def sphere_sphere(a: Shape, b: Shape) -> list[Touch]:
 def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Touch]:
     along = clip(capsule.axis @ (sphere.pos - capsule.pos), -capsule.size[1], capsule.size[1])
     return [_balls(sphere, sphere.pos, capsule, capsule.pos + capsule.axis * along)]
+
+
+def sphere_cylinder(sphere: Shape, cylinder: Shape) -> list[Touch]:
+    """Touch the cylinder's side, a cap or a rim. From inside, the way out is the shortest."""
+    offset = sphere.pos - cylinder.pos
+    height = cylinder.axis @ offset
+    radial = offset - cylinder.axis * height
+    # On the axis itself, any direction across it will do, and MuJoCo C takes this one.
+    outward = where(radial @ radial < SMALL**2, -_across(sphere, cylinder), normalize(radial))
+    upward = cylinder.axis * sign(height)
+    aside, above = norm(radial) - cylinder.size[0], abs(height) - cylinder.size[1]
+    at_rim, from_rim = (aside > 0) & (above > 0), outward * aside + upward * above
+    normal = -where(at_rim, normalize(from_rim), where(above > aside, upward, outward))
+    dist = where(at_rim, norm(from_rim), maximum(aside, above)) - sphere.size[0]
+    return [Touch(dist, sphere.pos + normal * (sphere.size[0] + dist * 0.5), normal)]
 
 
 def capsule_capsule(a: Shape, b: Shape) -> list[Touch]:
@@ -123,6 +157,10 @@ def nearest_points(a: Segment, b: Segment, end: float = -1.0) -> tuple[Scalars, 
     return a.pos + a.axis * s, b.pos + b.axis * t
 
 
+def plane_point(plane: Shape, point: Scalars) -> Touch:
+    return _plane_ball(plane, point, 0.0)
+
+
 def _plane_ball(plane: Shape, centre: Scalars, radius: Any) -> Touch:
     dist = plane.axis @ (centre - plane.pos) - radius
     return Touch(dist, centre - plane.axis * (radius + dist * 0.5), plane.axis)
@@ -133,8 +171,12 @@ def _balls(a: Shape, centre_a: Scalars, b: Shape, centre_b: Scalars) -> Touch:
     apart, reach = norm(centre_b - centre_a), a.size[0] + b.size[0]
     normal = Variable((centre_b - centre_a) * (1 / apart))
     with if_any(concentric := apart < 1e-6 * reach):
-        across = cross(a.axis, b.axis)
-        across = where(across @ across < _PARALLEL, X, normalize(across))
-        normal.set(where(concentric, across, normal.get()))
+        normal.set(where(concentric, _across(a, b), normal.get()))
     dist, direction = apart - reach, normal.get()
     return Touch(dist, centre_a + direction * (a.size[0] + dist * 0.5), direction)
+
+
+def _across(a: Shape, b: Shape) -> Scalars:
+    """Return the normal for two shapes whose centres coincide."""
+    across = cross(a.axis, b.axis)
+    return where(across @ across < _PARALLEL, X, normalize(across))

@@ -112,19 +112,20 @@ def _segment_nearest(centre: Scalars, half: Scalars, size: Scalars) -> Any:
     """
 
     def slope(t: Any) -> Any:
-        # The small term decides for the first end when the segment is parallel to a face.
-        return beyond(centre + half * t, size) @ half + 1e-6 * (half @ half)
+        return beyond(centre + half * t, size) @ half
 
+    # A slope of next to nothing counts as rising, so the first end wins if both are as near.
+    level = -1e-7 * (half @ half)
     low, high, low_slope, high_slope = -1.0, 1.0, slope(-1.0), slope(1.0)
     for c, h, s in zip(centre, half, size, strict=True):
         inverse = 1 / where(abs(h) < SMALL, SMALL, h)
         for t in (clip((face - c) * inverse, -1.0, 1.0) for face in (-s, s)):
             here = slope(t)
-            raises, lowers = (here < 0) & (t > low), (here >= 0) & (t < high)
+            raises, lowers = (here < level) & (t > low), (here >= level) & (t < high)
             low, low_slope = where(raises, t, low), where(raises, here, low_slope)
             high, high_slope = where(lowers, t, high), where(lowers, here, high_slope)
     root = low + (high - low) * clip(-low_slope / maximum(high_slope - low_slope, 1e-30), 0.0, 1.0)
-    return where(low_slope >= 0, -1.0, where(high_slope < 0, 1.0, root))
+    return where(low_slope >= level, -1.0, where(high_slope < level, 1.0, root))
 
 
 def _outside(point: Scalars, size: Scalars) -> list[Any]:

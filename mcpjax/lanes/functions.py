@@ -30,9 +30,9 @@ def sin_cos(x: Scalar) -> tuple[Any, Any]:
     """By Taylor series, once whole half turns are taken off."""
     if isinstance(x, int | float):
         return math.sin(x), math.cos(x)
-    halves = _nearest_whole(x / math.pi)
+    halves = nearest_whole(x / math.pi)
     rest = x - halves * _PI_HEAD - halves * (math.pi - _PI_HEAD)
-    sign = 1 - 2 * abs(halves - 2 * _nearest_whole(halves / 2))
+    sign = 1 - 2 * abs(halves - 2 * nearest_whole(halves / 2))
     return sign * rest * polynomial(rest * rest, _SINE), sign * polynomial(rest * rest, _COSINE)
 
 
@@ -81,5 +81,5 @@ def sign(x: Scalar) -> Any:
     return where(x < 0, -1.0, 1.0)
 
 
-def _nearest_whole(x: Any) -> Any:
+def nearest_whole(x: Any) -> Any:
     return (x + _ROUNDER) - _ROUNDER

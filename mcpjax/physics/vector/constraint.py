@@ -1,4 +1,4 @@
-"""The rows of the constraint problem: limits and friction loss.
+"""The rows of the constraint problem: equalities, limits and friction loss.
 
 A row has a residual r = J qacc - aref, and pushes with the force clip(-D r, low, high).
 """
@@ -11,8 +11,10 @@ import mujoco
 import numpy as np
 
 from mcpjax.lanes.functions import power, sign
-from mcpjax.lanes.values import Scalars, is_constant, maximum, minimum, where
+from mcpjax.lanes.values import Scalars, is_constant, maximum, minimum, scalars, where
 from mcpjax.physics.vector import algebra
+from mcpjax.physics.vector.equality import violations
+from mcpjax.physics.vector.jacobian import Jacobian, Load, scaled
 from mcpjax.physics.vector.model import BALL, FREE, Model
 from mcpjax.physics.vector.smooth import Data
 
@@ -56,11 +58,15 @@ class Softness(NamedTuple):
         y = where(lower, curve * self.below, 1 - curve * self.above)
         return self.low + y * (self.high - self.low)
 
+    def reference(self, pos: Any, speed: Any, impedance: Any) -> Any:
+        """Return `aref`, the acceleration of the spring and damper that remove a violation."""
+        return -self.damping * speed - self.stiffness * impedance * pos
+
 
 class Row(NamedTuple):
     """A limit, friction loss, or one row of an equality, whose `low` is minus infinity."""
 
-    jacobian: dict[int, Any]
+    jacobian: Jacobian
     weight: Any
     """D, which is zero in the lanes where the row does not exist."""
     aref: Any
@@ -68,10 +74,18 @@ class Row(NamedTuple):
     """Roughly the acceleration along the row that a unit force gives."""
     low: Any = 0.0
     high: Any = math.inf
+    loads: Sequence[Load] = ()
+    """What a unit force along the row does to bodies, which force sensors feel."""
+    limit: tuple[str, int] | None = None
+    """For limit sensors: "joint" or "tendon", and the index of the one that the row limits."""
+    pos: Any = 0.0
+    """For limit sensors: the distance to the limit's margin."""
 
 
 def make_rows(d: Data) -> list[Row]:
     m, rows = d.m, list[Row]()
+    if m.has("constraint") and m.has("equality"):
+        rows += _equality_rows(d)
     if m.has("constraint") and m.has("frictionloss"):
         rows += _friction_rows(d)
     if m.has("constraint") and m.has("limit"):
@@ -83,8 +97,22 @@ def row_weight(impedance: Any, inverse_weight: Any) -> Any:
     return impedance / maximum((1 - impedance) * inverse_weight, mujoco.mjMINVAL)
 
 
+def _equality_rows(d: Data) -> Iterator[Row]:
+    m = d.m
+    for i in np.flatnonzero(m.source.eq_active0).tolist():
+        if not (parts := violations(d, i)):
+            continue
+        # All rows of an equality share the impedance of its whole violation.
+        softness, errors = Softness.of(m, m.eq_solref[i], m.eq_solimp[i]), [x.pos for x in parts]
+        impedance = softness.impedance(algebra.norm(scalars(*errors)) if errors[1:] else errors[0])
+        for pos, jacobian, inverse_weight, bias, loads in parts:
+            aref = softness.reference(pos, d.speed(jacobian), impedance) - bias
+            weight = row_weight(impedance, inverse_weight)
+            yield Row(jacobian, weight, aref, inverse_weight, -math.inf, loads=loads)
+
+
 def _friction_rows(d: Data) -> Iterator[Row]:
-    def row(jacobian: dict[int, Any], loss: Any, inverse_weight: Any, *solver: Scalars) -> Row:
+    def row(jacobian: Jacobian, loss: Any, inverse_weight: Any, *solver: Scalars) -> Row:
         softness = Softness.of(m, *solver)
         weight = row_weight(softness.impedance(0.0), inverse_weight)
         return Row(
@@ -98,7 +126,17 @@ def _friction_rows(d: Data) -> Iterator[Row]:
     for i, loss in enumerate(m.tendon_frictionloss):
         if not is_constant(loss, 0):
             solver = m.tendon_solref_fri[i], m.tendon_solimp_fri[i]
-            yield row(d.tendon(i)[1], loss, m.tendon_invweight0[i], *solver)
+            _, jacobian, loads = d.tendon(i)
+            if m.tendon_dofs(i):
+                yield row(jacobian, loss, m.tendon_invweight0[i], *solver)._replace(loads=loads)
+
+
+class _Stop(NamedTuple):
+    """One end of a range. `pos` is the distance that is left to its margin."""
+
+    pos: Any
+    jacobian: Jacobian
+    loads: Sequence[Load] = ()
 
 
 def _limit_rows(d: Data) -> Iterator[Row]:
@@ -107,33 +145,34 @@ def _limit_rows(d: Data) -> Iterator[Row]:
         qpos, dofs, margin = d.qpos[m.joint_qpos(i)], m.joint_dofs(i), m.jnt_margin[i]
         if m.jnt_type[i] == BALL:
             axis, angle = algebra.quat_to_axis_angle(algebra.normalize(qpos))
-            stops = [(max(m.jnt_range[i]) - angle - margin, dict(zip(dofs, -axis, strict=True)))]
+            room = max(m.jnt_range[i]) - angle - margin
+            stops = [_Stop(room, dict(zip(dofs, -axis, strict=True)))]
         else:
-            stops = _stops(qpos[0], {dofs[0]: 1.0}, m.jnt_range[i], margin)
-        softness = Softness.of(m, m.jnt_solref[i], m.jnt_solimp[i])
-        yield from (_limit(d, *stop, softness, m.dof_invweight0[dofs[0]]) for stop in stops)
-    for i in np.flatnonzero(m.source.tendon_limited).tolist():
-        stops = _stops(*d.tendon(i), m.tendon_range[i], m.tendon_margin[i])
+            stops = _stops(qpos[0], {dofs[0]: 1.0}, (), m.jnt_range[i], margin)
+        softness, limit = Softness.of(m, m.jnt_solref[i], m.jnt_solimp[i]), ("joint", i)
+        yield from (_limit(d, x, softness, m.dof_invweight0[dofs[0]], limit) for x in stops)
+    for i in filter(m.tendon_dofs, np.flatnonzero(m.source.tendon_limited).tolist()):
+        stops, limit = _stops(*d.tendon(i), m.tendon_range[i], m.tendon_margin[i]), ("tendon", i)
         softness = Softness.of(m, m.tendon_solref_lim[i], m.tendon_solimp_lim[i])
-        yield from (_limit(d, *stop, softness, m.tendon_invweight0[i]) for stop in stops)
+        yield from (_limit(d, x, softness, m.tendon_invweight0[i], limit) for x in stops)
 
 
 def _stops(
-    length: Any, jacobian: dict[int, Any], bounds: Scalars, margin: float
-) -> list[tuple[Any, dict[int, Any]]]:
-    """The distance and Jacobian of a range's nearer end, or of both if both can act at once."""
+    length: Any, jacobian: Jacobian, loads: Sequence[Load], bounds: Scalars, margin: float
+) -> list[_Stop]:
+    """Return a range's nearer end, or both ends if both can act at once."""
     middle, room = (bounds[0] + bounds[1]) / 2, (bounds[1] - bounds[0]) / 2 - margin
     return [
-        (room + way * (length - middle), {dof: x * way for dof, x in jacobian.items()})
+        _Stop(room + way * (length - middle), scaled(jacobian, way), [x.times(way) for x in loads])
         for way in ([sign(middle - length)] if room >= 0 else [1.0, -1.0])
     ]
 
 
 def _limit(
-    d: Data, pos: Any, jacobian: dict[int, Any], softness: Softness, inverse_weight: Any
+    d: Data, stop: _Stop, softness: Softness, inverse_weight: Any, limit: tuple[str, int]
 ) -> Row:
+    pos, jacobian, loads = stop
     impedance = softness.impedance(pos)
-    aref = -softness.damping * d.speed(jacobian) - softness.stiffness * impedance * pos
-    return Row(
-        jacobian, where(pos < 0, row_weight(impedance, inverse_weight), 0.0), aref, inverse_weight
-    )
+    aref = softness.reference(pos, d.speed(jacobian), impedance)
+    weight = where(pos < 0, row_weight(impedance, inverse_weight), 0.0)
+    return Row(jacobian, weight, aref, inverse_weight, loads=loads, limit=limit, pos=pos)

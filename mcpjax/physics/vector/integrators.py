@@ -9,11 +9,12 @@ from mcpjax.lanes.control import loop
 from mcpjax.lanes.functions import polynomial
 from mcpjax.lanes.memory import Table, Variable
 from mcpjax.lanes.values import Condition, Scalars, is_constant, where
-from mcpjax.physics.vector import algebra, smooth
+from mcpjax.physics.vector import algebra, fluid, smooth
 from mcpjax.physics.vector.actuation import Actuation, next_activation
 from mcpjax.physics.vector.algebra import Matrix, cross, zeros
 from mcpjax.physics.vector.model import BALL, FREE, Model
-from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.passive import tendon_spring_damper
+from mcpjax.physics.vector.smooth import Data, PerLink
 
 _RK4 = [(1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0)]
 """Each stage's share of the result, and how far the next stage looks along it."""
@@ -47,7 +48,8 @@ def euler(dynamics: Forward, state: Integrated, sensing: Condition) -> Integrate
     m, h = dynamics.m, dynamics.m.timestep
     d, actuation, qacc = dynamics.forward(state, sensing, sensing)
     implicit = m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    damping = _damping(d, actuation) if implicit else _joint_damping(m, m.has("eulerdamp"))
+    drags = fluid.damping(d) if implicit and fluid.has_fluid(m) else {}
+    damping = _damping(d, actuation, drags) if implicit else _joint_damping(m, m.has("eulerdamp"))
     damping = {entry: x * h for entry, x in damping.items() if not is_constant(x, 0)}
     mass, drag = smooth.crb(d, d.cinert), zeros(m.nv)
     for (i, j), x in damping.items():
@@ -55,12 +57,12 @@ def euler(dynamics: Forward, state: Integrated, sensing: Condition) -> Integrate
         drag[j] += x * qacc[i] * (i != j)
     acceleration = qacc - algebra.solve_symmetric(mass, drag)
     for link in _lone_free_links(m) if implicit else ():
-        dofs, gyroscopic = m.body_dofs(link), _gyroscopic(d, link) * h
-        block = np.array([[mass[max(i, j), min(i, j)] for j in dofs] for i in dofs]) + gyroscopic
-        lost = algebra.solve_dense(block, drag[dofs] + gyroscopic @ qacc[dofs])
+        dofs, rest = m.body_dofs(link), _asymmetric_damping(d, link, drags) * h
+        block = np.array([[mass[max(i, j), min(i, j)] for j in dofs] for i in dofs]) + rest
+        lost = algebra.solve_dense(block, drag[dofs] + rest @ qacc[dofs])
         acceleration[dofs] = qacc[dofs] - lost
     qvel = state.qvel + acceleration * h
-    act = next_activation(m, state.act, actuation.act_dot)
+    act = next_activation(m, state.act, actuation.act_dot, actuation.lengths)
     return Integrated(_integrate_pos(m, state.qpos, qvel * h), qvel, act)
 
 
@@ -69,7 +71,7 @@ def rungekutta4(dynamics: Forward, start: Integrated, sensing: Condition) -> Int
     m, h = dynamics.m, dynamics.m.timestep
     no_change = Integrated(zeros(m.nv), zeros(m.nv), zeros(m.na))
     ahead, mean, origin = (Variable(x, seldom_used=True) for x in (zeros(m.nv), no_change, start))
-    state = Variable(start)
+    state, lengths = Variable(start), Variable(zeros(m.na), seldom_used=True)
     for stage in loop(len(_RK4)):
         now, (share, reach) = state.get(), Table(_RK4)[stage]
         first, last = stage.as_value() < 1, stage.as_value() >= len(_RK4) - 1
@@ -81,9 +83,11 @@ def rungekutta4(dynamics: Forward, start: Integrated, sensing: Condition) -> Int
             where(last, total, x * reach) * h for total, x in zip(mean.get(), rates, strict=True)
         )
         ahead.set(shift)
+        lengths.set(actuation.lengths)
         start = origin.get()
         state.set((_integrate_pos(m, start.qpos, shift), start.qvel + dvel, start.act + dact))
-    return state.get()._replace(act=next_activation(m, origin.get().act, mean.get().act))
+    act = next_activation(m, origin.get().act, mean.get().act, lengths.get())
+    return state.get()._replace(act=act)
 
 
 def _integrate_pos(m: Model, qpos: Scalars, shift: Scalars) -> Scalars:
@@ -114,13 +118,23 @@ def _joint_damping(m: Model, wanted: bool = True) -> Matrix:
     return {(i, i): x for i, x in enumerate(m.dof_damping) if wanted and m.has("damper")}
 
 
-def _damping(d: Data, actuation: Actuation) -> Matrix:
-    """Of joints, tendons and actuators. MuJoCo keeps only the entries that its mass matrix has."""
+def _damping(d: Data, actuation: Actuation, drags: PerLink) -> Matrix:
+    """Return the symmetric damping of joints, tendons, actuators and the fluid.
+
+    MuJoCo keeps only the entries that its mass matrix has. It takes a tendon or an actuator that
+    spans several branches explicitly.
+    """
     m, matrix = d.m, _joint_damping(d.m)
     for tendon in range(m.ntendon):
-        algebra.add_outer(matrix, d.tendon(tendon)[1], m.tendon_damping[tendon] * m.has("damper"))
+        if m.on_one_chain(m.tendon_dofs(tendon)):
+            damping = tendon_spring_damper(d, tendon).damping
+            algebra.add_outer(matrix, d.tendon(tendon).jacobian, damping)
     for actuator in actuation.actuators:
         algebra.add_outer(matrix, actuator.moment, actuator.damping)
+    if drags:
+        halves = {link: algebra.symmetric((x + x.T) * 0.5) for link, x in drags.items()}
+        for entry, x in smooth.to_joint_space(d, halves).items():
+            matrix[entry] = matrix.get(entry, 0.0) + x
     kept = {(i, j) for i in range(m.nv) for j in m.M_colind[m.M_rowadr[i] :][: m.M_rownnz[i]]}
     for link in _lone_free_links(m):
         kept |= {(i, j) for i in m.body_dofs(link) for j in m.body_dofs(link)}
@@ -132,8 +146,8 @@ def _lone_free_links(m: Model) -> list[int]:
     return [x for x in m.links if m.jnt_type[m.body_jntadr[x]] == FREE and x not in parents]
 
 
-def _gyroscopic(d: Data, link: int) -> Scalars:
-    """The derivative of a lone free link's bias force by its velocity, which implicitfast keeps."""
+def _asymmetric_damping(d: Data, link: int, drags: PerLink) -> Scalars:
+    """Return what implicitfast keeps only for a lone free link: gyroscopic forces and lift."""
     axes = np.array([d.cdof[dof] for dof in d.m.body_dofs(link)])
     inertia, spin = d.cinert[link], algebra.spatial(d.cvel[link][:3], zeros(3))
     columns = [
@@ -141,4 +155,7 @@ def _gyroscopic(d: Data, link: int) -> Scalars:
         + algebra.motion_cross_force(spin, inertia @ axis)
         for axis in axes[3:]
     ]
-    return np.hstack([zeros(6, 3), axes @ np.array(columns).T])
+    gyroscopic = np.hstack([zeros(6, 3), axes @ np.array(columns).T])
+    if not drags:
+        return gyroscopic
+    return gyroscopic + axes @ ((drags[link] - drags[link].T) * 0.5) @ axes.T

@@ -1,7 +1,7 @@
 """The model as the traced step reads it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import mujoco
@@ -34,6 +34,8 @@ class Model:
                 vars(self)[name] = given
         self.links = [body for body in range(source.nbody) if source.body_dofnum[body]]
         self.gravity = source.opt.gravity.astype(object) * self.has("gravity")
+        # MuJoCo skips every passive force once both springs and dampers are off.
+        self.has_passive = self.has("spring") or self.has("damper")
 
     def __getattr__(self, name: str) -> Any:
         field = getattr(self.source, name)
@@ -71,6 +73,14 @@ class Model:
         link = self.link(body)
         return [*self.chain(self.body_parentid[link]), *self.body_dofs(link)] if link else []
 
+    def on_one_chain(self, dofs: Collection[int]) -> bool:
+        """Return whether all of these degrees of freedom move one body."""
+        return not len(dofs) or set(dofs) <= set(self.chain(self.dof_bodyid[max(dofs)]))
+
+    def tendon_dofs(self, tendon: int) -> list[int]:
+        """Return the columns that MuJoCo keeps in the tendon's Jacobian."""
+        return list(self.ten_J_colind[self.ten_J_rowadr[tendon] :][: self.ten_J_rownnz[tendon]])
+
     def subtree(self, root: int) -> list[int]:
         bodies = [root]
         for body in range(root + 1, self.nbody):
@@ -91,15 +101,6 @@ class Model:
     def in_weld(self, body: int, pos: Scalars, quat: Scalars) -> Frame:
         """A frame that is given in the body's, in that of the body it is welded to."""
         return _placed(IDENTITY if self.body_weldid[body] == body else self.mounts[body], pos, quat)
-
-    def tendon_jacobian(self, tendon: int) -> dict[int, Any]:
-        """A fixed tendon's coefficient for each of its joints."""
-        coefficients: dict[int, Any] = {}
-        first = self.tendon_adr[tendon]
-        for wrap in range(first, first + self.tendon_num[tendon]):
-            joint = self.wrap_objid[wrap]
-            coefficients[joint] = coefficients.get(joint, 0.0) + self.wrap_prm[wrap]
-        return coefficients
 
 
 def _placed(base: Frame, pos: Scalars, quat: Scalars) -> Frame:

@@ -13,7 +13,9 @@ from mcpjax.physics.engine import measures_forces
 from mcpjax.physics.vector import algebra, ray, smooth
 from mcpjax.physics.vector.actuation import Actuation
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
+from mcpjax.physics.vector.constraint import make_rows
 from mcpjax.physics.vector.contact import Contacts
+from mcpjax.physics.vector.loads import body_loads
 from mcpjax.physics.vector.model import BALL, FREE, HINGE, Model
 from mcpjax.physics.vector.smooth import Data, Mass
 from mcpjax.physics.vector.solver import Solver
@@ -175,7 +177,8 @@ class Sensors:
             for body, point, way in zip(bodies, contacts.points(slot), (-1, 1), strict=True):
                 sums[body].force += algebra.wrench(force * way, point)
         forces = [sums[x].force if x and x in touched else zeros(6) for x in range(m.nbody)]
-        return [force + self.d.applied(x) if x else force for x, force in enumerate(forces)]
+        loads = body_loads(self.d, self.actuation, make_rows(self.d), self._solver.row_force)
+        return [own + loads[x] + self.d.applied(x) if x else own for x, own in enumerate(forces)]
 
     def _subtree(self, root: int) -> Mass:
         """Its bodies as one, from the origin of `root`."""

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcpjax.lanes.values import Scalars, is_constant
+from mcpjax.lanes.values import Scalars, is_constant, scalars
 from mcpjax.physics.engine import Physics
 from mcpjax.physics.vector import algebra
 from mcpjax.physics.vector.algebra import IDENTITY, Frame, Matrix, spatial, wrench, zeros
 from mcpjax.physics.vector.model import BALL, FREE, HINGE, SLIDE, Model
+from mcpjax.physics.vector.tendon import Tendon, tendon
 
 PerLink = dict[int, Scalars]
+UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
 
 
 class Mass(NamedTuple):
@@ -45,6 +47,7 @@ class Data:
         self._origins, self._frames, self.cdof = _kinematics(m, state)
         self.cinert = {link: masses[link].placed(self._frames[link]).spatial() for link in m.links}
         self.cvel, self.cacc_bias = _velocities(m, self.cdof, self.qvel)
+        self._tendons = [tendon(self, index) for index in range(m.ntendon)]
 
     def origin(self, body: int) -> Scalars:
         """The point in the world that the body's positions and spatial vectors are taken from."""
@@ -60,6 +63,29 @@ class Data:
     def site(self, site: int) -> Frame:
         return self.frame(self.m.site_bodyid[site], self.m.site_pos[site], self.m.site_quat[site])
 
+    def site_from(self, site: int, body: int) -> Scalars:
+        """Return the site's position from the origin of any body."""
+        return self.site(site).pos + (self.origin(self.m.site_bodyid[site]) - self.origin(body))
+
+    def xquat(self, body: int) -> Scalars:
+        """Return the body's orientation as a quaternion, whose sign a matrix does not keep."""
+        m = self.m
+        if not body:
+            return UNTURNED
+        if (mocap := m.body_mocapid[body]) >= 0:
+            return algebra.normalize(np.asarray(self.state.mocap_quat[mocap]))
+        quat = algebra.quat_mul(self.xquat(m.body_parentid[body]), m.body_quat[body])
+        for joint in m.joints(body):
+            q, q0 = (qpos[m.joint_qpos(joint)] for qpos in (self.qpos, m.qpos0))
+            if m.jnt_type[joint] == FREE:
+                quat = algebra.normalize(q[3:])
+            elif m.jnt_type[joint] == BALL:
+                quat = algebra.quat_mul(quat, algebra.normalize(q))
+            elif m.jnt_type[joint] == HINGE:
+                turn = algebra.axis_angle_to_quat(m.jnt_axis[joint], q[0] - q0[0])
+                quat = algebra.quat_mul(quat, turn)
+        return quat
+
     def mass(self, body: int) -> Mass:
         return _body_mass(self.m, body).placed(self._frames[self.m.body_weldid[body]])
 
@@ -68,11 +94,8 @@ class Data:
         force, torque = self.m.xfrc_applied[body].reshape(2, 3)
         return wrench(force, self.mass(body).com) + spatial(torque, zeros(3))
 
-    def tendon(self, tendon: int) -> tuple[Any, dict[int, Any]]:
-        """Its length, and its row of the Jacobian."""
-        m, joints = self.m, self.m.tendon_jacobian(tendon)
-        length = sum(self.qpos[m.jnt_qposadr[joint]] * x for joint, x in joints.items())
-        return length, {m.jnt_dofadr[joint]: x for joint, x in joints.items()}
+    def tendon(self, index: int) -> Tendon:
+        return self._tendons[index]
 
     def speed(self, row: Mapping[int, Any]) -> Any:
         """Along a row of a Jacobian."""
@@ -99,13 +122,20 @@ def combine(parts: list[Mass]) -> Mass:
 
 def crb(d: Data, inertias: PerLink) -> Matrix:
     """The matrix in joint space of these spatial inertias and the armatures."""
+    matrix = to_joint_space(d, inertias)
+    for dof, armature in enumerate(d.m.dof_armature):
+        matrix[dof, dof] += armature
+    return matrix
+
+
+def to_joint_space(d: Data, inertias: PerLink) -> Matrix:
+    """Return the sum of J' I J over the links, for symmetric 6 x 6 matrices I."""
     m, matrix = d.m, Matrix()
     composite = dict(inertias)
     for link in reversed(m.links):
         for dof in m.body_dofs(link):
             momentum = composite[link] @ d.cdof[dof]
             matrix |= {(dof, up): d.cdof[up] @ momentum for up in m.chain(link) if up <= dof}
-            matrix[dof, dof] += m.dof_armature[dof]
         if parent := m.parent_link(link):
             composite[parent] = composite[parent] + composite[link]
     return matrix

@@ -115,6 +115,11 @@ class Solver:
         self.unconverged = excess.get() > tolerance
         return np.asarray(qacc.get())
 
+    def row_force(self, index: int) -> Any:
+        """Return the force along one of the rows, once it is solved."""
+        row = self._row(index)
+        return row.force_at(row.state.residual)
+
     def contact_forces(self, slot: Index) -> Scalars:
         """Along each edge of a contact, once it is solved."""
         return scalars(*(row.force_at(row.state.residual) for row in self._edges(slot)))

@@ -13,7 +13,7 @@ import numpy as np
 from mcpjax.physics import hidden_state
 from mcpjax.physics.vector import ray
 from mcpjax.physics.vector.collision_driver import COLLIDERS, geom_pairs, types
-from mcpjax.physics.vector.model import BALL, Model
+from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.sensor import READERS
 
 MAX_DOFS = 64
@@ -32,18 +32,20 @@ _FIELDS = {
     "body": """parentid rootid weldid mocapid jntnum jntadr dofnum dofadr treeid geomnum geomadr
         simple sameframe pos quat ipos iquat mass subtreemass inertia invweight0 gravcomp margin
         user contype conaffinity bvhadr bvhnum""",
-    "jnt": """type qposadr dofadr bodyid group limited actfrclimited solref solimp pos axis
-        stiffness range actfrcrange margin user""",
+    "jnt": """type qposadr dofadr bodyid group limited actfrclimited actgravcomp solref solimp
+        pos axis stiffness range actfrcrange margin user actuatorid""",
     "dof": """bodyid jntid parentid treeid Madr simplenum solref solimp frictionloss armature
         damping invweight0 M0 length""",
     "geom": """type contype conaffinity condim bodyid dataid matid group priority sameframe
-        castshadow solref solimp size aabb rbound pos quat friction margin gap user rgba""",
+        castshadow solref solimp size aabb rbound pos quat friction margin gap fluid user
+        rgba""",
     "site": "type bodyid dataid matid group sameframe size pos quat user rgba",
     "pair": "dim geom1 geom2 signature solref solimp margin gap friction",
     "exclude": "signature",
+    "eq": "type obj1id obj2id objtype active0 solref solimp data",
     "tendon": """type adr num matid group treenum treeid limited width solref_lim solimp_lim
         solref_fri solimp_fri range margin stiffness damping frictionloss lengthspring length0
-        invweight0 user rgba""",
+        invweight0 actfrclimited actfrcrange user rgba actuatorid""",
     "wrap": "type objid prm",
     "actuator": """trntype dyntype gaintype biastype ctrladr ctrlnum ctrlspec outadr outnum
         actadr actnum trnid dynprm gainprm biasprm actlimited actrange actearly group user
@@ -54,20 +56,26 @@ _FIELDS = {
     "opt": """timestep impratio gravity magnetic integrator cone fricmix solmix disableflags
         enableflags solver iterations tolerance ls_iterations ls_tolerance jacobian
         noslip_tolerance ccd_tolerance ccd_iterations sleep_tolerance sdf_initpoints sdf_iterations
-        o_margin o_solref o_solimp o_friction""",
+        o_margin o_solref o_solimp o_friction density viscosity wind disableactuator""",
 }
 """Fields that the step reads, that follow from those, or that act only through a refused one."""
 _INERT = """B D M ten tree bvh oct cam light mesh skin hfield tex mat key name names numeric text
     tuple"""
 """Whole families of fields that are bookkeeping or looks. Meshes act only through their pairs."""
+_HIDDEN = """actuator_history actuator_historyadr actuator_delay actuator_plugin sensor_history
+    sensor_historyadr sensor_delay sensor_interval sensor_plugin body_plugin geom_plugin
+    jnt_springyield jnt_plasticadr tendon_springyield tendon_plasticadr"""
+"""Fields of the features that `hidden_state.users` names."""
 _VALUES = {
     "opt_integrator": ("the integrator", mujoco.mjtIntegrator, "euler implicitfast rk4"),
     "opt_cone": ("the friction cone", mujoco.mjtCone, "pyramidal"),
     "opt_fricmix": ("the fricmix", mujoco.mjtFricMix, "max min geometric"),
     "opt_solmix": ("the solmix", mujoco.mjtSolMix, "average"),
     "jnt_type": ("the joint type", mujoco.mjtJoint, "free ball slide hinge"),
-    "tendon_type": ("the tendon type", mujoco.mjtTendon, "fixed"),
-    "actuator_trntype": ("the transmission", mujoco.mjtTrn, "joint tendon site"),
+    "tendon_type": ("the tendon type", mujoco.mjtTendon, "fixed spatial"),
+    "wrap_type": ("tendons around a", mujoco.mjtWrap, "joint pulley site sphere cylinder"),
+    "eq_type": ("the equality type", mujoco.mjtEq, "connect weld joint tendon"),
+    "actuator_trntype": ("the transmission", mujoco.mjtTrn, "joint jointinparent tendon site"),
     "actuator_dyntype": ("the dyntype", mujoco.mjtDyn, "none integrator filter filterexact"),
     "actuator_gaintype": ("the gaintype", mujoco.mjtGain, "fixed affine"),
     "actuator_biastype": ("the biastype", mujoco.mjtBias, "none affine"),
@@ -77,22 +85,23 @@ _FLAGS = {
     "disable": (
         mujoco.mjtDisableBit,
         """constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart
-        filterparent refsafe midphase eulerdamp nativeccd island multiccd""",
+        filterparent refsafe midphase eulerdamp nativeccd island multiccd actuation""",
     ),
     "enable": (mujoco.mjtEnableBit, "energy fwdinv invdiscrete"),
 }
 _FRAMES = "unknown body xbody geom site"
 _WORDS = {
-    "eq": "equality constraints",
     "flex": "flexes",
     "flexedge": "flexes",
     "flexelem": "flexes",
     "flexvert": "flexes",
     "efmC": "flexes",
     "plugin": "plugins",
-    "opt_density": "fluid forces",
-    "opt_viscosity": "fluid forces",
-    "opt_wind": "fluid forces",
+    "cap": "capstan friction",
+    "wrap_capstan": "capstan friction",
+    "tendon_capadr": "capstan friction",
+    "tendon_capnum": "capstan friction",
+    "tendon_slipadr": "capstan friction",
     "opt_noslip_iterations": "the noslip solver",
 }
 """Only for messages, where a field's own name would say little."""
@@ -106,9 +115,8 @@ def refusal(model: mujoco.MjModel) -> str:
 
 def unsupported(model: mujoco.MjModel) -> list[str]:
     """All that the model uses and the engine lacks, in words."""
-    if features := hidden_state.users(model):
-        return features
-    found = [*_fields(model), *_values(model), *_actuators(model), *_sensors(model)]
+    found = [*hidden_state.users(model), *_fields(model), *_values(model)]
+    found += [*_tendons(model), *_actuators(model), *_sensors(model)]
     if not 0 < model.nv <= MAX_DOFS:
         found.append(f"models with {model.nv} degrees of freedom (it takes 1 to {MAX_DOFS})")
     return list(dict.fromkeys([*found, *_collisions(Model(model, {}))]))
@@ -133,6 +141,7 @@ def _fields(model: mujoco.MjModel) -> Iterator[str]:
         for family, names in _FIELDS.items()
         for name in names.split()
     }
+    listed |= set(_HIDDEN.split() if hidden_state.users(model) else ())
     arrays = {name: x for name in dir(model) if isinstance(x := getattr(model, name), np.ndarray)}
     options = {f"opt_{name}": getattr(model.opt, name) for name in dir(model.opt)}
     for name, value in (arrays | options).items():
@@ -157,18 +166,18 @@ def _values(model: mujoco.MjModel) -> Iterator[str]:
         yield from (f'the flag {name}="{verb}"' for name in sorted(used - set(supported.split())))
 
 
+def _tendons(model: mujoco.MjModel) -> Iterator[str]:
+    obstacles = int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER)
+    is_geom = np.isin(model.wrap_type, obstacles)
+    if (is_geom[1:] & is_geom[:-1]).any():
+        yield "tendons around several geoms with no site between them"
+
+
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
     stateful = model.actuator_dyntype != mujoco.mjtDyn.mjDYN_NONE
     single = (model.actuator_ctrlnum == 1) & (model.actuator_outnum == 1)
     if not (single & (model.actuator_actnum == stateful)).all():
         yield "actuators with several inputs, outputs or activations"
-    for kind, (target, other), bias in zip(
-        model.actuator_trntype, model.actuator_trnid, model.actuator_biasprm, strict=True
-    ):
-        if kind == mujoco.mjtTrn.mjTRN_SITE and other >= 0:
-            yield "actuators with a refsite"
-        if kind == mujoco.mjtTrn.mjTRN_JOINT and model.jnt_type[target] == BALL and bias[1]:
-            yield "position servos on ball joints"
 
 
 def _sensors(model: mujoco.MjModel) -> Iterator[str]:

@@ -36,7 +36,19 @@ def sensor(element):
 
 
 CHAIN = '<body><joint/><geom size=".01" contype="0" conaffinity="0"/></body>'
-BALL = '<body><joint name="ball" type="ball"/><geom size=".01"/></body>'
+
+
+def tendon(middle):
+    drums = "".join(
+        f'<geom name="{name}" type="cylinder" size=".02 .1" pos="{x} .1 .5" contype="0" '
+        f'conaffinity="0"/>'
+        for name, x in (("a", 0.1), ("b", 0.2))
+    )
+    path = f'<site site="top"/>{middle}<site site="tip"/>'
+    return {
+        "rest": f"<tendon><spatial stiffness='1'>{path}</spatial></tendon>",
+        "body": f'<site name="elbow" pos=".1 0 .3"/>{drums}',
+    }
 
 
 @pytest.mark.parametrize(
@@ -44,29 +56,23 @@ BALL = '<body><joint name="ball" type="ball"/><geom size=".01"/></body>'
     [
         ({"option": 'cone="elliptic"'}, "the friction cone elliptic"),
         ({"option": 'integrator="implicit"'}, "the integrator implicit"),
-        ({"option": 'density="1.2"'}, "fluid forces"),
         ({"option": 'noslip_iterations="3"'}, "the noslip solver"),
         ({"option": 'solmix="series"'}, "the solmix series"),
-        ({"option": 'actuatorgroupdisable="0"'}, "the option disableactuator"),
         ({"rest": '<option><flag sleep="enable"/></option>'}, 'the flag sleep="enable"'),
         ({"rest": '<option><flag override="enable"/></option>'}, 'the flag override="enable"'),
-        ({"rest": '<option><flag actuation="disable"/></option>'}, 'the flag actuation="disable"'),
         ({"geom": 'type="cylinder"'}, "plane-cylinder collisions"),
         ({"geom": 'condim="6"'}, "contacts with condim 6"),
         ({"geom": 'adhesion="1"'}, "geom_adhesion"),
         ({"geom": 'surfacevel="1 0 0 0 0 0"'}, "geom_surfacevel"),
         ({"joint": 'stiffness="1 2"'}, "jnt_stiffnesspoly"),
-        ({"joint": 'actuatorgravcomp="true"'}, "jnt_actgravcomp"),
-        ({"rest": '<equality><joint joint1="swing"/></equality>'}, "equality constraints"),
+        (tendon('<site site="elbow" capstan=".3"/>'), "capstan friction"),
         (
-            {"rest": '<tendon><spatial><site site="top"/><site site="tip"/></spatial></tendon>'},
-            "the tendon type spatial",
+            tendon('<geom geom="a" sidesite="tip"/><geom geom="b" sidesite="tip"/>'),
+            "tendons around several geoms",
         ),
         (actuator('<motor joint="swing" delay=".01" nsample="4"/>'), "an actuator's delay"),
         (actuator('<motor joint="swing" armature=".1"/>'), "actuator_armature"),
         (actuator('<muscle joint="swing" lengthrange="0 1"/>'), "the gaintype muscle"),
-        (actuator('<motor site="tip" refsite="top"/>'), "actuators with a refsite"),
-        (actuator('<position joint="ball"/>') | {"body": BALL}, "position servos on ball joints"),
         (sensor("<clock/>"), "the sensor clock"),
         (sensor('<gyro site="tip" interval=".1" nsample="2"/>'), "a sensor's delay, interval"),
         (sensor('<framepos objtype="camera" objname="eye"/>'), "frame sensors on a camera"),
@@ -76,6 +82,11 @@ BALL = '<body><joint name="ball" type="ball"/><geom size=".01"/></body>'
 )
 def test_what_is_not_supported_is_named(parts, words):
     assert words in ", ".join(lacking(**parts))
+
+
+def test_all_reasons_are_given_at_once_and_each_only_once():
+    parts = actuator('<motor joint="swing" delay=".01" nsample="4" armature=".1"/>')
+    assert lacking(**parts) == ["an actuator's delay or history (nsample)", "actuator_armature"]
 
 
 def test_shapes_that_cannot_collide_are_only_looks():

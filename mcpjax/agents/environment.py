@@ -230,5 +230,6 @@ def _as_one_step(gamma: float, steps: Step, counted: Bool[Array, " time"]) -> St
         reward=jnp.sum(gamma ** jnp.arange(len(counted)) * outcomes.reward, where=counted),
         metrics={name: jnp.mean(x, where=counted) for name, x in metrics.items()},
         overflowed=jnp.sum(outcomes.overflowed, where=counted),
+        unconverged=jnp.sum(outcomes.unconverged, where=counted),
     )
     return last._replace(outcome=outcome, duration=duration)

@@ -20,7 +20,7 @@ class Mean(NamedTuple):
 Metrics = dict[str, Array | Mean]
 TOTAL_COST = "total_cost"
 """The cost of all of an update's steps. The host adds these up, where they cannot overflow."""
-_SUMS = ("episodes", "diverged", "overflowed", TOTAL_COST)
+_SUMS = ("episodes", "diverged", "overflowed", "unconverged", TOTAL_COST)
 
 
 class Batch(NamedTuple):
@@ -104,6 +104,7 @@ def rollout_metrics(rollout: Rollout) -> Metrics:
         "episodes": rollout.finished.sum(),
         "diverged": jnp.sum(outcome.diverged),
         "overflowed": jnp.sum(outcome.overflowed),
+        "unconverged": jnp.sum(outcome.unconverged),
         "reward": outcome.reward.mean(),
         **{name: values.mean() for name, values in outcome.metrics.items()},
         **{FAULT + method: x.sum() for method, x in (outcome.faults or {}).items()},

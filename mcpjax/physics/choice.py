@@ -125,6 +125,11 @@ def room_remedy(engine: str) -> str:
     """For an engine that has dropped contacts."""
     if engine == "warp":
         return "Raise the task's max_contacts."
+    if engine == "vector":
+        return (
+            "The vector engine has room for 512 contacts in each environment, and ends an episode "
+            "that needs more. Let fewer geoms collide, or use --engine native."
+        )
     return 'Give the model more memory, as with <size memory="100M"/>.'
 
 

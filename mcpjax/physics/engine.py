@@ -41,9 +41,16 @@ class SensorData(NamedTuple):
     """The simulation blew up: nothing else from this step means anything."""
     overflowed: Bool[Array, ""]
     """Contacts or constraints were dropped for lack of room."""
+    unconverged: Bool[Array, ""]
+    """A constraint solve ran out of iterations, so the constraint forces are only approximate."""
     derived: dict[str, Array]
     """The fields of `mjData` that were asked for, as `mj_step` and `mj_rnePostConstraint` leave
     them. With RK4 they are of its last stage, and the sensors of its first."""
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """What went wrong in the step, under the names that a task's `TimeStep` has too."""
+        return {name: getattr(self, name) for name in ("diverged", "overflowed", "unconverged")}
 
 
 @jax.tree_util.register_dataclass
@@ -64,6 +71,14 @@ Overrides = Mapping[str, Array | Patch]
 """Fields of the model, under `mjModel`'s names, that have other values in this environment."""
 APPLIED = "xfrc_applied"
 """The one field of `mjData` that may be among them."""
+
+
+class Inputs(NamedTuple):
+    """The arguments of an engine's step."""
+
+    physics: Physics
+    ctrl: Any
+    overrides: Overrides
 
 
 def whole_fields(model: mujoco.MjModel, overrides: Overrides | None) -> dict[str, Array]:
@@ -113,7 +128,7 @@ def is_unstable(physics: Physics) -> Bool[Array, ""]:
 def over_substeps(each: SensorData) -> SensorData:
     """The last substep's measurements, with the faults of any."""
     last: SensorData = jax.tree.map(lambda x: x[-1], each)
-    return last._replace(diverged=each.diverged.any(), overflowed=each.overflowed.any())
+    return last._replace(**{name: flags.any() for name, flags in each.flags.items()})
 
 
 def measures_forces(model: mujoco.MjModel) -> bool:

@@ -34,6 +34,8 @@ with contextlib.redirect_stdout(io.StringIO()):
 
 _G = mujoco.mjtGeom
 _CURVED = _G.mjGEOM_CYLINDER, _G.mjGEOM_ELLIPSOID
+_RESIDUAL = 1e-2
+"""The share of the forces that a converged float32 solve may leave unbalanced."""
 
 
 class JaxEngine:
@@ -60,7 +62,7 @@ class JaxEngine:
             data = lean_step(model, _with(blank, physics, ctrl), last)
             if "cfrc_ext" in self._derived:
                 data = jax.lax.cond(last, lambda: mjx.rne_postconstraint(model, data), lambda: data)
-            return _read(data, physics, jnp.array(False), self._derived)
+            return _read(data, physics, jnp.array(False), _unbalanced(model, data), self._derived)
 
         last = jnp.arange(self._substeps) == self._substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
@@ -85,7 +87,8 @@ class WarpEngine:
             self._model = self._model.tree_replace({"_impl.sensor_rne_postconstraint": True})
         self._source, self._substeps, self._derived = model, substeps, derived
         self._max_contacts = max_contacts
-        # A solver may use all of its iterations, and a blow-up is seen in the state.
+        self._iterations_bit = int(Full.ITERATIONS)
+        # A line search may use all of its iterations, and a blow-up is seen in the state.
         self._capacity_bits = int(Full.ALL & ~(Full.ITERATIONS | Full.LS_ITERATIONS | Full.BADQACC))
         # Warp's contact buffer is shared by the whole batch, so it must know the batch's size.
         self._step_rows = custom_vmap(self._step_batch)
@@ -129,7 +132,8 @@ class WarpEngine:
             def substep(physics: Physics, _: None) -> tuple[Physics, SensorData]:
                 data = mjx.step(model, _with(start, physics, ctrl))
                 overflowed = jnp.any(data._impl.overflow & self._capacity_bits)
-                return _read(data, physics, overflowed, self._derived)
+                unconverged = jnp.any(data._impl.overflow & self._iterations_bit)
+                return _read(data, physics, overflowed, unconverged, self._derived)
 
             physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
             return physics, over_substeps(readings)
@@ -202,12 +206,27 @@ def _with(data: Any, physics: Physics, ctrl: Array) -> Any:
     return data.replace(**{name: getattr(physics, name) for name in FIELDS}, ctrl=ctrl)
 
 
+def _unbalanced(model: Any, data: Any) -> Bool[Array, ""]:
+    """Whether the last solve left M qacc = qfrc_smooth + qfrc_constraint unmet.
+
+    MJX-JAX does not report its solver's iterations, so this residual stands in for them.
+    """
+    forces = mjx.mul_m(model, data, data.qacc_warmstart), -data.qfrc_smooth, -data.qfrc_constraint
+    sizes = jnp.linalg.norm(jnp.stack([sum(forces), *forces]), axis=1)
+    return sizes[0] > _RESIDUAL * sizes[1:].max()
+
+
 def _read(
-    data: Any, before: Physics, overflowed: Bool[Array, ""], derived: tuple[str, ...]
+    data: Any,
+    before: Physics,
+    overflowed: Bool[Array, ""],
+    unconverged: Bool[Array, ""],
+    derived: tuple[str, ...],
 ) -> tuple[Physics, SensorData]:
     after = Physics(*(getattr(data, name) for name in FIELDS))
     diverged = is_unstable(before) | is_unstable(after)
     fields = {
         name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in derived
     }
-    return after, SensorData(data.sensordata, data._impl.cfrc_ext, diverged, overflowed, fields)
+    flags = diverged, overflowed, unconverged
+    return after, SensorData(data.sensordata, data._impl.cfrc_ext, *flags, fields)

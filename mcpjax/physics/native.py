@@ -48,7 +48,7 @@ class NativeEngine:
     ) -> tuple[Physics, SensorData]:
         model, overrides = self._model, whole_fields(self._model, overrides)
         blanks = jnp.zeros(model.nsensordata), jnp.zeros((model.nbody, 6))
-        results = *blanks, blank_fields(model, self._derived), jnp.zeros(2, bool)
+        results = *blanks, blank_fields(model, self._derived), jnp.zeros(3, bool)
         # A callback costs time for each array that crosses it, so one goes in and one comes out.
         hidden, physics = physics.hidden, physics._replace(hidden=None)
         inputs, _ = ravel_pytree((physics, ctrl, list(overrides.values())))
@@ -60,10 +60,12 @@ class NativeEngine:
             hidden,
             vmap_method="broadcast_all",
         )
-        physics, (sensordata, cfrc_ext, derived, (diverged, overflowed)) = unpack(packed)
+        physics, (sensordata, cfrc_ext, derived, (diverged, overflowed, unconverged)) = unpack(
+            packed
+        )
         cfrc_ext = cfrc_ext if measures_forces(model) else blanks[1]
         diverged |= is_unstable(physics)
-        readings = SensorData(sensordata, cfrc_ext, diverged, overflowed, derived)
+        readings = SensorData(sensordata, cfrc_ext, diverged, overflowed, unconverged, derived)
         return physics._replace(hidden=hidden), readings
 
     def _step_on_host(self, overridden: tuple[str, ...], packed: Array, hidden: Any) -> Any:

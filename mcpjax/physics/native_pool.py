@@ -1,5 +1,6 @@
 """A fixed number of MuJoCo C simulations, with their fields as rows."""
 
+import contextlib
 import copy
 import os
 from collections.abc import Collection
@@ -15,10 +16,13 @@ from mcpjax.physics.engine import APPLIED, FIELDS
 
 _W = mujoco.mjtWarning
 _OVERFLOWED = [int(w) for w in (_W.mjWARN_CONTACTFULL, _W.mjWARN_CNSTRFULL)]
-_UNSTABLE = [
+UNSTABLE = [
     int(w) for w in (_W.mjWARN_BADQPOS, _W.mjWARN_BADQVEL, _W.mjWARN_BADQACC, _W.mjWARN_BADCTRL)
 ]
 """MuJoCo resets an unstable simulation by itself, and only these tell of it."""
+_ITERATIONS = "solver_niter"
+_Stepped = tuple[list[NDArray[np.float64]], NDArray[np.int32]]
+"""The fields that are read, and the solver's iterations by simulation, substep and island."""
 
 
 class Pool:
@@ -33,6 +37,7 @@ class Pool:
     ) -> None:
         model = open_to(model, overridden)
         self._batch = batch = Batch(model, size, min(size, _usable_cores()))
+        self._most_iterations = model.opt.iterations
         self._hidden = hidden_state.columns(model)
         self._at_rest = batch.state[0, self._hidden]
         self._names = (*FIELDS, "sensordata", "cfrc_ext", *derived)
@@ -54,29 +59,41 @@ class Pool:
         return np.ascontiguousarray(self._batch.state[:, self._hidden]).view(np.uint32)
 
     def step(self, rows: NDArray[np.float32], substeps: int) -> NDArray[np.float32]:
+        """Each row ends with three flags: diverged, overflowed and unconverged."""
         start = 0
         for field in self._inputs:
             field[:] = rows[:, start : start + field.shape[1]]
             start += field.shape[1]
         counts, errors = self._batch.warning[..., 1], dict[int, str]()
         counts[:] = 0
-        outputs = (self._step_each if self._scratch else self._step_all)(substeps, errors)
+        step = self._step_each if self._scratch else self._step_all
+        outputs, iterations = step(substeps, errors)
         for index, error in errors.items():
-            counts[index, _UNSTABLE], counts[index, _OVERFLOWED] = 1, "memory" in error
-        flags = (counts[:, kinds].any(axis=1, keepdims=True) for kinds in (_UNSTABLE, _OVERFLOWED))
+            counts[index, UNSTABLE], counts[index, _OVERFLOWED] = 1, "memory" in error
+        flags = [counts[:, kinds].any(axis=1, keepdims=True) for kinds in (UNSTABLE, _OVERFLOWED)]
+        flags.append(iterations.max(axis=(1, 2))[:, None] >= self._most_iterations)
         return np.concatenate([*outputs, *flags], axis=1, dtype=np.float32)
 
-    def _step_all(self, substeps: int, errors: dict[int, str]) -> list[NDArray[np.float64]]:
-        try:
-            self._batch.step(nstep=substeps)
-        except SimulationError as error:
-            errors |= {index: self._batch.error(index) for index in error.ids}
-        return self._outputs
+    def _step_all(self, substeps: int, errors: dict[int, str]) -> _Stepped:
+        batch = self._batch
+        before, iterations = batch.state.copy(), self._blank_iterations(substeps)
+        with contextlib.suppress(SimulationError):
+            batch.rollout(substeps, record=[_ITERATIONS], out={_ITERATIONS: iterations})
+        # Only a rollout records each substep, but it stops a simulation at its first warning.
+        stopped = np.flatnonzero(batch.warning[..., 1].any(axis=1) | (batch.status != 0))
+        if stopped.size:
+            batch.state[stopped] = before[stopped]
+            try:
+                batch.step(stopped, nstep=substeps)
+            except SimulationError as error:
+                errors |= {index: batch.error(index) for index in error.ids}
+        return self._outputs, iterations
 
-    def _step_each(self, substeps: int, errors: dict[int, str]) -> list[NDArray[np.float64]]:
+    def _step_each(self, substeps: int, errors: dict[int, str]) -> _Stepped:
         """The forces on bodies take a call after the step, which a `Batch` cannot make."""
         batch, threads = self._batch, len(self._scratch)
         outputs = np.zeros((batch.nsim, sum(x.shape[1] for x in self._outputs)))
+        iterations = self._blank_iterations(substeps)
 
         def work(first: int) -> None:
             model, data = self._scratch[first]
@@ -89,7 +106,9 @@ class Pool:
                 mujoco.mj_setState(model, data, batch.state[index], whole)
                 data.warning.number[:] = 0
                 try:
-                    mujoco.mj_step(model, data, substeps)
+                    for substep in range(substeps):
+                        mujoco.mj_step(model, data)
+                        iterations[index, substep] = data.solver_niter
                     mujoco.mj_rnePostConstraint(model, data)
                 except mujoco.FatalError as error:
                     errors[index] = str(error)
@@ -100,7 +119,10 @@ class Pool:
 
         with ThreadPoolExecutor(threads) as workers:
             list(workers.map(work, range(threads)))
-        return [outputs]
+        return [outputs], iterations
+
+    def _blank_iterations(self, substeps: int) -> NDArray[np.int32]:
+        return np.zeros((self._batch.nsim, substeps, mujoco.mjNISLAND), np.int32)
 
 
 def open_to(model: mujoco.MjModel, overridden: Collection[str]) -> mujoco.MjModel:

@@ -25,7 +25,7 @@ _OF_LEARNER = (
     *("entropy_bonus", "temperature", "imitation_loss", "steps_per_second"),
 )
 _BOOKKEEPING = (*_X, "episodes", "eval_return_std")
-_MISHAPS = ("diverged", "overflowed")
+_MISHAPS = ("diverged", "overflowed", "unconverged")
 """They are drawn only if there were any."""
 _BANDS = "Lines are means over seeds, and bands run from the lowest seed to the highest."
 

@@ -42,14 +42,21 @@ class Health:
                 effect = f"That ends an episode, and counts as 'diverged' in metrics.csv. {pointer}"
             self._warn_once(f"{accusation({method: 1})}. {effect}")
         counts = "The column '{}' of metrics.csv counts these."
-        if blow_ups:
+        # On the vector engine, a step that runs out of room also counts as diverged.
+        if blow_ups > row.get("overflowed", 0):
             self._warn_once(
                 f"A simulation blew up, and its episode was ended. {counts.format('diverged')}"
             )
         if row.get("overflowed"):
             self._warn_once(
-                "The engine ran out of room for contacts, and dropped some. "
-                f"{counts.format('overflowed')} {self._more_room}"
+                f"The engine ran out of room for contacts. {counts.format('overflowed')} "
+                f"{self._more_room}"
+            )
+        if row.get("unconverged"):
+            self._warn_once(
+                "A constraint solve did not converge, so that step's forces are approximate. "
+                f"{counts.format('unconverged')} A few do no harm. If there are many, soften the "
+                "model's contacts, lower its timestep, or raise any limit on solver iterations."
             )
 
     def broken_weights(self, step: int, params: Weights) -> TrainingError:

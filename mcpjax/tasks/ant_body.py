@@ -85,8 +85,7 @@ class AntBody:
             reward=sum(terms.values(), jnp.float32(0)),
             terminated=self._has_fallen(physics),
             metrics=terms,
-            diverged=readings.diverged,
-            overflowed=readings.overflowed,
+            **readings.flags,
         )
 
     def _has_fallen(self, physics: Physics) -> Bool[Array, ""]:

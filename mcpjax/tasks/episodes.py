@@ -114,5 +114,6 @@ def _contain_divergence(outcome: TimeStep, last_obs: Float[Array, " obs"]) -> Ti
         metrics={name: jnp.where(diverged, 0.0, x) for name, x in outcome.metrics.items()},
         diverged=diverged,
         overflowed=jnp.asarray(outcome.overflowed),
+        unconverged=jnp.asarray(outcome.unconverged) & ~diverged,
         faults=outcome.faults,
     )

@@ -79,8 +79,7 @@ class Humanoid:
             reward=sum(terms.values(), jnp.float32(0)),
             terminated=~healthy,
             metrics=terms,
-            diverged=readings.diverged,
-            overflowed=readings.overflowed,
+            **readings.flags,
         )
 
     def locate(self, state: HumanoidState) -> Float[Array, " 2"]:

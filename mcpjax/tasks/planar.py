@@ -71,11 +71,8 @@ class Planar:
         }
         if self._rules.heights:
             terms["reward_alive"] = healthy.astype(jnp.float32)
-        reward, faults = (
-            sum(terms.values(), jnp.float32(0)),
-            (readings.diverged, readings.overflowed),
-        )
-        return physics, TimeStep(self._observe(physics), reward, ~healthy, terms, *faults)
+        reward = sum(terms.values(), jnp.float32(0))
+        return physics, TimeStep(self._observe(physics), reward, ~healthy, terms, **readings.flags)
 
     def locate(self, state: Physics) -> Float[Array, " 2"]:
         return state.qpos[:2]

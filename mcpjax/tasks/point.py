@@ -96,8 +96,7 @@ class Point:
                 "goals": arrived.astype(jnp.float32),
                 "distance": distance(after[:2], before[:2]),
             },
-            diverged=readings.diverged,
-            overflowed=readings.overflowed,
+            **readings.flags,
         )
 
     def observe(self, state: PointState, sensors: Float[Array, " 12"]) -> Float[Array, " obs"]:

@@ -29,6 +29,8 @@ class TimeStep(NamedTuple):
     """The simulation blew up, or a number from this step cannot be used."""
     overflowed: Bool[Array, ""] | bool = False
     """The engine dropped contacts."""
+    unconverged: Bool[Array, ""] | bool = False
+    """A constraint solve did not converge."""
     faults: dict[str, Bool[Array, ""]] | None = None
     """For each of a user's methods: whether it, and not the physics, is why this `diverged`."""
 

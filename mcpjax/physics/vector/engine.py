@@ -48,10 +48,19 @@ class VectorEngine:
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        after, sensordata, cfrc_ext, derived, *_ = self._run(physics, ctrl, overrides or {})
-        cfrc_ext = cfrc_ext if cfrc_ext.size else jnp.zeros((self._model.nbody, 6))
-        diverged = is_unstable(physics) | is_unstable(after)
-        return after, SensorData(sensordata, cfrc_ext, diverged, jnp.array(False), derived)
+        stepped = self._run(physics, ctrl, overrides or {})
+        after, overflowed = stepped.physics, stepped.overflowed > 0
+        return after, SensorData(
+            sensordata=stepped.sensordata,
+            cfrc_ext=stepped.cfrc_ext
+            if stepped.cfrc_ext.size
+            else jnp.zeros((self._model.nbody, 6)),
+            # No episode may go on from a step that dropped contacts.
+            diverged=is_unstable(physics) | is_unstable(after) | overflowed,
+            overflowed=overflowed,
+            unconverged=stepped.unconverged > 0,
+            derived=stepped.derived,
+        )
 
     def check(self) -> None:
         """Refuse the model unless a few steps of it agree with MuJoCo C."""

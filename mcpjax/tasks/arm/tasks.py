@@ -109,6 +109,7 @@ class Arm:
             metrics=metrics | {"success": success.astype(jnp.float32)},
             diverged=readings.diverged | jnp.any(jnp.abs(speeds[:, :3]) > FLUNG),
             overflowed=readings.overflowed,
+            unconverged=readings.unconverged,
         )
 
     def observe(self, physics: Physics, sensors: Float[Array, " 18"]) -> Float[Array, " obs"]:

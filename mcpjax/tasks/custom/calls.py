@@ -19,7 +19,7 @@ _OPTIONAL = ("ctrl", "action", "xfrc_applied")
 _COLUMNS = re.compile(
     r"(reward|eval|episode|skill|unguarded|penalty)(_.*)?|.*_(loss|turn)|(total_|cumulative_)?cost"
     r"|step|steps_per_second|wall_time|episodes|diverged|overflowed|return|return_std|length|kl"
-    r"|entropy(_bonus)?|clip_fraction|learning_rate|temperature|takeover|terminated_rate"
+    r"|entropy(_bonus)?|clip_fraction|learning_rate|temperature|takeover|terminated_rate|unconverged"
 )
 """The names in metrics.csv and in an evaluation that a user's metric cannot have."""
 _RESULT = "a result"

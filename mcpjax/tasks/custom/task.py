@@ -101,10 +101,8 @@ class CustomTask:
             for method, failed in after.blame.by_method().items()
             if self.calls.defines(method)
         }
-        diverged = readings.diverged | (after.blame.culprit > 0)
-        return after, outcome._replace(
-            diverged=diverged, overflowed=readings.overflowed, faults=faults
-        )
+        readings = readings._replace(diverged=readings.diverged | (after.blame.culprit > 0))
+        return after, outcome._replace(**readings.flags, faults=faults)
 
     def locate(self, state: CustomState) -> Float[Array, " 2"]:
         return usable(self.calls.read("position", self.shown(state), (2,)))

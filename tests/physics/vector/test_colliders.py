@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from mcpjax.physics.vector import collision_box as box
 from mcpjax.physics.vector import collision_primitive as primitive
+from mcpjax.physics.vector.collision_mesh import plane_mesh
 from tests.physics.vector.colliders import assert_same_contacts, placed, tilts, turns, two_geoms
 
 PLANE = 'type="plane" size="1 1 1"'
@@ -49,3 +50,14 @@ def test_a_capsule_deep_in_the_edge_of_a_box():
     turn, _ = Rotation.align_vectors(ends[1] - ends[0], [0, 0, 1])
     pose = np.array([[ends.mean(axis=0), np.zeros(3)]]), np.array([[turn.as_matrix(), np.eye(3)]])
     assert_same_contacts(box.capsule_box, two_geoms(CAPSULE, PLATE), pose)
+
+
+@pytest.mark.parametrize("count", [4, 600])
+def test_a_mesh_rests_on_the_same_vertices(count):
+    """The larger one is an ellipsoid with flats cut into it, which are faces with many corners."""
+    points = np.random.default_rng(0).normal(size=(count, 3))
+    points = np.clip(points / np.linalg.norm(points, axis=1)[:, None], -0.6, 1) * [0.05, 0.03, 0.1]
+    vertices = " ".join(map(str, points.flat))
+    assets = f'<mesh name="a" builtin="sphere" params="1"/><mesh name="b" vertex="{vertices}"/>'
+    model = two_geoms(PLANE, 'type="mesh" mesh="b"', assets)
+    assert_same_contacts(plane_mesh, model, poses(), reach=0.002)

@@ -1,0 +1,81 @@
+"""The colliders of a height field give the contacts that MuJoCo C's gives."""
+
+import numpy as np
+import pytest
+
+from mcpjax.lanes.values import where
+from mcpjax.physics.vector.collision_hfield import hfield_sphere, may_touch_hfield
+from mcpjax.physics.vector.collision_primitive import Context
+from tests.physics.vector.colliders import (
+    assert_same_contacts,
+    in_lanes,
+    in_mujoco,
+    on_shapes,
+    placed,
+    turns,
+    two_geoms,
+)
+
+ROWS, COLUMNS, HALF_X, HALF_Y = 11, 14, 0.5, 0.3
+
+
+def terrain(geom, height=0.04, levels=1000):
+    """A geom and the second of two fields. With few levels, the field has flats and terraces."""
+    fields = f"""<hfield name="other" nrow="3" ncol="5" size="1 1 1 1"/>
+        <hfield name="used" nrow="{ROWS}" ncol="{COLUMNS}" size="{HALF_X} {HALF_Y} {height} .1"/>"""
+    model = two_geoms('type="hfield" hfield="used"', geom, fields)
+    model.hfield_data = np.random.default_rng(0).integers(0, levels + 1, model.nhfielddata) / levels
+    return model
+
+
+def over(model, low, high, count=1500, mat=None, spread=1.03):
+    """Poses with the centre so far above the surface. A spread over 1 passes the rim."""
+    random, field = np.random.default_rng(1), model.hfield("used")
+    xy = random.uniform(-spread, spread, (count, 2))
+    cell, within = np.divmod(np.clip(xy / 2 + 0.5, 0, 0.999) * [COLUMNS - 1, ROWS - 1], 1)
+    (column, row), (u, v) = cell.astype(int).T, within.T
+    first, last = field.data[row, column], field.data[row + 1, column + 1]
+    side = field.data[row + (v > u), column + (v <= u)]
+    surface = first + np.maximum(u, v) * (side - first) + np.minimum(u, v) * (last - side)
+    xy, z = xy * field.size[:2], surface * field.size[2] + random.uniform(low, high, count)
+    return placed(np.column_stack([xy, z]), turns(random, count) if mat is None else mat, random)
+
+
+@pytest.mark.parametrize(
+    ("radius", "height", "levels", "reach"),
+    [(0.023, 0.15, 1000, 0.0), (0.023, 0.005, 1, 0.0), (0.12, 0.04, 1000, 0.003)],
+)
+def test_a_sphere_has_the_same_contacts(radius, height, levels, reach):
+    model = terrain(f'size="{radius}"', height, levels)
+    assert_same_contacts(hfield_sphere, model, over(model, radius / 2, 1.2 * radius), reach)
+
+
+def test_a_buried_sphere_is_pushed_out_the_same_way():
+    """Only depths and normals are compared, since MuJoCo C's positions are then rough."""
+    model = terrain('size=".023"')
+    poses = over(model, -0.06, 0.0, count=500, spread=0.75)
+    both = zip(in_lanes(hfield_sphere, model, poses), in_mujoco(model, poses), strict=True)
+    columns = [0, 4, 5, 6]
+    agree = [
+        a.shape == b.shape and np.allclose(a[:, columns], b[:, columns], atol=0.01) for a, b in both
+    ]
+    assert np.mean(agree) > 0.98
+
+
+def test_a_sphere_that_is_nowhere_gives_finite_results():
+    model = terrain('size=".023"')
+    pos, mat = over(model, 0.0, 0.02, count=16)
+    pos[:3, 1] = np.array([np.nan, np.inf, 1e30])[:, None]
+    assert all(np.isfinite(rows).all() for rows in in_lanes(hfield_sphere, model, (pos, mat)))
+
+
+def test_the_quick_test_misses_no_contact_and_rules_out_most_of_the_rest():
+    def may_touch(m, field, box):
+        return where(may_touch_hfield(field, box, 0.0, Context(m, 0.002, True)), 1.0, 0.0)
+
+    model = terrain('type="box" size=".09 .03 .01"')
+    poses = over(model, 0.0, 0.15)
+    touches = np.array([len(rows) > 0 for rows in in_mujoco(model, poses, 0.002)])
+    passed = on_shapes(may_touch, model, poses) > 0
+    assert passed[touches].all()
+    assert passed[~touches].mean() < 0.2

@@ -18,6 +18,8 @@ from mcpjax.physics.vector.smooth import Data, PerLink
 
 _RK4 = [(1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0)]
 """Each stage's share of the result, and how far the next stage looks along it."""
+_OVERDAMPED = 1e3
+"""The ratio of a joint's damping over one step to its inertia, above which it is all but locked."""
 
 
 class Integrated(NamedTuple):
@@ -51,17 +53,19 @@ def euler(dynamics: Forward, state: Integrated, sensing: Condition) -> Integrate
     drags = fluid.damping(d) if implicit and fluid.has_fluid(m) else {}
     damping = _damping(d, actuation, drags) if implicit else _joint_damping(m, m.has("eulerdamp"))
     damping = {entry: x * h for entry, x in damping.items() if not is_constant(x, 0)}
-    mass, drag = smooth.crb(d, d.cinert), zeros(m.nv)
-    for (i, j), x in damping.items():
-        mass[i, j], drag[i] = mass[i, j] + x, drag[i] + x * qacc[j]
-        drag[j] += x * qacc[i] * (i != j)
-    acceleration = qacc - algebra.solve_symmetric(mass, drag)
+    mass = smooth.crb(d, d.cinert)
+    damped = mass | {entry: mass[entry] + x for entry, x in damping.items()}
+    # Solving for the small change to qacc is more exact, unless damping cancels nearly all of it.
+    if (h * m.source.dof_damping > _OVERDAMPED * m.source.dof_M0).any():
+        guess, right = zeros(m.nv), _multiply(mass, qacc)
+    else:
+        guess, right = qacc, -_multiply(damping, qacc)
+    change = algebra.solve_symmetric(damped, right)
     for link in _lone_free_links(m) if implicit else ():
         dofs, rest = m.body_dofs(link), _asymmetric_damping(d, link, drags) * h
-        block = np.array([[mass[max(i, j), min(i, j)] for j in dofs] for i in dofs]) + rest
-        lost = algebra.solve_dense(block, drag[dofs] + rest @ qacc[dofs])
-        acceleration[dofs] = qacc[dofs] - lost
-    qvel = state.qvel + acceleration * h
+        block = np.array([[damped[max(i, j), min(i, j)] for j in dofs] for i in dofs]) + rest
+        change[dofs] = algebra.solve_dense(block, right[dofs] - rest @ guess[dofs])
+    qvel = state.qvel + (guess + change) * h
     act = next_activation(m, state.act, actuation.act_dot, actuation.lengths)
     return Integrated(_integrate_pos(m, state.qpos, qvel * h), qvel, act)
 
@@ -112,6 +116,14 @@ def _rotation_rates(m: Model, qvel: Scalars, shift: Scalars) -> Scalars:
             factor = polynomial(turn @ turn, (1 / 12, 1 / 720, 1 / 30240, 1 / 1209600))
             rates[dofs] = qvel[dofs] + once * 0.5 + cross(turn, once) * factor
     return rates
+
+
+def _multiply(matrix: Matrix, vector: Scalars) -> Scalars:
+    product = zeros(len(vector))
+    for (i, j), x in matrix.items():
+        product[i] += x * vector[j]
+        product[j] += x * vector[i] * (i != j)
+    return product
 
 
 def _joint_damping(m: Model, wanted: bool = True) -> Matrix:

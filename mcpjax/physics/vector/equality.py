@@ -123,11 +123,7 @@ def _drift(d: Data, anchor: _Anchor) -> Scalars:
     for joint in dict.fromkeys(m.dof_jntid[m.chain(link)]):
         if m.jnt_type[joint] == BALL:
             own, all_dofs = m.joint_dofs(joint), m.body_dofs(m.jnt_bodyid[joint])
-            slid, turned = (
-                sum((d.cdof[dof] * d.qvel[dof] for dof in dofs), zeros(6))
-                for dofs in (range(own.stop, all_dofs.stop), own)
-            )
-            drift += cross(slid[3:], turned[:3])
+            drift += cross(d.motion(range(own.stop, all_dofs.stop))[3:], d.motion(own)[:3])
     return drift
 
 

@@ -1,20 +1,18 @@
 """The integrators, which advance a state by one physics step."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import mujoco
-import numpy as np
 
 from mcpjax.lanes.control import loop
 from mcpjax.lanes.functions import polynomial
 from mcpjax.lanes.memory import Table, Variable
 from mcpjax.lanes.values import Condition, Scalars, is_constant, where
-from mcpjax.physics.vector import algebra, fluid, smooth
+from mcpjax.physics.vector import algebra, derivative, smooth
 from mcpjax.physics.vector.actuation import Actuation, next_activation
 from mcpjax.physics.vector.algebra import Matrix, cross, zeros
 from mcpjax.physics.vector.model import BALL, FREE, Model
-from mcpjax.physics.vector.passive import tendon_spring_damper
-from mcpjax.physics.vector.smooth import Data, PerLink
+from mcpjax.physics.vector.smooth import Data
 
 _RK4 = [(1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0)]
 """Each stage's share of the result, and how far the next stage looks along it."""
@@ -43,29 +41,10 @@ class Forward(Protocol):
 
 
 def euler(dynamics: Forward, state: Integrated, sensing: Condition) -> Integrated:
-    """Semi-implicit Euler, and implicitfast. They differ in the forces that they take implicitly.
-
-    With B the fall of those forces with velocity, (M + h B) a = M qacc.
-    """
+    """Take a step of semi-implicit Euler, implicitfast or implicit."""
     m, h = dynamics.m, dynamics.m.timestep
     d, actuation, qacc = dynamics.forward(state, sensing, sensing)
-    implicit = m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    drags = fluid.damping(d) if implicit and fluid.has_fluid(m) else {}
-    damping = _damping(d, actuation, drags) if implicit else _joint_damping(m, m.has("eulerdamp"))
-    damping = {entry: x * h for entry, x in damping.items() if not is_constant(x, 0)}
-    mass = smooth.crb(d, d.cinert)
-    damped = mass | {entry: mass[entry] + x for entry, x in damping.items()}
-    # Solving for the small change to qacc is more exact, unless damping cancels nearly all of it.
-    if (h * m.source.dof_damping > _OVERDAMPED * m.source.dof_M0).any():
-        guess, right = zeros(m.nv), _multiply(mass, qacc)
-    else:
-        guess, right = qacc, -_multiply(damping, qacc)
-    change = algebra.solve_symmetric(damped, right)
-    for link in _lone_free_links(m) if implicit else ():
-        dofs, rest = m.body_dofs(link), _asymmetric_damping(d, link, drags) * h
-        block = np.array([[damped[max(i, j), min(i, j)] for j in dofs] for i in dofs]) + rest
-        change[dofs] = algebra.solve_dense(block, right[dofs] - rest @ guess[dofs])
-    qvel = state.qvel + (guess + change) * h
+    qvel = state.qvel + _damped(d, *_implicit_terms(d, actuation), qacc) * h
     act = next_activation(m, state.act, actuation.act_dot, actuation.lengths)
     return Integrated(_integrate_pos(m, state.qpos, qvel * h), qvel, act)
 
@@ -118,56 +97,71 @@ def _rotation_rates(m: Model, qvel: Scalars, shift: Scalars) -> Scalars:
     return rates
 
 
+def _implicit_terms(d: Data, actuation: Actuation) -> tuple[Matrix, Matrix]:
+    """Return how the forces that the integrator takes implicitly fall with velocity.
+
+    The first part is a lower triangle. The second is not symmetric, and covers whole trees.
+    """
+    m = d.m
+    if m.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER:
+        return derivative.joint_damping(m) if m.has("eulerdamp") else {}, {}
+    damping = derivative.symmetric_damping(d, actuation)
+    if m.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICIT:
+        return damping, derivative.asymmetric_damping(d, m.links)
+    # implicitfast keeps only the entries of MuJoCo's mass matrix, except for lone free links.
+    parents, asymmetric = {m.parent_link(link) for link in m.links}, Matrix()
+    for link in m.links:
+        if m.jnt_type[m.body_jntadr[link]] == FREE and link not in parents:
+            asymmetric |= derivative.free_body_damping(d, link)
+    kept = {(i, j) for i in range(m.nv) for j in m.M_colind[m.M_rowadr[i] :][: m.M_rownnz[i]]}
+    kept |= asymmetric.keys()
+    return {entry: x for entry, x in damping.items() if entry in kept}, asymmetric
+
+
+def _damped(d: Data, symmetric: Matrix, asymmetric: Matrix, qacc: Scalars) -> Scalars:
+    """Solve (M + h B) a = M qacc for a, where B is the sum of the two matrices."""
+    m, h, mass = d.m, d.m.timestep, smooth.crb(d, d.cinert)
+    symmetric = {entry: x * h for entry, x in symmetric.items() if not is_constant(x, 0)}
+    asymmetric = {entry: x * h for entry, x in asymmetric.items()}
+    # Solving for the small change to qacc is more exact, unless damping cancels nearly all of it.
+    if (h * m.source.dof_damping > _OVERDAMPED * m.source.dof_M0).any():
+        guess, right = zeros(m.nv), _multiply(_mirrored(mass), qacc)
+    else:
+        guess, right = qacc, -_multiply(_mirrored(symmetric), qacc) - _multiply(asymmetric, qacc)
+    lower = mass | {entry: mass[entry] + x for entry, x in symmetric.items()}
+    whole = {(i, j): lower[max(i, j), min(i, j)] + x for (i, j), x in asymmetric.items()}
+    change = algebra.solve_symmetric(lower, right)
+    for dof, x in _solve_trees(whole, right).items():
+        change[dof] = x
+    return guess + change
+
+
+def _mirrored(lower: Matrix) -> Matrix:
+    return lower | {(j, i): x for (i, j), x in lower.items()}
+
+
 def _multiply(matrix: Matrix, vector: Scalars) -> Scalars:
     product = zeros(len(vector))
     for (i, j), x in matrix.items():
         product[i] += x * vector[j]
-        product[j] += x * vector[i] * (i != j)
     return product
 
 
-def _joint_damping(m: Model, wanted: bool = True) -> Matrix:
-    return {(i, i): x for i, x in enumerate(m.dof_damping) if wanted and m.has("damper")}
+def _solve_trees(matrix: Matrix, right: Scalars) -> dict[int, Any]:
+    """Solve for the unknowns that the matrix has, by elimination from the leaves of its trees.
 
-
-def _damping(d: Data, actuation: Actuation, drags: PerLink) -> Matrix:
-    """Return the symmetric damping of joints, tendons, actuators and the fluid.
-
-    MuJoCo keeps only the entries that its mass matrix has. It takes a tendon or an actuator that
-    spans several branches explicitly.
+    That order fills in no entries. The matrix must be near a positive definite one.
     """
-    m, matrix = d.m, _joint_damping(d.m)
-    for tendon in range(m.ntendon):
-        if m.on_one_chain(m.tendon_dofs(tendon)):
-            damping = tendon_spring_damper(d, tendon).damping
-            algebra.add_outer(matrix, d.tendon(tendon).jacobian, damping)
-    for actuator in actuation.actuators:
-        algebra.add_outer(matrix, actuator.moment, actuator.damping)
-    if drags:
-        halves = {link: algebra.symmetric((x + x.T) * 0.5) for link, x in drags.items()}
-        for entry, x in smooth.to_joint_space(d, halves).items():
-            matrix[entry] = matrix.get(entry, 0.0) + x
-    kept = {(i, j) for i in range(m.nv) for j in m.M_colind[m.M_rowadr[i] :][: m.M_rownnz[i]]}
-    for link in _lone_free_links(m):
-        kept |= {(i, j) for i in m.body_dofs(link) for j in m.body_dofs(link)}
-    return {entry: x for entry, x in matrix.items() if entry in kept}
-
-
-def _lone_free_links(m: Model) -> list[int]:
-    parents = {m.parent_link(link) for link in m.links}
-    return [x for x in m.links if m.jnt_type[m.body_jntadr[x]] == FREE and x not in parents]
-
-
-def _asymmetric_damping(d: Data, link: int, drags: PerLink) -> Scalars:
-    """Return what implicitfast keeps only for a lone free link: gyroscopic forces and lift."""
-    axes = np.array([d.cdof[dof] for dof in d.m.body_dofs(link)])
-    inertia, spin = d.cinert[link], algebra.spatial(d.cvel[link][:3], zeros(3))
-    columns = [
-        algebra.motion_cross_force(axis, inertia @ spin)
-        + algebra.motion_cross_force(spin, inertia @ axis)
-        for axis in axes[3:]
-    ]
-    gyroscopic = np.hstack([zeros(6, 3), axes @ np.array(columns).T])
-    if not drags:
-        return gyroscopic
-    return gyroscopic + axes @ ((drags[link] - drags[link].T) * 0.5) @ axes.T
+    matrix, right, solution = dict(matrix), right.copy(), dict[int, Any]()
+    dofs = sorted({i for i, _ in matrix})
+    ancestors = {k: [i for i in dofs if i < k and (i, k) in matrix] for k in dofs}
+    for k in reversed(dofs):
+        for i in ancestors[k]:
+            factor = matrix[i, k] * (1 / matrix[k, k])
+            right[i] -= factor * right[k]
+            for j in ancestors[k]:
+                matrix[i, j] -= factor * matrix[k, j]
+    for k in dofs:
+        known = sum((matrix[k, j] * solution[j] for j in ancestors[k]), 0.0)
+        solution[k] = (right[k] - known) * (1 / matrix[k, k])
+    return solution

@@ -1,7 +1,7 @@
 """The model as the traced step reads it."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -63,6 +63,12 @@ class Model:
     def joint_dofs(self, joint: int) -> range:
         first = self.jnt_dofadr[joint]
         return range(first, first + {FREE: 6, BALL: 3}.get(self.jnt_type[joint], 1))
+
+    def dof_groups(self, body: int) -> Iterator[range]:
+        """Yield the body's degrees of freedom in order. A rotation's three axes turn together."""
+        for joint in self.joints(body):
+            size = 3 if self.jnt_type[joint] in (FREE, BALL) else 1
+            yield from (range(first, first + size) for first in self.joint_dofs(joint)[::size])
 
     def joint_qpos(self, joint: int) -> slice:
         first = self.jnt_qposadr[joint]

@@ -46,7 +46,7 @@ class Data:
         self.state = state
         self._origins, self._frames, self.cdof = _kinematics(m, state)
         self.cinert = {link: masses[link].placed(self._frames[link]).spatial() for link in m.links}
-        self.cvel, self.cacc_bias = _velocities(m, self.cdof, self.qvel)
+        self.cvel, self.cacc_bias = _velocities(self)
         self._tendons = [tendon(self, index) for index in range(m.ntendon)]
 
     def origin(self, body: int) -> Scalars:
@@ -96,6 +96,10 @@ class Data:
 
     def tendon(self, index: int) -> Tendon:
         return self._tendons[index]
+
+    def motion(self, dofs: range) -> Scalars:
+        """Return the spatial velocity that these degrees of freedom contribute."""
+        return sum((self.cdof[dof] * self.qvel[dof] for dof in dofs), zeros(6))
 
     def speed(self, row: Mapping[int, Any]) -> Any:
         """Along a row of a Jacobian."""
@@ -220,19 +224,15 @@ def _kinematics(m: Model, state: Any) -> tuple[PerLink, dict[int, Frame], list[S
     return origins, frames, cdof
 
 
-def _velocities(m: Model, cdof: list[Scalars], qvel: Scalars) -> tuple[PerLink, PerLink]:
+def _velocities(d: Data) -> tuple[PerLink, PerLink]:
     """Each link's velocity, and its acceleration without `qacc` in a frame that falls freely."""
+    m = d.m
     cvel, cacc = {0: zeros(6)}, {0: spatial(zeros(3), -m.gravity)}
     for link in m.links:
         velocity, acceleration = cvel[m.parent_link(link)], cacc[m.parent_link(link)]
-        for joint in m.joints(link):
-            dofs = m.joint_dofs(joint)
-            # The three axes of a rotation turn together.
-            size = 3 if m.jnt_type[joint] in (FREE, BALL) else 1
-            for first in dofs[::size]:
-                own = sum((cdof[i] * qvel[i] for i in range(first, first + size)), zeros(6))
-                acceleration = acceleration + algebra.motion_cross(velocity, own)
-                velocity = velocity + own
+        for own in map(d.motion, m.dof_groups(link)):
+            acceleration = acceleration + algebra.motion_cross(velocity, own)
+            velocity = velocity + own
         cvel[link], cacc[link] = velocity, acceleration
     return cvel, cacc
 

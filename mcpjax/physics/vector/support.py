@@ -67,7 +67,7 @@ _HIDDEN = """actuator_history actuator_historyadr actuator_delay actuator_plugin
     jnt_springyield jnt_plasticadr tendon_springyield tendon_plasticadr"""
 """Fields of the features that `hidden_state.users` names."""
 _VALUES = {
-    "opt_integrator": ("the integrator", mujoco.mjtIntegrator, "euler implicitfast rk4"),
+    "opt_integrator": ("the integrator", mujoco.mjtIntegrator, "euler implicit implicitfast rk4"),
     "opt_cone": ("the friction cone", mujoco.mjtCone, "pyramidal"),
     "opt_fricmix": ("the fricmix", mujoco.mjtFricMix, "max min geometric"),
     "opt_solmix": ("the solmix", mujoco.mjtSolMix, "average"),
@@ -85,7 +85,7 @@ _FLAGS = {
     "disable": (
         mujoco.mjtDisableBit,
         """constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart
-        filterparent refsafe midphase eulerdamp nativeccd island multiccd actuation""",
+        filterparent refsafe midphase eulerdamp nativeccd island multiccd actuation autoreset""",
     ),
     "enable": (mujoco.mjtEnableBit, "energy fwdinv invdiscrete"),
 }

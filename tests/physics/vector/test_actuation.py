@@ -53,7 +53,7 @@ def twist(data, random):
     data.qpos[-4:] = random.normal(size=4)
 
 
-@pytest.mark.parametrize("integrator", ["Euler", "implicitfast", "RK4"])
+@pytest.mark.parametrize("integrator", ["Euler", "implicit", "implicitfast", "RK4"])
 def test_transmissions_servos_on_rotations_and_gravity_compensation(integrator):
     check_xml(puppet(f'integrator="{integrator}" actuatorgroupdisable="3"'), start=twist)
 
@@ -61,3 +61,12 @@ def test_transmissions_servos_on_rotations_and_gravity_compensation(integrator):
 @pytest.mark.parametrize("flags", ['actuation="disable"', 'spring="disable" damper="disable"'])
 def test_flags_that_turn_actuators_or_their_gravity_compensation_off(flags):
     check_xml(puppet('integrator="implicitfast"', flags), start=twist)
+
+
+def test_a_joint_that_is_locked_by_its_damping():
+    def gently(data, random):
+        shake(data, random)
+        data.qvel[6] *= 1e-8
+
+    xml = puppet().replace('<joint name="hinge"', '<joint damping="1e8" name="hinge"')
+    check_xml(xml.replace('actuatorfrcrange="-1.5 1"', 'range="-10 10"'), start=gently)

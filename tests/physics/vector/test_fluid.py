@@ -41,8 +41,14 @@ ELLIPSOID = 'fluidshape="ellipsoid" fluidcoef=".6 .2 1.3 .9 1.1"'
 
 @pytest.mark.parametrize(
     ("integrator", "shape"),
-    [("Euler", ""), ("implicitfast", ""), ("implicitfast", ELLIPSOID), ("RK4", ELLIPSOID)],
-    ids=["boxes", "implicit boxes", "implicit ellipsoids", "ellipsoids"],
+    [
+        ("Euler", ""),
+        ("implicitfast", ""),
+        ("implicitfast", ELLIPSOID),
+        ("implicit", ELLIPSOID),
+        ("RK4", ELLIPSOID),
+    ],
+    ids=lambda x: "ellipsoids" if x is ELLIPSOID else x or "boxes",
 )
 def test_bodies_in_a_flowing_fluid(integrator, shape):
     check_xml(swimmers(f'integrator="{integrator}"', shape), start=tumble, share=1)

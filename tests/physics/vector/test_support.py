@@ -55,7 +55,7 @@ def tendon(middle):
     ("parts", "words"),
     [
         ({"option": 'cone="elliptic"'}, "the friction cone elliptic"),
-        ({"option": 'integrator="implicit"'}, "the integrator implicit"),
+        ({"option": 'integrator="discrete"'}, "the integrator discrete"),
         ({"option": 'noslip_iterations="3"'}, "the noslip solver"),
         ({"option": 'solmix="series"'}, "the solmix series"),
         ({"rest": '<option><flag sleep="enable"/></option>'}, 'the flag sleep="enable"'),

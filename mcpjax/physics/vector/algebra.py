@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcpjax.lanes.functions import acute_angle, sign, sin_cos
-from mcpjax.lanes.values import Scalar, Scalars, is_constant, scalars, sqrt
+from mcpjax.lanes.values import Scalar, Scalars, is_constant, maximum, scalars, sqrt
 
 Matrix = dict[tuple[int, int], Any]
 """The lower triangle of a symmetric matrix, by (row, column). What is missing is zero."""
@@ -105,6 +105,11 @@ def wrench(force: Scalars, point: Scalars) -> Scalars:
     return spatial(cross(point, force), force)
 
 
+def about(force: Scalars, point: Scalars) -> Scalars:
+    """A spatial force, taken about that point and not the origin."""
+    return spatial(force[:3] - cross(point, force[3:]), force[3:])
+
+
 def motion_cross(v: Scalars, motion: Scalars) -> Scalars:
     return spatial(cross(v[:3], motion[:3]), cross(v[:3], motion[3:]) + cross(v[3:], motion[:3]))
 
@@ -113,20 +118,25 @@ def motion_cross_force(v: Scalars, force: Scalars) -> Scalars:
     return spatial(cross(v[:3], force[:3]) + cross(v[3:], force[3:]), cross(v[:3], force[3:]))
 
 
-def point_inertia(mass: Scalars, point: Scalars) -> Scalars:
-    """The 6 x 6 spatial inertia of a point whose mass is a symmetric 3 x 3 matrix."""
-    moment = skew(point) @ mass
-    return symmetric(np.block([[moment @ skew(point).T, moment], [moment.T, mass]]))
-
-
 def add_outer(matrix: Matrix, row: dict[int, Any], weight: Scalar) -> None:
     """matrix += weight row' row"""
     for j, i in itertools.combinations_with_replacement(sorted(row), 2):
         matrix[i, j] = matrix.get((i, j), 0.0) + weight * row[i] * row[j]
 
 
+class Solution(NamedTuple):
+    x: Scalars
+    loss: Any
+    """The largest ratio of a diagonal entry to its pivot, by which rounding errors have grown."""
+
+
 def solve_symmetric(matrix: Matrix, right: Scalars) -> Scalars:
-    """By LDL', for a positive definite matrix.
+    """Solve a positive definite system."""
+    return factorise_and_solve(matrix, right).x
+
+
+def factorise_and_solve(matrix: Matrix, right: Scalars) -> Solution:
+    """Solve a positive definite system by LDL'.
 
     The unknown with the fewest neighbours is eliminated first. On a tree that fills in nothing, and
     where contacts join its branches it fills in little.
@@ -139,7 +149,7 @@ def solve_symmetric(matrix: Matrix, right: Scalars) -> Scalars:
     # For each unknown that has gone: its column as it was then, and that over the pivot.
     columns: dict[int, dict[int, Any]] = {}
     factors: dict[int, dict[int, Any]] = {}
-    reduced, x = {}, zeros(len(right))
+    reduced, x, loss = {}, zeros(len(right)), 0.0
     while neighbours:
         k = min(neighbours, key=lambda i: len(neighbours[i]))
         near = neighbours.pop(k)
@@ -153,12 +163,13 @@ def solve_symmetric(matrix: Matrix, right: Scalars) -> Scalars:
         for gone in earlier:
             reduced[k] = reduced[k] - factors[gone][k] * reduced[gone]
         inverse = 1 / column.pop(k)
+        loss = maximum(loss, abs(matrix[k, k] * inverse))
         columns[k], factors[k] = column, {i: entry * inverse for i, entry in column.items()}
         x[k] = reduced[k] * inverse
     for k in reversed(factors):
         for i, factor in factors[k].items():
             x[k] = x[k] - factor * x[i]
-    return x
+    return Solution(x, loss)
 
 
 def solve_dense(matrix: Scalars, right: Scalars) -> Scalars:

@@ -1,198 +1,233 @@
-"""Which geoms can collide, with what parameters, and which of them do.
+"""Finding the contacts of one state.
 
-Every contact that could occur has a slot. A step lists the slots that some lane uses, and all that
-follows loops over that list. So the code does not grow with the number of pairs.
+The code has a loop over the groups of pairs, and in it a loop for each kind of pair. So its size
+does not grow with the number of geoms. Bounding volumes rule out a group, and then a pair, before
+the narrow phase runs.
 """
 
+import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import mujoco
 import numpy as np
 
 from mcpjax.lanes.control import if_any, loop
-from mcpjax.lanes.memory import IndexList, Records, Table
-from mcpjax.lanes.values import Condition, Index, Scalars, maximum, minimum, scalars, sqrt
-from mcpjax.physics.vector import collision_box as box
-from mcpjax.physics.vector import collision_primitive as primitive
-from mcpjax.physics.vector.collision_primitive import Shape, Touch
+from mcpjax.lanes.memory import Table
+from mcpjax.lanes.values import Condition, Index, Scalars, scalars, where
+from mcpjax.physics.vector import collision_bounds, collision_native
+from mcpjax.physics.vector.algebra import zeros
+from mcpjax.physics.vector.collision_bounds import Bounds, Geom
+from mcpjax.physics.vector.collision_pairs import HFIELD, MESH, PLANE, Pair, geom_pairs
+from mcpjax.physics.vector.collision_primitive import Context, Shape, Touch, Unsure
+from mcpjax.physics.vector.collision_terrain import Terrain
+from mcpjax.physics.vector.contact_list import ContactList
 from mcpjax.physics.vector.model import Model
+from mcpjax.physics.vector.narrow_phase import COLLIDERS
 from mcpjax.physics.vector.smooth import Data
 
-_G = mujoco.mjtGeom
-PLANE, SPHERE, CAPSULE, BOX = map(
-    int, (_G.mjGEOM_PLANE, _G.mjGEOM_SPHERE, _G.mjGEOM_CAPSULE, _G.mjGEOM_BOX)
-)
-COLLIDERS: dict[tuple[int, int], tuple[Callable[[Shape, Shape], list[Touch]], int]] = {
-    (PLANE, SPHERE): (primitive.plane_sphere, 1),
-    (PLANE, CAPSULE): (primitive.plane_capsule, 2),
-    (PLANE, BOX): (primitive.plane_box, 4),
-    (SPHERE, SPHERE): (primitive.sphere_sphere, 1),
-    (SPHERE, CAPSULE): (primitive.sphere_capsule, 1),
-    (SPHERE, BOX): (box.sphere_box, 1),
-    (CAPSULE, CAPSULE): (primitive.capsule_capsule, 2),
-    (CAPSULE, BOX): (box.capsule_box, 2),
-    (BOX, BOX): (box.box_box, 12),
-}
-"""For each two types of geom, the function and how many contacts it gives."""
-_MIX_FRICTION = {
-    int(mujoco.mjtFricMix.mjFRICMIX_MAX): maximum,
-    int(mujoco.mjtFricMix.mjFRICMIX_MIN): minimum,
-    int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC): lambda a, b: sqrt(a * b),
-}
+_UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
 
 
-class Pair(NamedTuple):
-    """Two geoms, in the order of their types, and the parameters of their contacts."""
+class _Kind(NamedTuple):
+    """What the pairs that share their code have in common."""
 
-    geoms: tuple[int, int]
-    condim: int
-    friction: Scalars
-    """Along each tangent."""
-    solref: Scalars
-    solimp: Scalars
-    margin: float
-    gap: float
+    types: tuple[int, int]
+    """Shapes that go to MuJoCo C all count as meshes, apart from planes and height fields."""
+    terrain: int
+    """Which of the two geoms stands for a terrain, or -1."""
 
-
-class Slot(NamedTuple):
-    """Room for one contact. If only one of its geoms can move, that one is the second."""
-
-    pair: Pair
-    geoms: tuple[int, int]
-    bodies: tuple[int, int]
-    links: tuple[int, int]
+    @classmethod
+    def of(cls, pair: Pair) -> "_Kind":
+        first = pair.types[0] if pair.types[0] in (PLANE, HFIELD) else MESH
+        types = pair.types if pair.types in COLLIDERS else (first, MESH)
+        return cls(types, int(pair.flipped) if pair.terrain else -1)
 
 
-class Collisions(NamedTuple):
-    found: IndexList
-    """The slots in which some lane's geoms are within their margin and gap."""
-    records: Records
-    """By slot. `pos` is from the second body's origin, and `normal` points to that body."""
+class Collisions:
+    """All that is known of a model's collisions before any state is."""
+
+    def __init__(self, m: Model) -> None:
+        self.m = m
+        self.pairs = sorted(geom_pairs(m), key=lambda pair: (_Kind.of(pair), pair.sides))
+        self.groups = sorted({pair.sides for pair in self.pairs})
+        """The two bodies of each group."""
+        geoms = {geom for pair in self.pairs for geom in pair.geoms}
+        self.mounts = {
+            geom: m.in_weld(m.geom_bodyid[geom], m.geom_pos[geom], m.geom_quat[geom])
+            for geom in sorted(geoms.union(*{pair.terrain for pair in self.pairs}))
+        }
+        """The frame of each geom that can collide, in that of the body it is welded to."""
+
+    def find(self, d: Data) -> ContactList:
+        """Return the contacts of a state."""
+        contacts = ContactList(len(self.groups), sum(map(_most_contacts, self.pairs)))
+        if not self.pairs:
+            return contacts
+        places, kinds, first = _Places(self, d), [], 0
+        for kind, alike in itertools.groupby(self.pairs, _Kind.of):
+            kinds.append(_Pairs(self, kind, list(alike), first))
+            first += kinds[-1].count
+        may_touch = self._group_test(d)
+        for group in loop(len(self.groups)):
+            with if_any(may_touch(group)), contacts.filling(group):
+                for pairs in kinds:
+                    pairs.collide(group, places, contacts)
+        return contacts
+
+    def _group_test(self, d: Data) -> Callable[[Index], Condition]:
+        """Return a test of whether the spheres round a group's two bodies are close."""
+        members: dict[int, set[int]] = {}
+        reaches = dict.fromkeys(self.groups, 0.0)
+        for pair in self.pairs:
+            unbounded = pair.types[0] == PLANE or pair.terrain
+            reaches[pair.sides] = max(reaches[pair.sides], math.inf if unbounded else pair.reach)
+            for side, geom in zip(pair.sides, pair.by_side, strict=True):
+                members.setdefault(side, set()).add(geom)
+        bounded = {side for sides, reach in reaches.items() if reach < math.inf for side in sides}
+        if not bounded:
+            return lambda group: True
+        centres, radii = {side: zeros(3) for side in members}, dict.fromkeys(members, 0.0)
+        for side in sorted(bounded):
+            centre, radii[side] = self._sphere(sorted(members[side]))
+            centres[side] = d.origin(side) + d.frame(side, centre, _UNTURNED).pos
+        firsts, seconds = (Table([centres[sides[i]] for sides in self.groups]) for i in (0, 1))
+        # The last term covers the rounding errors of positions in the world.
+        limits = Table([radii[a] + radii[b] + reach + 5e-3 for (a, b), reach in reaches.items()])
+
+        def may_touch(group: Index) -> Any:
+            apart, limit = firsts[group] - seconds[group], limits[group]
+            return apart @ apart < limit * limit
+
+        return may_touch
+
+    def _sphere(self, geoms: list[int]) -> tuple[Scalars, float]:
+        """Return the centre and the radius of a sphere round geoms that are welded together."""
+        centres = np.array([self.mounts[geom].pos for geom in geoms], float)
+        radii = self.m.source.geom_rbound[geoms, None]
+        centre = ((centres - radii).min(axis=0) + (centres + radii).max(axis=0)) / 2
+        reach = np.linalg.norm(centres - centre, axis=1, keepdims=True) + radii
+        return centre.astype(object), float(reach.max())
 
 
-def geom_pairs(m: Model) -> list[Pair]:
-    """All that MuJoCo would test, sorted by their types."""
-    if not (m.has("contact") and m.has("constraint")):
-        return []
-    pairs = [
-        Pair(
-            _by_type(m, m.pair_geom1[i], m.pair_geom2[i]),
-            m.pair_dim[i],
-            m.pair_friction[i, :2],
-            *(getattr(m, f"pair_{name}")[i] for name in ("solref", "solimp", "margin", "gap")),
+class _Places:
+    """Where the bodies and the geoms of one state are, as tables."""
+
+    def __init__(self, collisions: Collisions, d: Data) -> None:
+        sides = {side for group in collisions.groups for side in group}
+        frames = {side: d.frame(side, zeros(3), _UNTURNED) for side in sorted(sides)}
+        welds, groups = d.m.body_weldid[d.m.source.geom_bodyid], collisions.groups
+        geoms = sorted({geom for pair in collisions.pairs for geom in pair.geoms})
+        self.rows = {geom: row for row, geom in enumerate(geoms)}
+        self.centres = Table([frames[welds[x]].then(collisions.mounts[x]).pos for x in geoms])
+        """By row, from the origin of the geom's body."""
+        self.mats = Table([frames[welds[x]].mat for x in geoms])
+        """By row, of the body that the geom is welded to."""
+        self.shifts = Table([d.origin(a) - d.origin(b) for a, b in groups])
+        """By group, the origin of the first body from that of the second."""
+
+
+class _Pairs:
+    """The pairs of one kind. Each use of a table loads only what that use needs."""
+
+    def __init__(self, collisions: Collisions, kind: _Kind, pairs: list[Pair], first: int) -> None:
+        self._collisions, self._kind, self._pairs, self._first = collisions, kind, pairs, first
+        self._m, self.count = collisions.m, len(pairs)
+
+    def collide(self, group: Index, places: _Places, contacts: ContactList) -> None:
+        """Add the contacts that the group's pairs of this kind have."""
+        pairs, spans, start = self._pairs, {}, 0
+        for sides, members in itertools.groupby(pairs, lambda pair: pair.sides):
+            spans[sides] = start, len(list(members))
+            start += spans[sides][1]
+        start, count = Table([spans.get(x, (0, 0)) for x in self._collisions.groups])[group]
+        constants = Table([(float(x.flipped), x.reach, *map(float, x.geoms)) for x in pairs])
+        rows = [Table([places.rows[pair.geoms[i]] for pair in pairs]) for i in (0, 1)]
+        locals_ = [self._local([pair.geoms[i] for pair in pairs]) for i in (0, 1)]
+
+        def placed(pair: Index, which: int) -> Geom:
+            """From the origin of the group's second body."""
+            (shape, bounds), row = locals_[which](pair), rows[which][pair]
+            on_first = constants[pair][0] if which else 1 - constants[pair][0]
+            pos = places.centres[row] + places.shifts[group] * on_first
+            return Geom(shape._replace(pos=pos, mat=places.mats[row] @ shape.mat), bounds)
+
+        for k in loop(count):
+            pair = k + start
+            for ids, geoms, near in self._candidates(pair, placed, places.shifts, group, constants):
+                flipped, reach = constants[pair][:2]
+                for touch in self._narrow_phase(ids, geoms, reach, near):
+                    with if_any(exists := touch.dist < reach):
+                        touch = touch._replace(normal=touch.normal * (1 - 2 * flipped))
+                        geom = where(flipped > 0.5, ids[1], ids[0])
+                        contacts.add(touch, exists, (pair + self._first).as_value(), geom)
+
+    def _candidates(
+        self,
+        pair: Index,
+        placed: Callable[[Index, int], Geom],
+        shifts: Table[Scalars],
+        group: Index,
+        constants: Table[Any],
+    ) -> Iterator[tuple[Scalars, Callable[[], list[Geom]], Condition]]:
+        """Loop over the geoms that a pair stands for: their numbers, places and near lanes."""
+        static = self._kind.terrain
+        if static < 0:
+            yield scalars(*constants[pair][2:]), lambda: [placed(pair, 0), placed(pair, 1)], True
+            return
+        members = sorted(set().union(*{x.terrain for x in self._pairs}))
+        by_geom = self._local(
+            [x if x in set(members) else members[0] for x in range(members[-1] + 1)]
         )
-        for i in range(m.npair)
-    ]
-    explicit = {frozenset(pair.geoms) for pair in pairs}
-    pairs += [_mix(m, *geoms) for geoms in _candidates(m) if frozenset(geoms) not in explicit]
-    return sorted(pairs, key=lambda pair: types(m, pair))
+        centre = placed(pair, 1 - static).shape.pos - shifts[group]
+        for geom, near in Terrain(self._m, self._pairs).near(pair, centre):
+            shape, bounds = by_geom(geom)
+            found = Geom(shape._replace(pos=shape.pos + shifts[group]), bounds)
+            ids = scalars(*constants[pair][2:])
+            ids[static] = geom
+
+            def geoms(found: Geom = found) -> list[Geom]:
+                return [found if i == static else placed(pair, i) for i in (0, 1)]
+
+            yield ids, geoms, near
+
+    def _narrow_phase(
+        self, ids: Scalars, geoms: Callable[[], list[Geom]], reach: Any, near: Condition
+    ) -> Iterator[Touch]:
+        """Loop over the contacts of two geoms, unless their bounds are apart in every lane."""
+        m, collider = self._m, COLLIDERS.get(self._kind.types)
+        with contextlib.ExitStack() as branches:
+            for test in collision_bounds.tests(self._kind.types, in_lanes=bool(collider)):
+                a, b = geoms()
+                branches.enter_context(if_any(near := near & test(a, b, reach)))
+            shapes = [geom.shape for geom in geoms()]
+            context = [Context(m, reach, near)] if collider and collider.needs_context else []
+            for found in collider.function(*shapes, *context) if collider else [Unsure(near)]:
+                if isinstance(found, Touch):
+                    yield found.only_if(near)
+                else:
+                    with if_any(lanes := near & found.lanes):
+                        first, second = (geom.shape for geom in geoms())
+                        yield from collision_native.collide(m, ids, first, second, reach, lanes)
+
+    def _local(self, geoms: list[int]) -> Callable[[Any], Geom]:
+        """Return a look-up of these geoms by their place in the list, in their bodies' frames."""
+        m, distinct = self._m, {geom: row for row, geom in enumerate(dict.fromkeys(geoms))}
+        rows = Table([distinct[geom] for geom in geoms])
+        table = Table(
+            [
+                Geom(
+                    Shape(*self._collisions.mounts[x], m.geom_size[x], float(m.geom_dataid[x])),
+                    Bounds.of(m, x),
+                )
+                for x in distinct
+            ]
+        )
+        return lambda place: table[rows[place]]
 
 
-def types(m: Model, pair: Pair) -> tuple[int, int]:
-    return m.geom_type[pair.geoms[0]], m.geom_type[pair.geoms[1]]
-
-
-def contact_slots(m: Model) -> list[Slot]:
-    slots = []
-    for pair in geom_pairs(m):
-        a, b = pair.geoms if m.link(m.geom_bodyid[pair.geoms[1]]) else pair.geoms[::-1]
-        bodies = m.geom_bodyid[a], m.geom_bodyid[b]
-        slot = Slot(pair, (a, b), bodies, (m.link(bodies[0]), m.link(bodies[1])))
-        slots += [slot] * COLLIDERS[types(m, pair)][1]
-    return slots
-
-
-def collision(d: Data, slots: list[Slot]) -> Collisions:
-    records = Records(len(slots), dist=(), pos=(3,), normal=(3,), tangent=(3,))
-    collisions, start = Collisions(IndexList(len(slots)), records), 0
-    for kinds, group in itertools.groupby(slots, key=lambda slot: types(d.m, slot.pair)):
-        alike = list(group)
-        _collide(d, kinds, alike[:: COLLIDERS[kinds][1]], start, collisions)
-        start += len(alike)
-    return collisions
-
-
-def _collide(
-    d: Data, kinds: tuple[int, int], pairs: list[Slot], start: int, collisions: Collisions
-) -> None:
-    """Test pairs of one kind, each given by its first slot, from the slot `start` on."""
-    m, (collide, count) = d.m, COLLIDERS[kinds]
-    geoms = {geom for slot in pairs for geom in slot.geoms}
-    shapes = {geom: Shape(*d.geom(geom), m.geom_size[geom]) for geom in sorted(geoms)}
-    firsts, seconds = (Table([shapes[slot.pair.geoms[i]] for slot in pairs]) for i in (0, 1))
-    swapped = [slot.geoms != slot.pair.geoms for slot in pairs]
-    shifts = Table([d.origin(slot.bodies[0]) - d.origin(slot.bodies[1]) for slot in pairs])
-    constants = Table(
-        [
-            scalars(swap, slot.pair.margin + slot.pair.gap, *m.geom_rbound[list(slot.pair.geoms)])
-            for slot, swap in zip(pairs, swapped, strict=True)
-        ]
-    )
-
-    def placed(i: Index) -> tuple[Shape, Shape]:
-        """From the origin of the slot's second body. Each use loads only what it needs."""
-        a, b, shift, swap = firsts[i], seconds[i], shifts[i], constants[i][0]
-        return a._replace(pos=a.pos + shift * (1 - swap)), b._replace(pos=b.pos + shift * swap)
-
-    for i in loop(len(pairs)):
-        swap, reach, *bounds = constants[i]
-        with if_any(near := _may_touch(kinds, *placed(i), bounds, reach)):
-            for k, touch in enumerate(collide(*placed(i))):
-                touch = touch.only_if(near)
-                with if_any(touch.dist < reach):
-                    slot = i * count + (start + k)
-                    collisions.found.append(slot)
-                    record = collisions.records[slot]
-                    record.dist, record.pos = touch.dist, touch.pos
-                    record.normal = touch.normal * (1 - 2 * swap)
-                    record.tangent = touch.tangent()
-
-
-def _may_touch(kinds: tuple[int, int], a: Shape, b: Shape, bounds: Any, reach: Any) -> Condition:
-    """By bounding spheres. A wall's would be too loose, so a box stands for itself."""
-    if kinds[0] == PLANE:
-        return True
-    apart, reach = a.pos - b.pos, reach + bounds[0]
-    if kinds[1] == BOX:
-        apart = box.beyond(apart @ b.mat, b.size)
-    else:
-        reach += bounds[1]
-    return apart @ apart < reach * reach
-
-
-def _candidates(m: Model) -> Iterator[tuple[int, int]]:
-    excluded, source = set(m.exclude_signature), m.source
-    matching = source.geom_contype[:, None] & source.geom_conaffinity[None]
-    for first, second in np.argwhere(np.triu(matching | matching.T, 1)).tolist():
-        bodies = sorted(m.geom_bodyid[[first, second]])
-        a, b = m.body_weldid[bodies]
-        adjacent = a == m.body_weldid[m.body_parentid[b]] or b == m.body_weldid[m.body_parentid[a]]
-        filtered = m.has("filterparent") and a and b and adjacent
-        moves = m.link(a) or m.link(b)
-        if a != b and moves and not filtered and (bodies[0] << 16) + bodies[1] not in excluded:
-            yield _by_type(m, first, second)
-
-
-def _by_type(m: Model, a: int, b: int) -> tuple[int, int]:
-    return (a, b) if m.geom_type[a] <= m.geom_type[b] else (b, a)
-
-
-def _mix(m: Model, *geoms: int) -> Pair:
-    """The geom of higher priority decides. Margins and gaps add, whatever the priorities."""
-    a, b = geoms
-    margin, gap = m.geom_margin[a] + m.geom_margin[b], m.geom_gap[a] + m.geom_gap[b]
-    if m.geom_priority[a] != m.geom_priority[b]:
-        a = b = max(geoms, key=lambda geom: m.geom_priority[geom])
-    friction = _MIX_FRICTION[m.opt.fricmix](m.geom_friction[a, 0], m.geom_friction[b, 0])
-    solrefs = m.geom_solref[[a, b]]
-    return Pair(
-        (geoms[0], geoms[1]),
-        max(m.geom_condim[a], m.geom_condim[b]),
-        scalars(friction, friction),
-        solrefs.sum(axis=0) / 2 if min(solrefs[:, 0]) > 0 else solrefs.min(axis=0),
-        (m.geom_solimp[a] + m.geom_solimp[b]) / 2,
-        margin,
-        gap,
-    )
+def _most_contacts(pair: Pair) -> float:
+    collider = COLLIDERS.get(pair.types)
+    most = collider.most if collider and not collider.defers else collision_native.MOST_CONTACTS
+    return most * max(len(pair.terrain), 1)

@@ -15,9 +15,9 @@ from mcpjax.physics.vector.actuation import (
     fwd_actuation,
 )
 from mcpjax.physics.vector.algebra import zeros
-from mcpjax.physics.vector.collision_driver import contact_slots
+from mcpjax.physics.vector.collision_driver import Collisions
 from mcpjax.physics.vector.constraint import make_rows
-from mcpjax.physics.vector.contact import Contacts
+from mcpjax.physics.vector.contact import Contacts, Materials
 from mcpjax.physics.vector.derived import DERIVERS
 from mcpjax.physics.vector.integrators import Integrated, euler, rungekutta4
 from mcpjax.physics.vector.model import Model
@@ -57,7 +57,9 @@ def step(
     after = physics._replace(**state.get()._asdict(), qacc_warmstart=dynamics.qacc.get())
     sensordata, cfrc_ext = dynamics.readings.get()
     fields = {name: x.get() for name, x in dynamics.derived.items()}
-    return Stepped(after, sensordata, cfrc_ext, fields, dynamics.unconverged.get(), 0.0)
+    return Stepped(
+        after, sensordata, cfrc_ext, fields, dynamics.unconverged.get(), dynamics.overflowed.get()
+    )
 
 
 class _Dynamics:
@@ -66,7 +68,9 @@ class _Dynamics:
     def __init__(self, m: Model, physics: Any, ctrl: Scalars, derived: tuple[str, ...]) -> None:
         self.m, self._physics = m, physics
         self._ctrl = Variable(clamp_controls(m, ctrl), seldom_used=True)
-        self._masses, self._slots = smooth.link_masses(m), contact_slots(m)
+        self._masses, self._collisions = smooth.link_masses(m), Collisions(m)
+        self._materials = Materials(self._collisions)
+        self.overflowed = Variable(0.0, seldom_used=True)
         self._solves, self.unconverged = Variable(0.0), Variable(0.0, seldom_used=True)
         self.qacc = Variable(physics.qacc_warmstart, seldom_used=True)
         self.readings = Variable(blank_readings(m), seldom_used=True)
@@ -79,7 +83,8 @@ class _Dynamics:
         d = Data(self.m, self._physics._replace(**state._asdict()), self._masses)
         actuation = fwd_actuation(d, self._ctrl.get())
         qfrc_smooth = passive(d) + actuation.qfrc - smooth.to_joints(d, smooth.rne(d))
-        contacts = Contacts(d, self._slots)
+        contacts = Contacts(d, self._collisions, self._materials)
+        self.overflowed.set(where(contacts.found.overflowed, 1.0, self.overflowed.get()))
         solver = Solver(d, make_rows(d), contacts)
         qacc = solver.solve(qfrc_smooth, self.qacc.get(), self._solves.get())
         self.qacc.set(qacc)

@@ -1,20 +1,24 @@
 """Sensors, and the contact forces on bodies."""
 
+import bisect
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from mcpjax.lanes.control import if_equal, loop
 from mcpjax.lanes.memory import Records, Table, Variable
 from mcpjax.lanes.values import Scalars, clip, minimum, scalars, where
 from mcpjax.physics.engine import measures_forces
 from mcpjax.physics.vector import algebra, ray, smooth
 from mcpjax.physics.vector.actuation import Actuation
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
+from mcpjax.physics.vector.collision_primitive import NEVER
 from mcpjax.physics.vector.constraint import make_rows
 from mcpjax.physics.vector.contact import Contacts
+from mcpjax.physics.vector.contact_list import Group
 from mcpjax.physics.vector.loads import body_loads
 from mcpjax.physics.vector.model import BALL, FREE, HINGE, Model
 from mcpjax.physics.vector.smooth import Data, Mass
@@ -68,7 +72,7 @@ class Sensors:
         return sensordata, cfrc_ext
 
     def cfrc_ext(self, body: int) -> Scalars:
-        return _about(self._external[body], self.tree_com(body))
+        return algebra.about(self._external[body], self.tree_com(body))
 
     def tree_com(self, body: int) -> Scalars:
         """The centre of mass of the body's tree, from the body's origin."""
@@ -120,7 +124,9 @@ class Sensors:
         for body in m.subtree(root):
             link, inertia = m.link(body), d.mass(body).spatial()
             own = smooth.inertial_force(inertia, d.cvel[link], self._cacc[link])
-            total += _about(own - self._external[body], pos + (d.origin(root) - d.origin(body)))
+            total += algebra.about(
+                own - self._external[body], pos + (d.origin(root) - d.origin(body))
+            )
         return total.reshape(2, 3) @ mat
 
     def subtree_com(self, root: int) -> Scalars:
@@ -131,54 +137,75 @@ class Sensors:
         m, d, whole, total = self.m, self.d, self._subtree(root), zeros(6)
         for body in m.subtree(root):
             momentum = d.mass(body).spatial() @ d.cvel[m.link(body)]
-            total += _about(momentum, whole.com + (d.origin(root) - d.origin(body)))
+            total += algebra.about(momentum, whole.com + (d.origin(root) - d.origin(body)))
         return scalars(total[:3], total[3:] * (1 / (whole.mass + algebra.TINY)))
 
     def touch(self, site: int) -> Any:
         """The normal forces on the site's body whose line, on its way out, crosses the site."""
         m, contacts, total = self.m, self._contacts, Variable(0.0)
         body, (pos, mat) = m.site_bodyid[site], self.d.site(site)
-        sides = [float(s.bodies[0] == body) - float(s.bodies[1] == body) for s in contacts.slots]
-        for slot in contacts if any(sides) else ():
-            side, points = Table(sides)[slot], contacts.points(slot)
-            start = (where(side > 0, *points) - pos) @ mat
-            direction = contacts.geometry[slot].normal @ mat * side
-            hits = ray.SHAPES[m.site_type[site]](m.site_size[site], start, direction)
-            total.add(where(hits & (abs(side) > 0), self._solver.contact_forces(slot).sum(), 0.0))
+        for group in self._groups_of([body]):
+            for slot in group.slots():
+                found = contacts.found[slot]
+                first, second = (_is(x, body) for x in contacts.bodies(slot))
+                point = found.pos + where(first, contacts.offsets[group.number], 0.0)
+                direction = found.normal @ mat * where(first, 1.0, -1.0)
+                shape, size = ray.SHAPES[m.site_type[site]], m.site_size[site]
+                hits = shape(size, (point - pos) @ mat, direction) & (first | second)
+                total.add(where(hits, self._solver.contact_force(slot)[0], 0.0))
         return total.get()
 
     def contacts_found(self, sensor: int) -> Scalars:
         """Each place of the sensor holds the number of contacts, if there are enough to fill it."""
         m, contacts, count = self.m, self._contacts, Variable(0.0)
-        first = self._geoms_of(m.sensor_objtype[sensor], m.sensor_objid[sensor])
-        second = self._geoms_of(m.sensor_reftype[sensor], m.sensor_refid[sensor])
-        wanted = [
-            (float((a in first and b in second) or (b in first and a in second)), x.margin + x.gap)
-            for x in (slot.pair for slot in contacts.slots)
-            for a, b in [x.geoms]
-        ]
-        for slot in contacts:
-            matches, reach = Table(wanted)[slot]
-            count.add(where(contacts.geometry[slot].dist < reach, matches, 0.0))
+        wanted = (
+            self._geoms_of(m.sensor_objtype[sensor], m.sensor_objid[sensor]),
+            self._geoms_of(m.sensor_reftype[sensor], m.sensor_refid[sensor]),
+        )
+        members = Table([[float(geom in geoms) for geoms in wanted] for geom in range(m.ngeom)])
+        for group in self._groups_of(m.geom_bodyid[sorted(wanted[0])]):
+            for slot in group.slots():
+                a, b = (members[geom] for geom in contacts.geoms(slot))
+                matches = (a[0] * b[1] + a[1] * b[0] > 0) & (contacts.found[slot].dist < NEVER)
+                count.add(where(matches, 1.0, 0.0))
         found = count.get()
         return scalars(*(where(found > k, found, 0.0) for k in range(m.sensor_dim[sensor])))
+
+    def _groups_of(self, bodies: Sequence[int]) -> Iterator[Group]:
+        """Loop over the groups of contacts that may involve any of these bodies."""
+        welds = set(self.m.body_weldid[list(bodies)])
+        involved = [int(bool(welds & set(sides))) for sides in self._contacts.sides]
+        for group in self._contacts.groups() if any(involved) else ():
+            with if_equal(Table(involved)[group.number], 1):
+                yield group
 
     @functools.cached_property
     def _external(self) -> list[Scalars]:
         """The spatial force on each body, of its contacts and of what is applied."""
         m, contacts = self.m, self._contacts
-        touched = sorted({body for slot in contacts.slots for body in slot.bodies})
-        sums = Records(m.nbody, force=(6,))
-        for body in touched:
-            sums[body].force = 0.0
-        for slot in contacts:
-            force = self._solver.contact_forces(slot) @ contacts.rows[slot].edges
-            bodies = Table([x.bodies for x in contacts.slots])[slot]
-            for body, point, way in zip(bodies, contacts.points(slot), (-1, 1), strict=True):
-                sums[body].force += algebra.wrench(force * way, point)
-        forces = [sums[x].force if x and x in touched else zeros(6) for x in range(m.nbody)]
+        geoms = {x for pair in contacts.pairs for x in pair.geoms}
+        geoms = geoms.union(*{pair.terrain for pair in contacts.pairs})
+        touched = sorted(set(m.geom_bodyid[sorted(geoms)]) - {0}, key=lambda x: m.body_weldid[x])
+        welds, sums = [m.body_weldid[body] for body in touched], Records(len(touched), force=(6,))
+        for place in range(len(touched)):
+            sums[place].force = 0.0
+        spans = [
+            [(bisect.bisect_left(welds, side), welds.count(side)) for side in sides]
+            for sides in contacts.sides
+        ]
+        for group in contacts.groups() if touched else ():
+            for slot in group.slots():
+                force = contacts.spatial_force(slot, self._solver.contact_force(slot))
+                forces = -algebra.about(force, -contacts.offsets[group.number]), force
+                sides = zip(Table(spans)[group.number], contacts.bodies(slot), forces, strict=True)
+                for (start, count), body, on_side in sides:
+                    for k in loop(count):
+                        is_it = _is(body, Table([float(x) for x in touched])[k + start])
+                        sums[k + start].force += where(is_it, on_side, 0.0)
+        found = {body: sums[place].force for place, body in enumerate(touched)}
         loads = body_loads(self.d, self.actuation, make_rows(self.d), self._solver.row_force)
-        return [own + loads[x] + self.d.applied(x) if x else own for x, own in enumerate(forces)]
+        on_bodies = (found.get(x, 0.0) + loads[x] + self.d.applied(x) for x in range(1, m.nbody))
+        return [zeros(6), *on_bodies]
 
     def _subtree(self, root: int) -> Mass:
         """Its bodies as one, from the origin of `root`."""
@@ -216,9 +243,8 @@ class Sensors:
         return {geom for geom in range(m.ngeom) if m.geom_bodyid[geom] in bodies}
 
 
-def _about(force: Scalars, point: Scalars) -> Scalars:
-    """A spatial force, taken about that point and not the origin."""
-    return algebra.spatial(force[:3] - cross(point, force[3:]), force[3:])
+def _is(body: Any, other: Any) -> Any:
+    return abs(body - other) < 0.5
 
 
 READERS: dict[str, Callable[[Any, int, int], Any]] = {

@@ -1,243 +1,237 @@
 """Newton's method for the accelerations under constraints.
 
-The cost is convex, and quadratic for as long as no row's force meets a bound. An iteration jumps to
-the minimum of the piece that it is on, and has finished if that minimum lies on the same piece.
-Such full steps nearly always finish in a few, but they can cycle. So later ones stop at the lowest
-point on their way, and since the cost then only falls, no piece comes back for ever.
+The cost is convex. An iteration takes each constraint's force as linear, jumps to the minimum that
+this gives, and has finished if the true forces there are the linear ones. Such full steps nearly
+always finish in a few, but they can cycle. So later ones stop at the lowest point on their way.
+
+Stiff constraints on light bodies leave float32 too few digits for the mass matrix. A lane whose
+factorisation shows that, or which does not converge, is solved again in float64.
 """
 
-import functools
-import itertools
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcpjax.lanes.control import break_unless_any, if_any, loop
-from mcpjax.lanes.memory import Records, Table, Variable
+from mcpjax.lanes.memory import Indices, Records, Variable
 from mcpjax.lanes.values import (
     Condition,
+    Double,
     Index,
     Scalars,
-    clip,
-    is_constant,
+    maximum,
     minimum,
+    negate,
     scalars,
     where,
+    widen,
 )
 from mcpjax.physics.vector import algebra, smooth
-from mcpjax.physics.vector.algebra import Matrix, zeros
+from mcpjax.physics.vector.algebra import zeros
+from mcpjax.physics.vector.cones import Bounded, Law, pushing
 from mcpjax.physics.vector.constraint import Row
-from mcpjax.physics.vector.contact import EDGES, Contacts
+from mcpjax.physics.vector.contact import Contacts
+from mcpjax.physics.vector.hessian import Hessian, Linearised
 from mcpjax.physics.vector.smooth import Data, PerLink
 
 FULL_STEPS = 6
-MAX_ITERATIONS = 40
+MAX_ITERATIONS = 30
+MAX_PRECISE_ITERATIONS = 100
 MAX_SEARCHES = 24
-TOLERANCE = 1e-7
-"""On the cost that is still to be gained, for each unit of the mass matrix's trace."""
-_LOWER = np.tril_indices(6)
-
-
-class _Progress(NamedTuple):
-    """One row, on the way from the present accelerations to those of the next full step."""
-
-    state: Any
-    """A record. `residual` is where it is, and `goal` where the step would take it.
-
-    `force` and `goal_force` are the forces that would cause those accelerations. They equal the
-    row's own only at the solution.
-    """
-    weight: Any
-    low: Any = 0.0
-    high: Any = math.inf
-
-    def force_at(self, residual: Any) -> Any:
-        return clip(-self.weight * residual, self.low, self.high)
-
-    def stiffness_at(self, residual: Any) -> Any:
-        if is_constant(self.low, -math.inf):
-            return self.weight
-        force = -self.weight * residual
-        inside = force > self.low if self.high is math.inf else abs(force) < self.high
-        return where(inside, self.weight, 0.0)
-
-    def reverses(self, residual: Any) -> Condition:
-        """Whether friction that slid one way would now slide the other.
-
-        Such a joint most likely sticks. Full steps would jump over that narrow piece for ever.
-        """
-        if self.high is math.inf:
-            return False
-        now = self.state.residual
-        return (self.stiffness_at(now) <= 0) & (now * residual < 0)
-
-
-def _move(going: Condition, short: Any, old: Any, new: Any) -> Any:
-    """Towards `new`, stopping short of it by that share of the way."""
-    return where(going, new + (old - new) * short, old)
+TOLERANCE = 1e-3
+"""On the acceleration that the error in any constraint's force would cause."""
+MAX_LOSS = 3e5
+"""A factorisation that cancels more than this factor of a pivot is useless in float32."""
+MAX_ROUNDING = 1e5
+"""A step is refined by another while its size times that factor is more than this."""
 
 
 class Solver:
+    """`solve` finds `qacc`. The constraints' forces can be read after that."""
+
     def __init__(self, d: Data, rows: list[Row], contacts: Contacts) -> None:
         self._d, self._rows, self._contacts = d, rows, contacts
-        count = len(rows) + EDGES * len(contacts.slots)
-        self._states = Records(count, residual=(), goal=(), force=(), goal_force=(), used=())
-        self._count = count
+        self._newton = _Newton(d, rows, contacts, precise=False)
         self.unconverged: Condition = False
-        self._coupling = _Coupling(d, contacts)
 
     def solve(self, qfrc_smooth: Scalars, warmstart: Scalars, earlier: Any) -> Scalars:
-        """`earlier` counts the solves that this control step has already made here."""
-        d = self._d
-        if not (self._rows or self._contacts.slots):
+        """Return `qacc`. `earlier` counts the solves that this control step has already made."""
+        d, newton = self._d, self._newton
+        if not (self._rows or self._contacts.pairs):
             return algebra.solve_symmetric(smooth.crb(d, d.cinert), qfrc_smooth)
-        self._guess(warmstart, earlier)
-        tolerance = TOLERANCE * d.m.stat.meaninertia * d.m.nv
-        qacc, excess = Variable(warmstart), Variable(math.inf)
-        for iteration in loop(MAX_ITERATIONS):
-            # A lane that has finished, or is NaN, stays as it is while its neighbours go on.
-            going = excess.get() > tolerance
-            goal = algebra.solve_symmetric(*self._quadratic(qfrc_smooth))
-            excess.set(where(going, self._aim(goal), 0.0))
-            unfinished, short = excess.get() > tolerance, Variable(0.0)
-            with if_any(searching := unfinished & (iteration.as_value() >= FULL_STEPS)):
-                short.set(where(searching, 1 - self._line_search(searching), 0.0))
-            move = functools.partial(_move, going, short.get())
-            qacc.set(move(qacc.get(), goal))
-            guessing = unfinished & (iteration.as_value() < FULL_STEPS - 1)
-            for row in self._each():
-                residual = move(row.state.residual, row.state.goal)
-                row.state.residual = where(guessing & row.reverses(residual), 0.0, residual)
-                row.state.force = move(row.state.force, row.state.goal_force)
-            break_unless_any(unfinished)
-        self.unconverged = excess.get() > tolerance
-        return np.asarray(qacc.get())
+        memory = _Memory(self._rows, self._contacts)
+        with if_any(earlier < 1):
+            newton.start_from(warmstart)
+            memory.remember(newton)
+        memory.recall(newton)
+        qacc, failed = newton.run(qfrc_smooth, True, MAX_ITERATIONS)
+        result = Variable((qacc, 0.0))
+        with if_any(failed):
+            precise = _Newton(d, self._rows, self._contacts, precise=True)
+            memory.recall(precise)
+            better, still_failed = precise.run(qfrc_smooth, failed, MAX_PRECISE_ITERATIONS)
+            result.set((where(failed, better, result.get()[0]), where(still_failed, 1.0, 0.0)))
+            newton.take_from(precise, failed)
+        memory.remember(newton)
+        qacc, unconverged = result.get()
+        self.unconverged = unconverged > 0
+        return np.asarray(qacc)
 
     def row_force(self, index: int) -> Any:
-        """Return the force along one of the rows, once it is solved."""
-        row = self._row(index)
-        return row.force_at(row.state.residual)
+        """Return the force of one of the rows."""
+        return self._newton.row(index).force()[0]
 
-    def contact_forces(self, slot: Index) -> Scalars:
-        """Along each edge of a contact, once it is solved."""
-        return scalars(*(row.force_at(row.state.residual) for row in self._edges(slot)))
+    def contact_force(self, slot: Index) -> Scalars:
+        """Return a contact's force along each of its axes. The first is the normal force."""
+        return self._newton.contact(slot).force()
 
-    def _guess(self, warmstart: Scalars, earlier: Any) -> None:
-        """Choose the first piece: that of the last solve, on which any new row pushes.
 
-        That is right more often than the piece that the last accelerations now lie on, which only
-        the first solve of a control step has to go by.
-        """
-        with if_any(earlier < 1):
-            for index in loop(self._count):
-                self._states[index].used = -1.0
-            for row, residual in self._residuals(warmstart):
-                row.state.residual, row.state.used = residual, 0.0
-        for row in self._each():
-            row.state.residual = where(row.state.used >= earlier, row.state.residual, -1.0)
-            row.state.force, row.state.used = 0.0, where(row.weight > 0, earlier + 1, -1.0)
+class _Term(NamedTuple):
+    """One constraint during a solve."""
 
-    def _row(self, index: int) -> _Progress:
+    law: Law
+    state: Any
+    """A record. `residual` is where it is, and `change` what a full step would add to that.
+
+    Its force is taken as linear about `guess`, and `piece` describes that function.
+    """
+    bias: Scalars
+    """The residual at zero `qacc`."""
+    inverse_weight: Any
+    acts: Condition
+
+    def force(self) -> Scalars:
+        return self.state.force
+
+    def linearise(self) -> Linearised:
+        self.state.piece = piece = self.law.piece(guess := self.state.guess)
+        piece = widen(piece) if isinstance(guess[0], Double) else piece
+        return self.law.force(piece, self.state.residual), self.law.stiffness(piece)
+
+
+class _Newton:
+    """The iterations, in one precision."""
+
+    def __init__(self, d: Data, rows: list[Row], contacts: Contacts, precise: bool) -> None:
+        self._d, self._rows, self._contacts, self._precise = d, rows, contacts, precise
+
+        def states(count: int, dim: int, piece_size: int) -> Records:
+            vectors = dict.fromkeys(("residual", "change", "guess", "force"), (dim,))
+            return Records(count, precise, piece=(piece_size,), **vectors)
+
+        self._of_rows = states(len(rows), 1, 2)
+        self._of_contacts = states(contacts.found.capacity, contacts.dim, contacts.piece_size)
+
+    def row(self, index: int) -> _Term:
         row = self._rows[index]
-        return _Progress(self._states[index], row.weight, row.low, row.high)
+        law, state = Bounded(row.weight, row.low, row.high), self._of_rows[index]
+        return _Term(law, state, scalars(-row.aref), row.inverse_weight, row.weight > 0)
 
-    def _edges(self, slot: Index) -> list[_Progress]:
-        weight, first = self._contacts.rows[slot].weight, slot * EDGES + len(self._rows)
-        return [_Progress(self._states[first + k], weight) for k in range(EDGES)]
+    def contact(self, slot: Index) -> _Term:
+        row, law = self._contacts.rows[slot], self._contacts.law(slot)
+        return _Term(law, self._of_contacts[slot], row.bias, row.inverse_weight, row.cone[0] > 0)
 
-    def _each(self) -> Iterator[_Progress]:
-        yield from map(self._row, range(len(self._rows)))
+    def start_from(self, qacc: Scalars) -> None:
+        """Put each constraint where these accelerations take it."""
+        for term, change in self._along(qacc, smooth.to_links(self._d, qacc)):
+            term.state.residual = term.bias + change
+
+    def take_from(self, other: "_Newton", lanes: Condition) -> None:
+        """Take another's solution in these lanes."""
+
+        def take(own: Any, theirs: Any) -> None:
+            own.residual = where(lanes, theirs.residual, own.residual)
+            own.force = where(lanes, theirs.force, own.force)
+
+        for index in loop(len(self._rows)):
+            take(self._of_rows[index], other._of_rows[index])
         for slot in self._contacts:
-            yield from self._edges(slot)
+            take(self._of_contacts[slot], other._of_contacts[slot])
 
-    def _residuals(self, qacc: Scalars) -> Iterator[tuple[_Progress, Any]]:
+    def run(self, qfrc: Scalars, lanes: Condition, iterations: int) -> tuple[Scalars, Condition]:
+        """Return `qacc`, and those of these lanes in which it could not be found."""
+        d, precise = self._d, self._precise
+        hessian = Hessian(d, self._rows, self._contacts, precise)
+        qacc, unbalanced = (Variable(x, precise=precise) for x in (zeros(d.m.nv), qfrc))
+        status = Variable(where(lanes, _GOING, _DONE))
+        for iteration in loop(iterations):
+            # A lane that has finished, or is NaN, stays as it is while its neighbours go on.
+            going = status.get() > _DONE
+            of_rows = [self.row(index).linearise() for index in range(len(self._rows))]
+            step, loss = hessian.solve(
+                unbalanced.get(), of_rows, lambda slot: self.contact(slot).linearise()
+            )
+            motion = smooth.to_links(d, step)
+            unfinished, hopeless = self._aim(step, motion, going), False
+            if not precise:
+                unfinished |= loss * loss * (step @ step) > MAX_ROUNDING**2 * d.m.nv
+                hopeless = loss > MAX_LOSS
+            unfinished &= going & negate(hopeless)
+            outcome = where(hopeless, _FAILED, where(unfinished, _GOING, _DONE))
+            status.set(where(going, outcome, status.get()))
+            share = Variable(1.0, precise=precise)
+            with if_any(unfinished):
+                inertial = self._inertial_force(step, motion)
+                with if_any(searching := unfinished & (iteration.as_value() >= FULL_STEPS)):
+                    found = self._line_search(step @ unbalanced.get(), step @ inertial, searching)
+                    share.set(where(searching, found, 1.0))
+                unbalanced.add(-inertial * share.get())
+            qacc.set(where(going, qacc.get() + step * share.get(), qacc.get()))
+            self._move(share.get(), going, eager=iteration.as_value() < FULL_STEPS - 1)
+            break_unless_any(unfinished)
+        return qacc.get(), abs(status.get()) > _DONE
+
+    def _each(self) -> Iterator[_Term]:
+        yield from map(self.row, range(len(self._rows)))
+        yield from map(self.contact, self._contacts)
+
+    def _along(self, rates: Scalars, motion: PerLink) -> Iterator[tuple[_Term, Scalars]]:
+        """Loop over the constraints, each with its Jacobian times these rates of the joints."""
         for index, row in enumerate(self._rows):
-            yield self._row(index), sum(x * qacc[i] for i, x in row.jacobian.items()) - row.aref
-        for slot, acceleration in self._contacts.relative(smooth.to_links(self._d, qacc)):
-            contact = self._contacts.rows[slot]
-            residuals = contact.edges @ acceleration - contact.aref
-            yield from zip(self._edges(slot), residuals, strict=True)
+            yield self.row(index), scalars(sum(x * rates[i] for i, x in row.jacobian.items()))
+        for slot, change in self._contacts.along_axes(motion):
+            yield self.contact(slot), change
 
-    def _quadratic(self, qfrc_smooth: Scalars) -> tuple[Matrix, Scalars]:
-        """H and b, where H qacc = b at the minimum of the present piece."""
-        inertias, forces = self._add_contacts()
-        hessian = smooth.crb(self._d, inertias)
-        self._coupling.add_to(hessian)
-        right = qfrc_smooth + smooth.to_joints(self._d, forces)
-        for index, row in enumerate(self._rows):
-            progress = self._row(index)
-            residual = progress.state.residual
-            stiffness = progress.stiffness_at(residual)
-            algebra.add_outer(hessian, row.jacobian, stiffness)
-            push = where(stiffness > 0, stiffness * row.aref, progress.force_at(residual))
-            for dof, x in row.jacobian.items():
-                right[dof] += x * push
-        return hessian, right
+    def _inertial_force(self, step: Scalars, motion: PerLink) -> Scalars:
+        """Return the mass matrix times the step."""
+        d = self._d
+        forces = {link: d.cinert[link] @ motion[link] for link in d.m.links}
+        return smooth.to_joints(d, forces) + d.m.dof_armature * step
 
-    def _add_contacts(self) -> tuple[PerLink, PerLink]:
-        """The links' inertias and the forces on them, with the contacts that push.
+    def _aim(self, step: Scalars, motion: PerLink, going: Condition) -> Any:
+        """Note what a full step does to each constraint, and return where that is no solution."""
+        worst = Variable(0.0)
+        for term, change in self._along(step, motion):
+            state, goal = term.state, term.state.residual + change
+            state.change, piece = change, state.piece
+            state.force = where(going, term.law.force(piece, goal), state.force)
+            error = term.law.error(piece, goal) * (term.inverse_weight * term.inverse_weight)
+            worst.set(maximum(worst.get(), error))
+        return worst.get() > TOLERANCE**2
 
-        To the Hessian, a contact with a fixed geom is a point mass on its link. So the mass
-        matrix's own algorithm takes in any number of them, and no Jacobian is ever formed.
+    def _move(self, share: Any, going: Condition, eager: Condition) -> None:
+        for term in self._each():
+            state, before = term.state, term.state.residual
+            state.residual = residual = where(going, before + state.change * share, before)
+            state.guess = term.law.guess(state.piece, residual, eager)
+
+    def _line_search(self, drive: Any, inertia: Any, searching: Condition) -> Any:
+        """Return the share of the full step at which the cost is least.
+
+        Without the constraints, the cost's slope at a share x would be x `inertia` - `drive`.
+        Newton's method finds the slope's root, with bisection whenever it would leave the bracket.
         """
-        d, contacts = self._d, self._contacts
-        inertias, forces = dict(d.cinert), {link: zeros(6) for link in d.m.links}
-        if not contacts.slots:
-            return inertias, forces
-        touched = sorted({link for slot in contacts.slots for link in slot.links} - {0})
-        sums = Records(d.m.nbody, inertia=(len(_LOWER[0]),), force=(6,))
-        for link in touched:
-            sums[link].inertia, sums[link].force = inertias[link][_LOWER], 0.0
-        self._coupling.clear()
-        links = Table([(*slot.links, float(all(slot.links))) for slot in contacts.slots])
-        for slot in contacts:
-            row, (first, second, coupled) = contacts.rows[slot], links[slot]
-            points, edges = contacts.points(slot), row.edges
-            stiffness = scalars(*(x.stiffness_at(x.state.residual) for x in self._edges(slot)))
-            weighted = edges.T * stiffness
-            mass, push = algebra.symmetric(weighted @ edges), weighted @ row.aref
-            sums[second].force += algebra.wrench(push, points[1])
-            with if_any(coupled < 0.5):
-                sums[second].inertia += algebra.point_inertia(mass, points[1])[_LOWER]
-            if self._coupling.entries:
-                with if_any(coupled > 0.5):
-                    sums[first].force -= algebra.wrench(push, points[0])
-                    self._coupling.add(slot, mass, points)
-        for link in touched:
-            inertias[link], forces[link] = zeros(6, 6), sums[link].force
-            inertias[link][_LOWER] = inertias[link][_LOWER[::-1]] = sums[link].inertia
-        return inertias, forces
-
-    def _aim(self, goal: Scalars) -> Any:
-        """Note where a full step takes each row. The result is 0 if that solves the problem."""
-        excess = Variable(0.0)
-        for row, residual in self._residuals(goal):
-            now = row.state.residual
-            expected = where(row.stiffness_at(now) > 0, -row.weight * residual, row.force_at(now))
-            row.state.goal, row.state.goal_force = residual, expected
-            error = row.force_at(residual) - expected
-            excess.add(error * error * (1 / (row.weight + algebra.TINY)))
-        return excess.get()
-
-    def _line_search(self, searching: Condition) -> Any:
-        """The share of the full step at which the cost is least.
-
-        The cost's slope is piecewise linear and rising. This finds its root by Newton's method,
-        and bisects whenever that would leave the bracket.
-        """
-        search = Variable((1.0, 0.0, 1.0))
+        search = Variable((1.0, 0.0, 1.0), precise=self._precise)
         for _ in loop(MAX_SEARCHES):
-            (share, low, high), sums = search.get(), Variable(zeros(2))
-            for row in self._each():
-                start, force = row.state.residual, row.state.force
-                change, force_change = row.state.goal - start, row.state.goal_force - force
-                residual = start + change * share
-                imbalance = force + force_change * share - row.force_at(residual)
-                sums.add(
-                    scalars(imbalance, force_change + row.stiffness_at(residual) * change) * change
-                )
+            share, low, high = search.get()
+            sums = Variable(scalars(share * inertia - drive, inertia), precise=self._precise)
+            for law, state, *_ in self._each():
+                change = state.change
+                residual = state.residual + change * share
+                piece = law.piece(residual)
+                work, stiffness = law.force(piece, residual) @ change, law.stiffness(piece)
+                sums.add(scalars(-work, change @ stiffness @ change))
             slope, curvature = sums.get()
             low, high = where(slope < 0, share, low), where(slope < 0, high, share)
             newton, middle = minimum(share - slope / curvature, 1.0), (low + high) / 2
@@ -248,43 +242,44 @@ class Solver:
         return search.get()[0]
 
 
-class _Coupling:
-    """The Hessian's terms from contacts between two links, which no tree can hold.
+_FAILED, _DONE, _GOING = -1.0, 0.0, 1.0
 
-    Only the degrees of freedom that move one link and not the other take part.
+
+class _Memory:
+    """Where each constraint was after the last solve, which is the next solve's first guess.
+
+    That is right more often than where the last accelerations would now take it, which only the
+    first solve of a control step has to go by. A new constraint is guessed to push.
     """
 
-    def __init__(self, d: Data, contacts: Contacts) -> None:
-        m, self._nv = d.m, d.m.nv
-        dofs: list[tuple[int, float]] = []
-        spans, entries = {}, set[tuple[int, int]]()
-        for links in dict.fromkeys(slot.links for slot in contacts.slots):
-            first, second = (set(m.chain(link)) for link in links)
-            between = sorted(first ^ second) if all(links) else []
-            spans[links] = len(dofs), len(between)
-            dofs += [(dof, float(dof in second)) for dof in between]
-            entries |= set(itertools.combinations_with_replacement(between[::-1], 2))
-        self.entries = sorted(entries)
-        if entries:
-            self._spans = Table([spans[slot.links] for slot in contacts.slots])
-            self._dofs, self._cdof = Table(dofs), Table(d.cdof)
-            self._sums, self._columns = Records(m.nv**2, value=()), Records(m.nv, value=(3,))
+    def __init__(self, rows: list[Row], contacts: Contacts) -> None:
+        self._rows, self._contacts = range(len(rows)), contacts
+        self._of_rows = Records(len(rows), residual=(1,))
+        self._of_contacts = Records(contacts.found.capacity, residual=(contacts.dim,))
+        self._firsts, self._sizes = (Indices(len(contacts.links)) for _ in range(2))
 
-    def clear(self) -> None:
-        for i, j in self.entries:
-            self._sums[i * self._nv + j].value = 0.0
+    def remember(self, newton: _Newton) -> None:
+        def last(term: _Term) -> Scalars:
+            return where(term.acts, term.state.residual, pushing(len(term.bias)))
 
-    def add(self, slot: Index, mass: Scalars, points: tuple[Scalars, Scalars]) -> None:
-        start, count = self._spans[slot]
-        for i in loop(count):
-            dof, of_second = self._dofs[i + start]
-            point = where(of_second > 0.5, points[1], points[0])
-            column = algebra.at_point(self._cdof[dof], point) * (2 * of_second - 1)
-            self._columns[i].value, weighted = column, mass @ column
-            for j in loop(i + 1):
-                entry = self._sums[dof * self._nv + self._dofs[j + start][0]]
-                entry.value += self._columns[j].value @ weighted
+        for index in self._rows:
+            self._of_rows[index].residual = last(newton.row(index))
+        for number in loop(len(self._contacts.links)):
+            self._sizes[number] = 0
+        for group in self._contacts.groups():
+            self._firsts[group.number], self._sizes[group.number] = group.first, group.size
+            for slot in group.slots():
+                self._of_contacts[slot].residual = last(newton.contact(slot))
 
-    def add_to(self, hessian: Matrix) -> None:
-        for i, j in self.entries:
-            hessian[i, j] = hessian.get((i, j), 0.0) + self._sums[i * self._nv + j].value
+    def recall(self, newton: _Newton) -> None:
+        """Put each constraint where it is at zero `qacc`, with its guess."""
+        for index in self._rows:
+            term = newton.row(index)
+            term.state.residual, term.state.guess = term.bias, self._of_rows[index].residual
+        for group in self._contacts.groups():
+            for slot in group.slots():
+                term = newton.contact(slot)
+                term.state.residual, term.state.guess = term.bias, pushing(len(term.bias))
+            for k in loop(group.size.at_most(self._sizes[group.number])):
+                remembered = self._of_contacts[self._firsts[group.number] + k].residual
+                newton.contact(group.first + k).state.guess = remembered

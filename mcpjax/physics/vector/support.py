@@ -12,14 +12,16 @@ import numpy as np
 
 from mcpjax.physics import hidden_state
 from mcpjax.physics.vector import ray
-from mcpjax.physics.vector.collision_driver import COLLIDERS, geom_pairs, types
+from mcpjax.physics.vector.collision_native import MIN_MEMORY
+from mcpjax.physics.vector.collision_pairs import MESH, count_pairs, geom_pairs
 from mcpjax.physics.vector.model import Model
+from mcpjax.physics.vector.narrow_phase import needs_mujoco
 from mcpjax.physics.vector.sensor import READERS
 
-MAX_DOFS = 64
-"""The code grows with up to the cube of this, and so does the time to compile it."""
-MAX_PAIRS = 4096
-"""Each pair of geoms is tested at every substep."""
+MAX_DOFS = 128
+"""The code grows with this times the depth of the tree, and so does the time to compile it."""
+MAX_PAIRS = 65_536
+"""The time to trace the step grows with this. A terrain counts as one geom."""
 OVERRIDABLE = frozenset(
     """body_mass body_inertia body_ipos body_subtreemass body_invweight0 dof_armature dof_damping
     dof_frictionloss dof_invweight0 dof_M0 jnt_stiffness geom_friction pair_friction
@@ -40,7 +42,7 @@ _FIELDS = {
         castshadow solref solimp size aabb rbound pos quat friction margin gap fluid user
         rgba""",
     "site": "type bodyid dataid matid group sameframe size pos quat user rgba",
-    "pair": "dim geom1 geom2 signature solref solimp margin gap friction",
+    "pair": "dim geom1 geom2 signature solref solreffriction solimp margin gap friction",
     "exclude": "signature",
     "eq": "type obj1id obj2id objtype active0 solref solimp data",
     "tendon": """type adr num matid group treenum treeid limited width solref_lim solimp_lim
@@ -68,7 +70,7 @@ _HIDDEN = """actuator_history actuator_historyadr actuator_delay actuator_plugin
 """Fields of the features that `hidden_state.users` names."""
 _VALUES = {
     "opt_integrator": ("the integrator", mujoco.mjtIntegrator, "euler implicit implicitfast rk4"),
-    "opt_cone": ("the friction cone", mujoco.mjtCone, "pyramidal"),
+    "opt_cone": ("the friction cone", mujoco.mjtCone, "pyramidal elliptic"),
     "opt_fricmix": ("the fricmix", mujoco.mjtFricMix, "max min geometric"),
     "opt_solmix": ("the solmix", mujoco.mjtSolMix, "average"),
     "jnt_type": ("the joint type", mujoco.mjtJoint, "free ball slide hinge"),
@@ -107,19 +109,19 @@ _WORDS = {
 """Only for messages, where a field's own name would say little."""
 
 
-def refusal(model: mujoco.MjModel) -> str:
+def refusal(model: mujoco.MjModel, on_cuda: bool = False) -> str:
     """Empty if the model is supported."""
-    lacking = ", ".join(unsupported(model))
+    lacking = ", ".join(unsupported(model, on_cuda))
     return lacking and f"The vector engine does not support {lacking}."
 
 
-def unsupported(model: mujoco.MjModel) -> list[str]:
+def unsupported(model: mujoco.MjModel, on_cuda: bool = False) -> list[str]:
     """All that the model uses and the engine lacks, in words."""
     found = [*hidden_state.users(model), *_fields(model), *_values(model)]
     found += [*_tendons(model), *_actuators(model), *_sensors(model)]
     if not 0 < model.nv <= MAX_DOFS:
         found.append(f"models with {model.nv} degrees of freedom (it takes 1 to {MAX_DOFS})")
-    return list(dict.fromkeys([*found, *_collisions(Model(model, {}))]))
+    return list(dict.fromkeys([*found, *_collisions(Model(model, {}), on_cuda)]))
 
 
 def passed_over(model: mujoco.MjModel) -> list[str]:
@@ -199,16 +201,18 @@ def _sensors(model: mujoco.MjModel) -> Iterator[str]:
                 yield 'contact sensors other than data="found" between geoms, bodies or subtrees'
 
 
-def _collisions(m: Model) -> Iterator[str]:
-    pairs = geom_pairs(m)
-    if len(pairs) > MAX_PAIRS:
-        yield f"models with {len(pairs):,} pairs of geoms that can collide (it takes {MAX_PAIRS:,})"
-    for pair in pairs:
-        if types(m, pair) not in COLLIDERS:
-            first, second = (_name(mujoco.mjtGeom, kind) for kind in types(m, pair))
-            yield f"{first}-{second} collisions"
-        if pair.condim not in (1, 3):
-            yield f"contacts with condim {pair.condim}"
+def _collisions(m: Model, on_cuda: bool) -> Iterator[str]:
+    if (count := count_pairs(m)) > MAX_PAIRS:
+        yield f"models with {count:,} pairs of geoms that can collide (it takes {MAX_PAIRS:,})"
+        return
+    for types in sorted({pair.types for pair in geom_pairs(m)}):
+        shapes = "-".join(_name(mujoco.mjtGeom, kind) for kind in types)
+        if types[1] > MESH:
+            yield f"{shapes} collisions"
+        elif on_cuda and needs_mujoco(types):
+            yield f"{shapes} collisions on a GPU"
+        elif needs_mujoco(types) and m.narena < MIN_MEMORY:
+            yield f'{shapes} collisions with less than <size memory="{MIN_MEMORY // 1024}K"/>'
 
 
 def _name(enum: Any, value: int) -> str:

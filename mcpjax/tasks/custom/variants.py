@@ -16,7 +16,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from mcpjax.errors import UsageError
 from mcpjax.physics.engine import Patch
 from mcpjax.physics.native import silenced
-from mcpjax.physics.vector.collision_driver import geom_pairs
+from mcpjax.physics.vector.collision_pairs import sliding_frictions
 from mcpjax.physics.vector.model import Model
 
 COUNT = 1024
@@ -124,7 +124,7 @@ class Variants:
         for variant in (None, *np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])):
             if variant is not None:
                 self.write(model, variant)
-            seen.append([pair.friction[0] for pair in geom_pairs(Model(model, {}))])
+            seen.append(sliding_frictions(Model(model, {})))
             if not np.allclose(seen[-1], seen[0]):
                 return False
         return True

@@ -54,14 +54,11 @@ def tendon(middle):
 @pytest.mark.parametrize(
     ("parts", "words"),
     [
-        ({"option": 'cone="elliptic"'}, "the friction cone elliptic"),
         ({"option": 'integrator="discrete"'}, "the integrator discrete"),
         ({"option": 'noslip_iterations="3"'}, "the noslip solver"),
         ({"option": 'solmix="series"'}, "the solmix series"),
         ({"rest": '<option><flag sleep="enable"/></option>'}, 'the flag sleep="enable"'),
         ({"rest": '<option><flag override="enable"/></option>'}, 'the flag override="enable"'),
-        ({"geom": 'type="cylinder"'}, "plane-cylinder collisions"),
-        ({"geom": 'condim="6"'}, "contacts with condim 6"),
         ({"geom": 'adhesion="1"'}, "geom_adhesion"),
         ({"geom": 'surfacevel="1 0 0 0 0 0"'}, "geom_surfacevel"),
         ({"joint": 'stiffness="1 2"'}, "jnt_stiffnesspoly"),
@@ -77,7 +74,7 @@ def tendon(middle):
         (sensor('<gyro site="tip" interval=".1" nsample="2"/>'), "a sensor's delay, interval"),
         (sensor('<framepos objtype="camera" objname="eye"/>'), "frame sensors on a camera"),
         (sensor('<contact body1="bob" data="force"/>'), "contact sensors other than"),
-        ({"body": CHAIN * 64}, "models with 65 degrees of freedom (it takes 1 to 64)"),
+        ({"body": CHAIN * 128}, "models with 129 degrees of freedom (it takes 1 to 128)"),
     ],
 )
 def test_what_is_not_supported_is_named(parts, words):
@@ -89,8 +86,13 @@ def test_all_reasons_are_given_at_once_and_each_only_once():
     assert lacking(**parts) == ["an actuator's delay or history (nsample)", "actuator_armature"]
 
 
-def test_shapes_that_cannot_collide_are_only_looks():
-    assert not lacking(geom='type="cylinder" contype="0" conaffinity="0"')
+def test_a_pair_that_needs_mujoco_is_refused_for_cuda_alone():
+    pebble = '<worldbody><geom type="ellipsoid" size=".1 .2 .3" {}/></worldbody>'
+    model = mujoco.MjModel.from_xml_string(model_xml(pebble.format("")))
+    assert support.unsupported(model) == []
+    assert support.unsupported(model, on_cuda=True) == ["sphere-ellipsoid collisions on a GPU"]
+    scenery = model_xml(pebble.format('contype="0" conaffinity="0"'))
+    assert support.unsupported(mujoco.MjModel.from_xml_string(scenery), on_cuda=True) == []
 
 
 def test_a_field_that_is_not_listed_is_refused_unless_it_is_blank(monkeypatch):
@@ -108,8 +110,8 @@ def task(name, **parts):
 
 
 def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_path):
-    command = task("elliptic-pendulum", option='cone="elliptic"', geom='condim="4"')
-    words = "The vector engine does not support the friction cone elliptic, contacts with condim 4."
+    command = task("sticky-pendulum", option='solmix="series"', geom='adhesion="1"')
+    words = "The vector engine does not support geom_adhesion, the solmix series."
     assert main([*command, "--engine", "vector"]) == 2
     assert capsys.readouterr().err == f"mcpjax: {words} Use --engine native, or --engine auto.\n"
     assert not (tmp_path / "run").exists()

@@ -13,23 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcpjax.lanes.control import if_any, loop
-from mcpjax.lanes.memory import Shared, Table, Variable
-from mcpjax.lanes.values import Scalar, Scalars, largest, minimum, where
+from mcpjax.lanes.memory import Shared, Variable
+from mcpjax.lanes.values import Scalars, largest, minimum, where
+from mcpjax.physics.vector.collision_hull import Hulls, colliding_meshes
 from mcpjax.physics.vector.collision_primitive import NEVER, Context, Shape, Touch, plane_point
 
-_PATCH = 16
-"""How many neighbouring vertices share a bounding box, and are skipped together."""
 
+class _Faces(NamedTuple):
+    """The faces of the hulls of all the meshes that collide. A corner is a vertex of one face."""
 
-class _Hulls(NamedTuple):
-    """The convex hulls of all the meshes that collide. A corner is a vertex of one face."""
-
-    patches: Table[tuple[int, int]]
-    """For each mesh, its first patch and how many it has."""
-    bounds: Shared
-    """For each patch, the centre and the half sizes of its bounding box."""
-    vertices: Shared
-    """`_PATCH` positions for each patch."""
     corners: Shared
     """For each vertex, its first corner and how many it has."""
     normals: Shared
@@ -40,87 +32,40 @@ class _Hulls(NamedTuple):
 
 def plane_mesh(plane: Shape, mesh: Shape, context: Context) -> Iterator[Touch]:
     """Touch at the hull's lowest vertex, and at those of its partners that are below the centre."""
-    hulls, up = _hulls(context.m.source), plane.axis @ mesh.mat
+    (hulls, faces), up = _tables(context.m.source), plane.axis @ mesh.mat
     ceiling = where(context.near, context.reach - plane.axis @ (mesh.pos - plane.pos), -NEVER)
-    lowest = _lowest_vertex(hulls, mesh.data, up, ceiling)
+    # A mesh that meets a plane is one that moves, so it is the same in every lane.
+    lowest = hulls.lowest(largest(mesh.data), up, ceiling)
     with if_any(touches := lowest >= 0):
         yield plane_point(plane, mesh.pos + mesh.mat @ hulls.vertices[lowest]).only_if(touches)
-        for partner in hulls.partners[_flattest_corner(hulls, lowest, up)]:
+        for partner in faces.partners[_flattest_corner(faces, lowest, up)]:
             vertex = hulls.vertices[partner]
             exists = touches & (partner >= 0) & (vertex @ up <= 0)
             yield plane_point(plane, mesh.pos + mesh.mat @ vertex).only_if(exists)
 
 
-def colliding_meshes(model: mujoco.MjModel) -> list[int]:
-    """Return the meshes that are not merely for show."""
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    collides[model.pair_geom1] = collides[model.pair_geom2] = True
-    meshes = model.geom_dataid[collides & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH)]
-    return sorted(set(meshes.tolist()))
-
-
-def _lowest_vertex(hulls: _Hulls, mesh: Scalar, up: Scalars, ceiling: Scalar) -> Any:
-    """Return the number of the lowest vertex, or -1 if none is below the ceiling."""
-    # A mesh that meets a plane is one that moves, so it is the same in every lane.
-    (first, count), best = hulls.patches[largest(mesh)], Variable((ceiling, -1.0))
-    for offset in loop(count):
-        (centre, half), start = hulls.bounds[offset + first], (offset + first) * _PATCH
-        with if_any(centre @ up - half @ np.abs(up) < best.get()[0]):
-            least, lowest = best.get()
-            for i in range(_PATCH):
-                height = hulls.vertices[start + i] @ up
-                lowest = where(height < least, start.as_value() + i, lowest)
-                least = minimum(least, height)
-            best.set((least, lowest))
-    return best.get()[1]
-
-
-def _flattest_corner(hulls: _Hulls, vertex: Any, up: Scalars) -> Any:
+def _flattest_corner(faces: _Faces, vertex: Any, up: Scalars) -> Any:
     """Return the vertex's corner whose face looks most nearly down."""
-    (first, count), best = hulls.corners[vertex], Variable((NEVER, 0.0))
+    (first, count), best = faces.corners[vertex], Variable((NEVER, 0.0))
     for offset in loop(largest(where(vertex >= 0, count, 0.0))):
         corner = first + minimum(offset.as_value(), count - 1)
         # In float32, this difference tells faces apart that a dot product near -1 could not.
-        tilt, (least, chosen) = hulls.normals[corner] + up, best.get()
+        tilt, (least, chosen) = faces.normals[corner] + up, best.get()
         best.set((minimum(least, tilt @ tilt), where(tilt @ tilt < least, corner, chosen)))
     return best.get()[1]
 
 
-def _hulls(model: mujoco.MjModel) -> _Hulls:
-    spans, patches, rows = [(0, 0)] * model.nmesh, list[NDArray[Any]](), []
-    for mesh in colliding_meshes(model):
-        rows.append(_corners(model, mesh))
-        found = list(_patches(model.mesh_vert, np.unique(rows[-1][:, 1])))
-        spans[mesh] = len(patches), len(found)
-        patches += found
-    order, corners = np.concatenate(patches), np.concatenate(rows)
+def _tables(model: mujoco.MjModel) -> tuple[Hulls, _Faces]:
+    """Like MuJoCo C, leave out the vertices in the middle of a face that is nearly flat."""
+    by_mesh = {mesh: _corners(model, mesh) for mesh in colliding_meshes(model)}
+    hulls = Hulls(model, {mesh: np.unique(rows[:, 1]) for mesh, rows in by_mesh.items()})
+    corners = np.concatenate(list(by_mesh.values()))
     corners = corners[np.argsort(corners[:, 1], kind="stable")]
-    first, end = (np.searchsorted(corners[:, 1], order, side) for side in ("left", "right"))
+    first, end = (np.searchsorted(corners[:, 1], hulls.rows, side) for side in ("left", "right"))
     places = np.full(model.nmeshvert + 1, -1)
-    places[order] = np.arange(len(order))
-    points = model.mesh_vert[np.array(patches)]
-    low, high = points.min(axis=1), points.max(axis=1)
-    # The boxes are a little too large, so that rounding never skips a vertex that would count.
-    half = (high - low) / 2 + 1e-5 * np.abs(points).max(axis=(1, 2))[:, None]
-    return _Hulls(
-        Table(spans),
-        Shared(np.stack([(low + high) / 2, half], axis=1)),
-        Shared(points.reshape(-1, 3)),
-        Shared(np.column_stack([first, end - first])),
-        Shared(model.mesh_polynormal[corners[:, 0]]),
-        Shared(places[corners[:, 2:]]),
-    )
-
-
-def _patches(points: NDArray[np.float32], vertices: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Split vertices into patches, by halving them along their longest extent."""
-    if len(vertices) <= _PATCH:
-        yield np.resize(vertices, _PATCH)
-        return
-    longest = np.ptp(points[vertices], axis=0).argmax()
-    ordered = vertices[np.argsort(points[vertices, longest], kind="stable")]
-    for half in np.split(ordered, [_PATCH * math.ceil(len(vertices) / (2 * _PATCH))]):
-        yield from _patches(points, half)
+    places[hulls.rows] = np.arange(len(hulls.rows))
+    spans, normals = np.column_stack([first, end - first]), model.mesh_polynormal[corners[:, 0]]
+    return hulls, _Faces(Shared(spans), Shared(normals), Shared(places[corners[:, 2:]]))
 
 
 def _corners(model: mujoco.MjModel, mesh: int) -> NDArray[Any]:

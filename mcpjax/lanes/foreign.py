@@ -126,6 +126,11 @@ class Address:
         result = current().read(f"call i32 {self.name}({', '.join(map(str, arguments))})")
         return Index(current().compute(f"sext i32 {result} to i64"))
 
+    def call_for_double(self, *arguments: "Argument | Address") -> Value:
+        """Call a function that returns a `double`, and give every lane the result."""
+        result = current().read(f"call double {self.name}({', '.join(map(str, arguments))})")
+        return broadcast(current().compute(f"fptrunc double {result} to float"))
+
 
 def borrow(name: str, rows: Sequence[Sequence[int]], owner: object) -> Address:
     """Return one of these rows of addresses, which no other thread has until the task ends.

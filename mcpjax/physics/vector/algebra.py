@@ -170,13 +170,3 @@ def factorise_and_solve(matrix: Matrix, right: Scalars) -> Solution:
         for i, factor in factors[k].items():
             x[k] = x[k] - factor * x[i]
     return Solution(x, loss)
-
-
-def solve_dense(matrix: Scalars, right: Scalars) -> Scalars:
-    """By Gauss-Jordan elimination without pivoting, for a matrix near a positive definite one."""
-    rows = np.column_stack([matrix, right])
-    for k in range(len(rows)):
-        pivot = rows[k] * (1 / rows[k, k])
-        rows = rows - np.outer(rows[:, k], pivot)
-        rows[k] = pivot
-    return rows[:, -1]

@@ -39,7 +39,7 @@ class Terrain:
     """The grids for some pairs of a moving geom and a terrain."""
 
     def __init__(self, m: Model, pairs: Sequence[Pair]) -> None:
-        self._extents = _extents(m.source)
+        self._extents = extents(m.source)
         self._cells: list[NDArray[Any]] = []
         self._entries: list[NDArray[Any]] = []
         grids, rows = dict[tuple[int, float], _Grid](), []
@@ -100,7 +100,7 @@ class Terrain:
         return grid
 
 
-def _extents(model: mujoco.MjModel) -> NDArray[np.float64]:
+def extents(model: mujoco.MjModel) -> NDArray[np.float64]:
     """Return the centre and the half sizes of a box along the world's axes round each geom."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)

@@ -1,31 +1,32 @@
-"""Sensors, and the contact forces on bodies."""
+"""Sensors. Those that read contacts, and rangefinders, have files of their own."""
 
-import bisect
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from mcpjax.lanes.control import if_equal, loop
-from mcpjax.lanes.memory import Records, Table, Variable
 from mcpjax.lanes.values import Scalars, clip, minimum, scalars, where
 from mcpjax.physics.engine import measures_forces
 from mcpjax.physics.vector import algebra, ray, smooth
-from mcpjax.physics.vector.actuation import Actuation
+from mcpjax.physics.vector.actuation import Actuation, on_tendon
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
-from mcpjax.physics.vector.collision_primitive import NEVER
-from mcpjax.physics.vector.constraint import make_rows
+from mcpjax.physics.vector.constraint import Row, make_rows
 from mcpjax.physics.vector.contact import Contacts
-from mcpjax.physics.vector.contact_list import Group
-from mcpjax.physics.vector.loads import body_loads
-from mcpjax.physics.vector.model import BALL, FREE, HINGE, Model
-from mcpjax.physics.vector.smooth import Data, Mass
+from mcpjax.physics.vector.contact_sensor import ContactSensors
+from mcpjax.physics.vector.external import external_forces
+from mcpjax.physics.vector.model import Model
+from mcpjax.physics.vector.rangefinder import rangefinders
+from mcpjax.physics.vector.smooth import UNTURNED, Data, Mass
 from mcpjax.physics.vector.solver import Solver
 
 _OBJ = mujoco.mjtObj
-_UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
+_FAMILIES = {
+    _OBJ.mjOBJ_SITE.value: "site",
+    _OBJ.mjOBJ_GEOM.value: "geom",
+    _OBJ.mjOBJ_CAMERA.value: "cam",
+}
 
 
 def blank_readings(m: Model) -> tuple[Scalars, Scalars]:
@@ -53,11 +54,14 @@ class Sensors:
     ) -> None:
         self.d, self.m, self.actuation = d, d.m, actuation
         self._contacts, self._solver, self._subtrees = contacts, solver, dict[int, Mass]()
+        self.of_contacts = ContactSensors(d, contacts, solver)
         self._cacc = {link: x + d.cacc_bias[link] for link, x in smooth.to_links(d, qacc).items()}
 
     def read(self) -> tuple[Scalars, Scalars]:
         """`sensordata` and `cfrc_ext`."""
         m, (sensordata, cfrc_ext) = self.m, blank_readings(self.m)
+        if not m.has("sensor"):
+            return sensordata, cfrc_ext
         for index in range(m.nsensor):
             kind = mujoco.mjtSensor(m.sensor_type[index]).name.removeprefix("mjSENS_").lower()
             values = np.array(READERS[kind](self, index, m.sensor_objid[index]), object).ravel()
@@ -82,19 +86,18 @@ class Sensors:
     def place(self, kind: int, index: int) -> _Place:
         m, d = self.m, self.d
         if kind == _OBJ.mjOBJ_XBODY:
-            body, pos, quat = index, zeros(3), _UNTURNED
+            body, pos, quat = index, zeros(3), UNTURNED
         elif kind == _OBJ.mjOBJ_BODY:
             body, pos, quat = index, m.body_ipos[index], m.body_iquat[index]
         else:
-            prefix = "site" if kind == _OBJ.mjOBJ_SITE else "geom"
             body, pos, quat = (
-                getattr(m, f"{prefix}_{x}")[index] for x in ("bodyid", "pos", "quat")
+                getattr(m, f"{_FAMILIES[kind]}_{x}")[index] for x in ("bodyid", "pos", "quat")
             )
         (pos, mat), link = d.frame(body, pos, quat), m.link(body)
         velocity, acceleration = d.cvel[link], self._cacc[link]
         angvel, linvel = velocity[:3], at_point(velocity, pos)
         linacc = at_point(acceleration, pos) + cross(angvel, linvel)
-        quat = quat_mul(self._xquat(body), quat)
+        quat = quat_mul(d.xquat(body), quat)
         return _Place(d.origin(body), pos, mat, quat, angvel, linvel, acceleration[:3], linacc)
 
     def local(self, site: int, quantity: str) -> Scalars:
@@ -140,72 +143,36 @@ class Sensors:
             total += algebra.about(momentum, whole.com + (d.origin(root) - d.origin(body)))
         return scalars(total[:3], total[3:] * (1 / (whole.mass + algebra.TINY)))
 
-    def touch(self, site: int) -> Any:
-        """The normal forces on the site's body whose line, on its way out, crosses the site."""
-        m, contacts, total = self.m, self._contacts, Variable(0.0)
-        body, (pos, mat) = m.site_bodyid[site], self.d.site(site)
-        for group in self._groups_of([body]):
-            for slot in group.slots():
-                found = contacts.found[slot]
-                first, second = (_is(x, body) for x in contacts.bodies(slot))
-                point = found.pos + where(first, contacts.offsets[group.number], 0.0)
-                direction = found.normal @ mat * where(first, 1.0, -1.0)
-                shape, size = ray.SHAPES[m.site_type[site]], m.site_size[site]
-                hits = shape(size, (point - pos) @ mat, direction) & (first | second)
-                total.add(where(hits, self._solver.contact_force(slot)[0], 0.0))
-        return total.get()
+    def inside(self, sensor: int) -> Any:
+        """Return 1 if the sensor's object is inside its site, and otherwise 0."""
+        m, site = self.m, self.m.sensor_refid[sensor]
+        inside = ray.SOLIDS[m.site_type[site]].contains(m.site_size[site], self.frame(sensor).pos)
+        return where(inside, 1.0, 0.0)
 
-    def contacts_found(self, sensor: int) -> Scalars:
-        """Each place of the sensor holds the number of contacts, if there are enough to fill it."""
-        m, contacts, count = self.m, self._contacts, Variable(0.0)
-        wanted = (
-            self._geoms_of(m.sensor_objtype[sensor], m.sensor_objid[sensor]),
-            self._geoms_of(m.sensor_reftype[sensor], m.sensor_refid[sensor]),
-        )
-        members = Table([[float(geom in geoms) for geoms in wanted] for geom in range(m.ngeom)])
-        for group in self._groups_of(m.geom_bodyid[sorted(wanted[0])]):
-            for slot in group.slots():
-                a, b = (members[geom] for geom in contacts.geoms(slot))
-                matches = (a[0] * b[1] + a[1] * b[0] > 0) & (contacts.found[slot].dist < NEVER)
-                count.add(where(matches, 1.0, 0.0))
-        found = count.get()
-        return scalars(*(where(found > k, found, 0.0) for k in range(m.sensor_dim[sensor])))
+    def limit(self, kind: str, index: int) -> Scalars:
+        """Return the distance, speed and force of a joint's or a tendon's first active limit."""
+        reading = zeros(3)
+        for number, row in reversed(list(enumerate(self._rows))):
+            if row.limit == (kind, index):
+                own = scalars(row.pos, self.d.speed(row.jacobian), self._solver.row_force(number))
+                reading = where(row.pos < 0, own, reading)
+        return reading
 
-    def _groups_of(self, bodies: Sequence[int]) -> Iterator[Group]:
-        """Loop over the groups of contacts that may involve any of these bodies."""
-        welds = set(self.m.body_weldid[list(bodies)])
-        involved = [int(bool(welds & set(sides))) for sides in self._contacts.sides]
-        for group in self._contacts.groups() if any(involved) else ():
-            with if_equal(Table(involved)[group.number], 1):
-                yield group
+    def tendon_force(self, tendon: int) -> Any:
+        """Return the sum of the forces of the tendon's actuators."""
+        return sum((self.actuation.actuators[x].force for x in on_tendon(self.m, tendon)), 0.0)
 
     @functools.cached_property
-    def _external(self) -> list[Scalars]:
-        """The spatial force on each body, of its contacts and of what is applied."""
-        m, contacts = self.m, self._contacts
-        geoms = {x for pair in contacts.pairs for x in pair.geoms}
-        geoms = geoms.union(*{pair.terrain for pair in contacts.pairs})
-        touched = sorted(set(m.geom_bodyid[sorted(geoms)]) - {0}, key=lambda x: m.body_weldid[x])
-        welds, sums = [m.body_weldid[body] for body in touched], Records(len(touched), force=(6,))
-        for place in range(len(touched)):
-            sums[place].force = 0.0
-        spans = [
-            [(bisect.bisect_left(welds, side), welds.count(side)) for side in sides]
-            for sides in contacts.sides
-        ]
-        for group in contacts.groups() if touched else ():
-            for slot in group.slots():
-                force = contacts.spatial_force(slot, self._solver.contact_force(slot))
-                forces = -algebra.about(force, -contacts.offsets[group.number]), force
-                sides = zip(Table(spans)[group.number], contacts.bodies(slot), forces, strict=True)
-                for (start, count), body, on_side in sides:
-                    for k in loop(count):
-                        is_it = _is(body, Table([float(x) for x in touched])[k + start])
-                        sums[k + start].force += where(is_it, on_side, 0.0)
-        found = {body: sums[place].force for place, body in enumerate(touched)}
-        loads = body_loads(self.d, self.actuation, make_rows(self.d), self._solver.row_force)
-        on_bodies = (found.get(x, 0.0) + loads[x] + self.d.applied(x) for x in range(1, m.nbody))
-        return [zeros(6), *on_bodies]
+    def ranges(self) -> dict[int, Scalars]:
+        return rangefinders(self.d)
+
+    @functools.cached_property
+    def _rows(self) -> list[Row]:
+        return make_rows(self.d)
+
+    @functools.cached_property
+    def _external(self) -> Scalars:
+        return external_forces(self.d, self.actuation, self._rows, self._contacts, self._solver)
 
     def _subtree(self, root: int) -> Mass:
         """Its bodies as one, from the origin of `root`."""
@@ -217,35 +184,6 @@ class Sensors:
             self._subtrees[root] = smooth.combine(parts)
         return self._subtrees[root]
 
-    def _xquat(self, body: int) -> Scalars:
-        """Only sensors need quaternions, whose sign a matrix does not keep."""
-        m, d = self.m, self.d
-        if not body:
-            return _UNTURNED
-        if (mocap := m.body_mocapid[body]) >= 0:
-            return normalize(np.asarray(d.state.mocap_quat[mocap]))
-        quat = quat_mul(self._xquat(m.body_parentid[body]), m.body_quat[body])
-        for joint in m.joints(body):
-            kind, q, q0 = m.jnt_type[joint], *(x[m.joint_qpos(joint)] for x in (d.qpos, m.qpos0))
-            if kind == FREE:
-                quat = normalize(q[3:])
-            elif kind == BALL:
-                quat = quat_mul(quat, normalize(q))
-            elif kind == HINGE:
-                quat = quat_mul(quat, algebra.axis_angle_to_quat(m.jnt_axis[joint], q[0] - q0[0]))
-        return quat
-
-    def _geoms_of(self, kind: int, index: int) -> set[int]:
-        m = self.m
-        if kind == _OBJ.mjOBJ_GEOM:
-            return {index}
-        bodies = [index] if kind == _OBJ.mjOBJ_BODY else m.subtree(max(index, 0))
-        return {geom for geom in range(m.ngeom) if m.geom_bodyid[geom] in bodies}
-
-
-def _is(body: Any, other: Any) -> Any:
-    return abs(body - other) < 0.5
-
 
 READERS: dict[str, Callable[[Any, int, int], Any]] = {
     "jointpos": lambda s, _, joint: s.d.qpos[s.m.joint_qpos(joint)],
@@ -253,6 +191,13 @@ READERS: dict[str, Callable[[Any, int, int], Any]] = {
     "ballquat": lambda s, _, joint: normalize(s.d.qpos[s.m.joint_qpos(joint)]),
     "ballangvel": lambda s, _, joint: s.d.qvel[s.m.joint_dofs(joint)],
     "jointactfrc": lambda s, _, joint: s.actuation.qfrc[s.m.joint_dofs(joint)],
+    "jointlimitpos": lambda s, _, joint: s.limit("joint", joint)[0],
+    "jointlimitvel": lambda s, _, joint: s.limit("joint", joint)[1],
+    "jointlimitfrc": lambda s, _, joint: s.limit("joint", joint)[2],
+    "tendonlimitpos": lambda s, _, tendon: s.limit("tendon", tendon)[0],
+    "tendonlimitvel": lambda s, _, tendon: s.limit("tendon", tendon)[1],
+    "tendonlimitfrc": lambda s, _, tendon: s.limit("tendon", tendon)[2],
+    "tendonactfrc": lambda s, _, tendon: s.tendon_force(tendon),
     "tendonpos": lambda s, _, tendon: s.d.tendon(tendon)[0],
     "tendonvel": lambda s, _, tendon: s.d.speed(s.d.tendon(tendon)[1]),
     "actuatorpos": lambda s, _, actuator: s.actuation.actuators[actuator].length,
@@ -264,8 +209,10 @@ READERS: dict[str, Callable[[Any, int, int], Any]] = {
     "magnetometer": lambda s, _, site: s.m.opt.magnetic.astype(object) @ s.d.site(site).mat,
     "torque": lambda s, _, site: s.transmitted(site)[0],
     "force": lambda s, _, site: s.transmitted(site)[1],
-    "touch": lambda s, _, site: s.touch(site),
-    "contact": lambda s, sensor, _: s.contacts_found(sensor),
+    "touch": lambda s, _, site: s.of_contacts.touch(site),
+    "contact": lambda s, sensor, _: s.of_contacts.contact(sensor),
+    "rangefinder": lambda s, sensor, _: s.ranges[sensor],
+    "insidesite": lambda s, sensor, _: s.inside(sensor),
     "framepos": lambda s, sensor, _: s.frame(sensor).pos,
     "framequat": lambda s, sensor, _: s.frame(sensor).quat,
     "framexaxis": lambda s, sensor, _: s.frame(sensor).mat[:, 0],

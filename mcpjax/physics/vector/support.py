@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from mcpjax.physics import hidden_state
-from mcpjax.physics.vector import ray
+from mcpjax.physics.vector import contact_sensor, rangefinder, ray
 from mcpjax.physics.vector.collision_native import MIN_MEMORY
 from mcpjax.physics.vector.collision_pairs import MESH, count_pairs, geom_pairs
 from mcpjax.physics.vector.model import Model
@@ -87,11 +87,12 @@ _FLAGS = {
     "disable": (
         mujoco.mjtDisableBit,
         """constraint equality frictionloss limit contact spring damper gravity clampctrl warmstart
-        filterparent refsafe midphase eulerdamp nativeccd island multiccd actuation autoreset""",
+        filterparent refsafe midphase eulerdamp nativeccd island multiccd
+        actuation sensor autoreset""",
     ),
     "enable": (mujoco.mjtEnableBit, "energy fwdinv invdiscrete"),
 }
-_FRAMES = "unknown body xbody geom site"
+_SITE = int(mujoco.mjtObj.mjOBJ_SITE)
 _WORDS = {
     "flex": "flexes",
     "flexedge": "flexes",
@@ -118,7 +119,7 @@ def refusal(model: mujoco.MjModel, on_cuda: bool = False) -> str:
 def unsupported(model: mujoco.MjModel, on_cuda: bool = False) -> list[str]:
     """All that the model uses and the engine lacks, in words."""
     found = [*hidden_state.users(model), *_fields(model), *_values(model)]
-    found += [*_tendons(model), *_actuators(model), *_sensors(model)]
+    found += [*_tendons(model), *_actuators(model), *_sensors(model, on_cuda)]
     if not 0 < model.nv <= MAX_DOFS:
         found.append(f"models with {model.nv} degrees of freedom (it takes 1 to {MAX_DOFS})")
     return list(dict.fromkeys([*found, *_collisions(Model(model, {}), on_cuda)]))
@@ -182,23 +183,33 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
         yield "actuators with several inputs, outputs or activations"
 
 
-def _sensors(model: mujoco.MjModel) -> Iterator[str]:
-    for index in range(model.nsensor):
-        kind, target = _name(mujoco.mjtSensor, model.sensor_type[index]), model.sensor_objid[index]
-        both = model.sensor_objtype[index], model.sensor_reftype[index]
-        objects = {_name(mujoco.mjtObj, x) for x in both}
-        if kind.startswith("frame"):
-            yield from (f"frame sensors on a {x}" for x in sorted(objects - set(_FRAMES.split())))
-        elif kind == "touch" and model.site_type[target] not in ray.SHAPES:
-            yield f"touch sensors on a {_name(mujoco.mjtGeom, model.site_type[target])}"
-        elif kind == "contact":
-            data, reduce, *_ = model.sensor_intprm[index]
-            only_found = data == 1 << int(mujoco.mjtConDataField.mjCONDATA_FOUND)
-            # The reductions are none, mindist and maxforce, and then netforce.
-            if not (
-                only_found and reduce in (0, 1, 2) and objects <= set(_FRAMES.split()) - {"site"}
-            ):
-                yield 'contact sensors other than data="found" between geoms, bodies or subtrees'
+def _sensors(model: mujoco.MjModel, on_cuda: bool) -> Iterator[str]:
+    for sensor in map(model.sensor, range(model.nsensor)):
+        kind = _name(mujoco.mjtSensor, sensor.type[0])
+        objects = (sensor.objtype[0], sensor.objid[0]), (sensor.reftype[0], sensor.refid[0])
+        for what, index in objects:
+            if what == mujoco.mjtObj.mjOBJ_CAMERA.value and kind in READERS:
+                yield from _camera_sensor(model, kind, index)
+        what, index = objects[kind == "insidesite"]
+        is_zone = kind in ("touch", "contact", "insidesite") and what == _SITE
+        if is_zone and (shape := model.site_type[index]) not in ray.SOLIDS:
+            yield f"{kind} sensors on a {_name(mujoco.mjtGeom, shape)}"
+        if kind == "contact":
+            data, reduction, _ = model.sensor_intprm[sensor.id, :3]
+            if data >> len(contact_sensor.FIELDS) or reduction >= len(contact_sensor.REDUCTIONS):
+                yield "contact sensors with data or reductions that MuJoCo 4.2 lacks"
+    if mujoco.mjtSensor.mjSENS_RANGEFINDER.value in model.sensor_type:
+        for shape in sorted(rangefinder.visible_geoms(Model(model, {}))):
+            if shape > MESH or (on_cuda and shape in rangefinder.IN_MUJOCO):
+                place = "" if shape > MESH else " on a GPU"
+                yield f"rangefinders that see {_name(mujoco.mjtGeom, shape)} geoms{place}"
+
+
+def _camera_sensor(model: mujoco.MjModel, kind: str, camera: int) -> Iterator[str]:
+    if kind == "rangefinder":
+        yield "rangefinders on a camera"
+    elif (mode := _name(mujoco.mjtCamLight, model.cam_mode[camera])) != "fixed":
+        yield f'sensors on a camera with mode="{mode}"'
 
 
 def _collisions(m: Model, on_cuda: bool) -> Iterator[str]:

@@ -12,7 +12,8 @@ def model_xml(rest="", option="", joint="", geom="", body=""):
     <mujoco>
       <option {option}/>
       <worldbody>
-        <geom type="plane" size="0 0 1"/><site name="top" pos="0 0 2"/><camera name="eye"/>
+        <geom type="plane" size="0 0 1"/><site name="top" pos="0 0 2"/>
+        <camera name="eye" mode="trackcom"/>
         <body name="bob" pos="0 0 1">
           <joint name="swing" axis="0 1 0" {joint}/><geom size=".1 .1 .1" pos=".3 0 0" {geom}/>
           <site name="tip" pos=".3 0 0"/>{body}
@@ -72,9 +73,9 @@ def tendon(middle):
         (actuator('<muscle joint="swing" lengthrange="0 1"/>'), "the gaintype muscle"),
         (sensor("<clock/>"), "the sensor clock"),
         (sensor('<gyro site="tip" interval=".1" nsample="2"/>'), "a sensor's delay, interval"),
-        (sensor('<framepos objtype="camera" objname="eye"/>'), "frame sensors on a camera"),
-        (sensor('<contact body1="bob" data="force"/>'), "contact sensors other than"),
         ({"body": CHAIN * 128}, "models with 129 degrees of freedom (it takes 1 to 128)"),
+        (sensor('<framepos objtype="camera" objname="eye"/>'), 'a camera with mode="trackcom"'),
+        (sensor('<rangefinder camera="eye"/>'), "rangefinders on a camera"),
     ],
 )
 def test_what_is_not_supported_is_named(parts, words):

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcpjax.lanes.values import Condition, Scalar, Scalars, maximum, scalars
-from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm, zeros
+from mcpjax.lanes.values import Condition, Scalar, Scalars, maximum
+from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm
 from mcpjax.physics.vector.collision_box import beyond
-from mcpjax.physics.vector.collision_pairs import BOX, CAPSULE, HFIELD, PLANE, SPHERE
+from mcpjax.physics.vector.collision_gap import Solid
+from mcpjax.physics.vector.collision_pairs import BOX, CAPSULE, HFIELD, MESH, PLANE, SPHERE
 from mcpjax.physics.vector.collision_primitive import Shape
 from mcpjax.physics.vector.model import Model
 
@@ -28,13 +29,15 @@ class Bounds(NamedTuple):
     half: Scalars
     radius: Any
     """How far the rounded box reaches beyond the box with those half sizes."""
+    solid: Solid
+    """The geom itself, for a closer look."""
 
     @classmethod
     def of(cls, m: Model, geom: int) -> "Bounds":
-        kind, size, rbound = m.geom_type[geom], m.geom_size[geom], m.geom_rbound[geom]
-        if kind in (SPHERE, CAPSULE):
-            return cls(rbound, zeros(3), scalars(0.0, 0.0, size[1] * (kind == CAPSULE)), size[0])
-        return cls(rbound, m.geom_aabb[geom, :3], m.geom_aabb[geom, 3:], 0.0)
+        kind, rbound = m.geom_type[geom], m.geom_rbound[geom]
+        solid = Solid.of(m, geom)
+        half = solid.box if kind in (SPHERE, CAPSULE) else m.geom_aabb[geom, 3:]
+        return cls(rbound, solid.centre, half, solid.ball, solid)
 
 
 class Geom(NamedTuple):
@@ -55,7 +58,7 @@ Test = Callable[[Geom, Geom, Scalar], Condition]
 def tests(types: tuple[int, int], in_lanes: bool) -> list[Test]:
     """Return the tests that are worth making for geoms of these types, the cheapest first."""
     if types[0] == PLANE:
-        return [_plane_sphere] if in_lanes else [_plane_sphere, _plane_box]
+        return [_plane_sphere, _plane_box] if types[1] == MESH else [_plane_sphere]
     if types[0] == HFIELD:
         return [_box_sphere]
     if types[1] == BOX and types[0] == SPHERE:

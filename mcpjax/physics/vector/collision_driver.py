@@ -5,7 +5,6 @@ does not grow with the number of geoms. Bounding volumes rule out a group, and t
 the narrow phase runs.
 """
 
-import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -16,15 +15,15 @@ import numpy as np
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Table
 from mcpjax.lanes.values import Condition, Index, Scalars, scalars, where
-from mcpjax.physics.vector import collision_bounds, collision_native
+from mcpjax.physics.vector import collision_native
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.collision_bounds import Bounds, Geom
 from mcpjax.physics.vector.collision_pairs import HFIELD, MESH, PLANE, Pair, geom_pairs
-from mcpjax.physics.vector.collision_primitive import Context, Shape, Touch, Unsure
+from mcpjax.physics.vector.collision_primitive import Shape
 from mcpjax.physics.vector.collision_terrain import Terrain
 from mcpjax.physics.vector.contact_list import ContactList
 from mcpjax.physics.vector.model import Model
-from mcpjax.physics.vector.narrow_phase import COLLIDERS
+from mcpjax.physics.vector.narrow_phase import NarrowPhase, in_lanes
 from mcpjax.physics.vector.smooth import Data
 
 _UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
@@ -34,14 +33,14 @@ class _Kind(NamedTuple):
     """What the pairs that share their code have in common."""
 
     types: tuple[int, int]
-    """Shapes that go to MuJoCo C all count as meshes, apart from planes and height fields."""
+    """Shapes that go to MuJoCo C all count as meshes, apart from height fields."""
     terrain: int
     """Which of the two geoms stands for a terrain, or -1."""
 
     @classmethod
-    def of(cls, pair: Pair) -> "_Kind":
-        first = pair.types[0] if pair.types[0] in (PLANE, HFIELD) else MESH
-        types = pair.types if pair.types in COLLIDERS else (first, MESH)
+    def of(cls, m: Model, pair: Pair) -> "_Kind":
+        first = HFIELD if pair.types[0] == HFIELD else MESH
+        types = pair.types if in_lanes(m, pair.types) else (first, MESH)
         return cls(types, int(pair.flipped) if pair.terrain else -1)
 
 
@@ -50,7 +49,7 @@ class Collisions:
 
     def __init__(self, m: Model) -> None:
         self.m = m
-        self.pairs = sorted(geom_pairs(m), key=lambda pair: (_Kind.of(pair), pair.sides))
+        self.pairs = sorted(geom_pairs(m), key=lambda pair: (_Kind.of(m, pair), pair.sides))
         self.groups = sorted({pair.sides for pair in self.pairs})
         """The two bodies of each group."""
         geoms = {geom for pair in self.pairs for geom in pair.geoms}
@@ -62,11 +61,12 @@ class Collisions:
 
     def find(self, d: Data) -> ContactList:
         """Return the contacts of a state."""
-        contacts = ContactList(len(self.groups), sum(map(_most_contacts, self.pairs)))
+        most = sum(_most_contacts(self.m, pair) for pair in self.pairs)
+        contacts = ContactList(len(self.groups), most)
         if not self.pairs:
             return contacts
         places, kinds, first = _Places(self, d), [], 0
-        for kind, alike in itertools.groupby(self.pairs, _Kind.of):
+        for kind, alike in itertools.groupby(self.pairs, lambda pair: _Kind.of(self.m, pair)):
             kinds.append(_Pairs(self, kind, list(alike), first))
             first += kinds[-1].count
         may_touch = self._group_test(d)
@@ -153,11 +153,12 @@ class _Pairs:
             pos = places.centres[row] + places.shifts[group] * on_first
             return Geom(shape._replace(pos=pos, mat=places.mats[row] @ shape.mat), bounds)
 
+        narrow_phase = NarrowPhase(self._m, self._kind.types, len(pairs))
         for k in loop(count):
             pair = k + start
             for ids, geoms, near in self._candidates(pair, placed, places.shifts, group, constants):
                 flipped, reach = constants[pair][:2]
-                for touch in self._narrow_phase(ids, geoms, reach, near):
+                for touch in narrow_phase.touches(pair, ids, geoms, reach, near):
                     with if_any(exists := touch.dist < reach):
                         touch = touch._replace(normal=touch.normal * (1 - 2 * flipped))
                         geom = where(flipped > 0.5, ids[1], ids[0])
@@ -192,25 +193,6 @@ class _Pairs:
 
             yield ids, geoms, near
 
-    def _narrow_phase(
-        self, ids: Scalars, geoms: Callable[[], list[Geom]], reach: Any, near: Condition
-    ) -> Iterator[Touch]:
-        """Loop over the contacts of two geoms, unless their bounds are apart in every lane."""
-        m, collider = self._m, COLLIDERS.get(self._kind.types)
-        with contextlib.ExitStack() as branches:
-            for test in collision_bounds.tests(self._kind.types, in_lanes=bool(collider)):
-                a, b = geoms()
-                branches.enter_context(if_any(near := near & test(a, b, reach)))
-            shapes = [geom.shape for geom in geoms()]
-            context = [Context(m, reach, near)] if collider and collider.needs_context else []
-            for found in collider.function(*shapes, *context) if collider else [Unsure(near)]:
-                if isinstance(found, Touch):
-                    yield found.only_if(near)
-                else:
-                    with if_any(lanes := near & found.lanes):
-                        first, second = (geom.shape for geom in geoms())
-                        yield from collision_native.collide(m, ids, first, second, reach, lanes)
-
     def _local(self, geoms: list[int]) -> Callable[[Any], Geom]:
         """Return a look-up of these geoms by their place in the list, in their bodies' frames."""
         m, distinct = self._m, {geom: row for row, geom in enumerate(dict.fromkeys(geoms))}
@@ -227,7 +209,7 @@ class _Pairs:
         return lambda place: table[rows[place]]
 
 
-def _most_contacts(pair: Pair) -> float:
-    collider = COLLIDERS.get(pair.types)
-    most = collider.most if collider and not collider.defers else collision_native.MOST_CONTACTS
+def _most_contacts(m: Model, pair: Pair) -> float:
+    collider = in_lanes(m, pair.types)
+    most = collider.most if collider else collision_native.MOST_CONTACTS
     return most * max(len(pair.terrain), 1)

@@ -65,12 +65,6 @@ class Touch(NamedTuple):
         return normalize(cross(self.normal, where(side @ side < SMALL, other, side)))
 
 
-class Unsure(NamedTuple):
-    """A collider's request that MuJoCo C find the pair's contacts in these lanes."""
-
-    lanes: Condition
-
-
 class Context(NamedTuple):
     """What some colliders need besides the two shapes."""
 

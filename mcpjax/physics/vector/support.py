@@ -15,7 +15,7 @@ from mcpjax.physics.vector import contact_sensor, rangefinder, ray
 from mcpjax.physics.vector.collision_native import MIN_MEMORY
 from mcpjax.physics.vector.collision_pairs import MESH, count_pairs, geom_pairs
 from mcpjax.physics.vector.model import Model
-from mcpjax.physics.vector.narrow_phase import needs_mujoco
+from mcpjax.physics.vector.narrow_phase import in_lanes
 from mcpjax.physics.vector.sensor import READERS
 
 MAX_DOFS = 128
@@ -220,9 +220,9 @@ def _collisions(m: Model, on_cuda: bool) -> Iterator[str]:
         shapes = "-".join(_name(mujoco.mjtGeom, kind) for kind in types)
         if types[1] > MESH:
             yield f"{shapes} collisions"
-        elif on_cuda and needs_mujoco(types):
+        elif on_cuda and not in_lanes(m, types):
             yield f"{shapes} collisions on a GPU"
-        elif needs_mujoco(types) and m.narena < MIN_MEMORY:
+        elif not in_lanes(m, types) and m.narena < MIN_MEMORY:
             yield f'{shapes} collisions with less than <size memory="{MIN_MEMORY // 1024}K"/>'
 
 

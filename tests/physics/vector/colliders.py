@@ -13,7 +13,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import scalars, where
-from mcpjax.physics.vector.collision_primitive import Context, Shape, Unsure
+from mcpjax.physics.vector.collision_primitive import Context, Shape
 from mcpjax.physics.vector.model import Model
 
 _TYPES = int(mujoco.mjtGeom.mjGEOM_SDF) + 1
@@ -76,27 +76,24 @@ def on_shapes(function, model, poses):
 
 
 def in_lanes(collider, model, poses, reach=0.0, most=mujoco.mjMAXCONPAIR):
-    """The same rows as `in_mujoco`, or None for a pose that the collider leaves to MuJoCo."""
+    """The same rows as `in_mujoco`, from a collider in lanes."""
 
     def collect(m, a, b):
         needs_context = "context" in inspect.signature(collider).parameters
-        rows, count, unsure = Records(most, row=(10,)), Variable(0.0), Variable(0.0)
+        rows, count = Records(most, row=(10,)), Variable(0.0)
         for i in loop(most):
             rows[i].row = 0.0
         for touch in collider(a, b, *[Context(m, reach, True)] * needs_context):
-            if isinstance(touch, Unsure):
-                unsure.add(where(touch.lanes, 1.0, 0.0))
-                continue
             with if_any(exists := touch.dist < reach):
                 row = scalars(touch.dist, *touch.pos, *touch.normal, *touch.tangent())
                 for i in loop(most):
                     here = exists & (abs(count.get() - i.as_value()) < 0.5)
                     rows[i].row = where(here, row, rows[i].row)
                 count.add(where(exists, 1.0, 0.0))
-        return np.stack([rows[i].row for i in range(most)]), count.get(), unsure.get()
+        return np.stack([rows[i].row for i in range(most)]), count.get()
 
     results = zip(*on_shapes(collect, model, poses), strict=True)
-    return [None if unsure else rows[: int(count)] for rows, count, unsure in results]
+    return [rows[: int(count)] for rows, count in results]
 
 
 def same(found, expected):
@@ -111,6 +108,6 @@ def same(found, expected):
 def assert_same_contacts(collider, model, poses, reach=0.0, share=0.995):
     """Compare the poses that touch. In a few, float32 rounds a tie the other way."""
     both = zip(in_lanes(collider, model, poses, reach), in_mujoco(model, poses, reach), strict=True)
-    agree = [same(a, b) for a, b in both if a is not None and len(a) + len(b)]
+    agree = [same(a, b) for a, b in both if len(a) + len(b)]
     assert len(agree) > len(poses[0]) / 10
     assert np.mean(agree) >= share

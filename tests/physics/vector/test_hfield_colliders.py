@@ -1,10 +1,17 @@
 """The colliders of a height field give the contacts that MuJoCo C's gives."""
 
+import mujoco
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from mcpjax.lanes.values import where
-from mcpjax.physics.vector.collision_hfield import hfield_sphere, may_touch_hfield
+from mcpjax.physics.vector.collision_hfield import (
+    hfield_box,
+    hfield_capsule,
+    hfield_sphere,
+    may_touch_hfield,
+)
 from mcpjax.physics.vector.collision_primitive import Context
 from tests.physics.vector.colliders import (
     assert_same_contacts,
@@ -12,6 +19,7 @@ from tests.physics.vector.colliders import (
     in_mujoco,
     on_shapes,
     placed,
+    tilts,
     turns,
     two_geoms,
 )
@@ -48,6 +56,35 @@ def over(model, low, high, count=1500, mat=None, spread=1.03):
 def test_a_sphere_has_the_same_contacts(radius, height, levels, reach):
     model = terrain(f'size="{radius}"', height, levels)
     assert_same_contacts(hfield_sphere, model, over(model, radius / 2, 1.2 * radius), reach)
+
+
+def lying(count=1000):
+    """Orientations with the x axis nearly upright, so that edges and faces lie on the field."""
+    random = np.random.default_rng(2)
+    headings = Rotation.from_euler("yz", [(np.pi / 2, x) for x in random.uniform(-3, 3, count)])
+    return tilts(random, count, 0.05) @ headings.as_matrix()
+
+
+@pytest.mark.parametrize(
+    ("collider", "geom", "reach", "lowest"),
+    [
+        (hfield_capsule, 'type="capsule" size=".015 .08"', 0.002, 0.012),
+        (hfield_box, 'type="box" size=".01 .03 .09"', 0.0, 0.004),
+    ],
+)
+def test_a_foot_has_the_same_contacts(collider, geom, reach, lowest):
+    model = terrain(geom, height=0.006)
+    poses = over(model, lowest, 0.025, count=1000, mat=lying(), spread=0.8)
+    assert_same_contacts(collider, model, poses, reach)
+
+
+def test_a_box_has_the_same_contacts_within_its_margin_and_without_multiccd():
+    model = terrain('type="box" size=".04 .03 .05"')
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+    poses = over(model, 0.04, 0.08, count=2000, spread=0.8)
+    # Where the shapes overlap, MuJoCo C's EPA finds points of the rounded box only roughly.
+    apart = np.array([not len(rows) for rows in in_mujoco(model, poses)])
+    assert_same_contacts(hfield_box, model, [x[apart] for x in poses], reach=0.005)
 
 
 def test_a_buried_sphere_is_pushed_out_the_same_way():

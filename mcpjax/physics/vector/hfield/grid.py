@@ -1,7 +1,4 @@
-"""The part of a height field that is near a geom, as MuJoCo's upright triangular prisms.
-
-Everything here is along the field's axes and measured from the geom's centre.
-"""
+"""The part of a height field that is near a geom, as MuJoCo's upright triangular prisms."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -49,6 +46,11 @@ class Prism(NamedTuple):
     @property
     def edges(self) -> Scalars:
         return np.roll(self.corners, -1, axis=0) - self.corners
+
+    @property
+    def summit(self) -> Any:
+        """The height of its highest corner."""
+        return maximum(maximum(self.corners[0, 2], self.corners[1, 2]), self.corners[2, 2])
 
     @property
     def normal(self) -> Scalars:
@@ -109,16 +111,14 @@ class Field:
         for cell, exists in _rectangle(first, last, near):
             for half in loop(2):
                 nodes = cell + where(half.as_value() < 0.5, *_CORNERS)
-                corners = np.array([self._point(node) for node in nodes])
-                top = maximum(maximum(corners[0, 2], corners[1, 2]), corners[2, 2])
-                with if_any(reaches := exists & (top >= -extent[2])):
-                    yield Prism(corners, nodes, reaches)
+                prism = Prism(np.array([self._point(node) for node in nodes]), nodes, exists)
+                with if_any(reaches := exists & (prism.summit >= -extent[2])):
+                    yield prism._replace(near=reaches)
 
-    def across(self, prism: Prism, k: int) -> tuple[Scalars, Any]:
-        """Return the normal of the top beyond edge `k`, and whether the field ends there."""
+    def beyond(self, prism: Prism, k: int) -> Scalars:
+        """Return the normal of the top beyond edge `k`. At the rim, it means nothing."""
         node = prism.nodes[k] + prism.nodes[(k + 1) % 3] - prism.nodes[(k + 2) % 3]
-        normal = normalize(cross(self._point(node) - prism.corners[k], prism.edges[k]))
-        return normal, self.is_rim(prism, k)
+        return normalize(cross(self._point(node) - prism.corners[k], prism.edges[k]))
 
     def is_rim(self, prism: Prism, k: int) -> Any:
         """Return whether edge `k` is on the field's boundary."""

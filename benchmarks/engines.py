@@ -9,6 +9,7 @@ from benchmarks import machine
 from benchmarks.robots import MAX_CONTACTS, SHIPPED
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import ENGINES, compiler_options, device_for, is_installed, make_engine
+from mcpjax.physics.convergence import solve_to_convergence
 
 TOLERANCE = 1e-4
 
@@ -17,8 +18,9 @@ def compare(name: str, engine: str, states: int = 128) -> dict[str, float]:
     """The largest error in `qpos` after one control step, over states that MuJoCo C visited."""
     robot = SHIPPED[name]()
     cases = robot.at_full_throttle(states)
+    model = solve_to_convergence(robot.model, engine)
     with jax.default_device(device_for(engine)):
-        stepper = make_engine(engine, robot.model, robot.substeps, MAX_CONTACTS)
+        stepper = make_engine(engine, model, robot.substeps, MAX_CONTACTS)
         step = jax.jit(jax.vmap(stepper.step), compiler_options=compiler_options(engine))
         after, readings = jax.device_get(step(cases.before, cases.ctrl))
     errors = agreement.errors(after.qpos, cases.after.qpos)

@@ -23,6 +23,7 @@ from jax.experimental import topologies
 from benchmarks.robots import ROBOTS, SHIPPED
 from mcpjax.config.request import Request
 from mcpjax.lanes import cuda
+from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine as vector
 from mcpjax.runner.initial import starting_point
 from mcpjax.runner.plan import make_plan
@@ -104,8 +105,9 @@ def absent_card(capability: int) -> jax.sharding.Sharding:
 
 def assembled(robot, capability: int) -> str:
     """What ptxas reports of the robot's kernel."""
-    with mock.patch.object(vector, "_KERNELS", {}), mock.patch.object(vector, "_CHECKED", set()):
-        vector.VectorEngine(robot.model, robot.substeps).check()
+    with mock.patch.object(vector, "_KERNELS", {}):
+        step = vector.VectorEngine(robot.model, robot.substeps).step
+        jax.eval_shape(step, initial_physics(robot.model), jax.numpy.zeros(robot.model.nu))
         (kernel,) = vector.kernels()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "step.ptx").write_text(cuda.ptx(kernel.program(1)))

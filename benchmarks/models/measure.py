@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.models import episodes, sources, timing
 from mcpjax.physics import agreement
+from mcpjax.physics.check import Check, Sample
 from mcpjax.physics.engine import Inputs
 from mcpjax.physics.native import NativeEngine
 from mcpjax.physics.replay import Mask, Replay, Results
@@ -38,12 +39,16 @@ def measure(source: str, states: int, baseline: str) -> dict[str, Any]:
     inputs = episodes.visited(published, states)
     batch = inputs.physics, inputs.ctrl
     began = time.process_time()
-    step = jax.jit(jax.vmap(VectorEngine(model, substeps).step)).lower(*batch).compile()
+    engine = VectorEngine(model, substeps)
+    step = jax.jit(jax.vmap(engine.step)).lower(*batch).compile()
     found["compile_seconds"] = time.process_time() - began
     after, readings = jax.device_get(step(*batch))
     found["peak_gb"] = _peak_gb()
     found |= {name: int(flags.sum()) for name, flags in readings.flags.items()}
-    found |= _agreement(Replay(model, substeps), inputs, after.qpos)
+    replay = Replay(model, substeps)
+    expected = replay.step(inputs)
+    found |= _agreement(replay, inputs, {"qpos": after.qpos}, expected)
+    found["check"] = Check(engine).fault_of(Sample(inputs, expected, 0), after, readings)
     native = jax.jit(jax.vmap(NativeEngine(model, substeps).step))
     timers = {
         name: functools.partial(timing.steps_per_second, stepper, *batch)
@@ -57,14 +62,15 @@ def measure(source: str, states: int, baseline: str) -> dict[str, Any]:
     return found | {name: max(rates[name] for rates in rounds) for name in timers}
 
 
-def _agreement(replay: Replay, inputs: Inputs, qpos: np.ndarray) -> dict[str, float]:
+def _agreement(
+    replay: Replay, inputs: Inputs, found: Results, expected: Results
+) -> dict[str, float]:
     def differs(found: Results, expected: Results) -> dict[str, Mask]:
         return {"qpos": ~(np.abs(found["qpos"] - expected["qpos"]).max(axis=1) <= TOLERANCE)}
 
-    found, expected = {"qpos": qpos}, replay.step(inputs)
     close = int(np.sum(~differs(found, expected)["qpos"]))
     wrong = int(replay.unexcused(inputs, found, expected, differs)["qpos"].sum())
-    return {"close": close / len(qpos), "close_if_stable": close / max(close + wrong, 1)}
+    return {"close": close / len(inputs.ctrl), "close_if_stable": close / max(close + wrong, 1)}
 
 
 @contextlib.contextmanager

@@ -56,6 +56,8 @@ def summary(models: dict[str, Measured]) -> Iterator[str]:
         f"| models with 99% of the stable steps within 1e-4 | {agreeing} of {len(accepted)}; "
         f"lowest {worst(shares, min, '.1%')} | all |"
     )
+    failing = [name for name, found in accepted.items() if found.get("check")]
+    yield f"| models that fail the check before training | {', '.join(failing) or 'none'} | none |"
     yield (
         f"| speed against `native` | median {statistics.median(ratios.values()):.1f}; "
         f"lowest {worst(ratios, min, '.1f')} | median 6 |"

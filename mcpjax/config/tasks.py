@@ -59,7 +59,7 @@ class RobotConfig(TaskConfig):
     """What the tasks of the shipped MuJoCo robots have in common."""
 
     solver_iterations: Count = 100
-    """The most constraint-solver iterations. The reference model has 100."""
+    """The most Newton iterations, after which a solve counts as unconverged. Evaluation has 100."""
     line_search_iterations: Count = 50
     """The most line-search iterations. The reference model has 50."""
 

@@ -109,6 +109,7 @@ class WithCost:
 
     def __init__(self, whole: Evaluator, unguarded: Evaluator | None, limit: float) -> None:
         self._whole, self._unguarded, self._limit = whole, unguarded, limit
+        self.task = whole.task
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:
         metrics = self._whole(params, seed)

@@ -1,6 +1,5 @@
 """Control steps of MuJoCo C, for another engine to be compared with."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from mcpjax.physics.convergence import converged as converged
 from mcpjax.physics.engine import FIELDS, Physics, physics_of
 from mcpjax.physics.native import silenced
 
@@ -23,14 +23,6 @@ class Cases(NamedTuple):
     after: Physics
     sensordata: NDArray[np.float64]
     cfrc_ext: NDArray[np.float64]
-
-
-def converged(model: mujoco.MjModel) -> mujoco.MjModel:
-    """A copy whose solver is not stopped early."""
-    model, usual = copy.copy(model), mujoco.MjOption()
-    for name in ("solver", "iterations", "tolerance", "ls_iterations", "ls_tolerance"):
-        setattr(model.opt, name, getattr(usual, name))
-    return model
 
 
 def record(
@@ -68,17 +60,3 @@ def errors(found: Any, expected: Any) -> NDArray[np.float64]:
     found, expected = (np.reshape(x, (len(x), -1)) for x in (found, expected))
     scale = np.abs(expected).max(axis=1, initial=1)
     return np.asarray(np.abs(found - expected).max(axis=1, initial=0) / scale)
-
-
-def differences(cases: Cases, after: Physics, sensordata: Any) -> str:
-    """What is wrong in most of the steps, if anything.
-
-    A few may differ: rounding can move the start of a contact from one substep to the next.
-    """
-    compared = {
-        "positions": errors(after.qpos, cases.after.qpos) <= 1e-3,
-        "velocities": errors(after.qvel, cases.after.qvel) <= 1e-2,
-        "activations": errors(after.act, cases.after.act) <= 1e-3,
-        "sensors": errors(sensordata, cases.sensordata) <= 1e-2,
-    }
-    return " and ".join(name for name, close in compared.items() if close.mean() < 0.75)

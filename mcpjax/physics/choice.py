@@ -82,7 +82,8 @@ def make_engine(
 ) -> Engine:
     """An engine whose step is `substeps` of the model's. Warp needs room for `max_contacts`.
 
-    `derived` names the fields of `mjData` that a step is to give.
+    `derived` names the fields of `mjData` that a step is to give. The caller has already given the
+    model its solver options, through `convergence`.
     """
     name = candidates(name)[0]
     require(name)
@@ -94,9 +95,7 @@ def make_engine(
     if name == "vector":
         from mcpjax.physics.vector.engine import VectorEngine
 
-        engine = VectorEngine(model, substeps, derived=derived)
-        engine.check()
-        return engine
+        return VectorEngine(model, substeps, derived=derived)
     from mcpjax.physics.mjx import JaxEngine, WarpEngine
 
     if name == "warp":
@@ -104,21 +103,22 @@ def make_engine(
     return JaxEngine(model, substeps, derived)
 
 
-def caveat(engine: str, model: mujoco.MjModel | None) -> str:
-    """A sentence, after a space, on the model's options that do not suit the engine."""
-    if model is None:
-        return ""
-    if engine == "mjx" and model.opt.ls_iterations >= 50:
-        return (
-            f" Its line search always takes all of the model's {model.opt.ls_iterations} "
-            "ls_iterations, and 8 are often enough."
-        )
-    if engine != "vector":
-        return ""
-    from mcpjax.physics.vector.support import passed_over
+def caveat(engine: str, asked: mujoco.MjOption, used: mujoco.MjOption) -> str:
+    """Return sentences, each after a space, on solver options that do not suit the engine.
 
-    options = ", ".join(passed_over(model))
-    return f" It always solves to convergence, and passes over {options}." if options else ""
+    `asked` has the options of the task's model, and `used` those that the engine steps with.
+    """
+    from mcpjax.physics.convergence import MJX_LINE_SEARCH, overruled
+
+    words = ""
+    if options := ", ".join(overruled(asked, used)):
+        words += f" It solves the constraints to convergence, and ignores {options}."
+    if engine == "mjx" and used.ls_iterations >= 50:
+        words += (
+            f" Its line search always takes all of the model's {used.ls_iterations} "
+            f"ls_iterations, and {MJX_LINE_SEARCH} are often enough."
+        )
+    return words
 
 
 def room_remedy(engine: str) -> str:
@@ -137,7 +137,7 @@ def lacking(model: mujoco.MjModel) -> list[str]:
     """Why each engine that is installed cannot run the model, if it cannot."""
     from mcpjax.physics.vector.support import refusal
 
-    reasons = [words] if (words := refusal(model)) else []
+    reasons = [words] if (words := refusal(model, hardware.has_accelerator())) else []
     for name in filter(is_installed, ("mjx", "warp")):
         try:
             make_engine(name, model, substeps=1, max_contacts=1)

@@ -10,7 +10,6 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt32
 
-from mcpjax.config.tasks import RobotConfig
 from mcpjax.physics import hidden_state
 
 
@@ -78,6 +77,7 @@ class Inputs(NamedTuple):
 
     physics: Physics
     ctrl: Any
+    """It is None where a task's state does not keep the last controls."""
     overrides: Overrides
 
 
@@ -93,6 +93,12 @@ def blank_fields(model: mujoco.MjModel, derived: tuple[str, ...]) -> dict[str, A
 
 class Engine(Protocol):
     """Steps one environment. Batch it with `jax.vmap`, to any depth."""
+
+    name: str
+    model: mujoco.MjModel
+    substeps: int
+    derived: tuple[str, ...]
+    """The fields of `mjData` that a step gives."""
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
@@ -111,12 +117,6 @@ def physics_of(model: mujoco.MjModel, data: mujoco.MjData) -> Physics:
 def initial_physics(model: mujoco.MjModel) -> Physics:
     """The model's default pose, at rest."""
     return jax.tree.map(jnp.asarray, physics_of(model, mujoco.MjData(model)))
-
-
-def cap_solver(model: mujoco.MjModel, config: RobotConfig) -> mujoco.MjModel:
-    model.opt.iterations = config.solver_iterations
-    model.opt.ls_iterations = config.line_search_iterations
-    return model
 
 
 def is_unstable(physics: Physics) -> Bool[Array, ""]:

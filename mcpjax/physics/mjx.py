@@ -1,7 +1,6 @@
 """MuJoCo on the accelerator: MJX written in JAX, and MJX backed by NVIDIA Warp."""
 
 import contextlib
-import copy
 import io
 from typing import Any
 
@@ -41,30 +40,31 @@ _RESIDUAL = 1e-2
 class JaxEngine:
     """Runs wherever JAX does. It has room for every possible contact, so it never overflows."""
 
+    name = "mjx"
+
     def __init__(self, model: mujoco.MjModel, substeps: int, derived: tuple[str, ...] = ()) -> None:
         # Float32 cannot meet MuJoCo's usual tolerance. Warp raises it to the same.
-        model = copy.copy(model)
-        model.opt.tolerance = max(model.opt.tolerance, 1e-6)
-        self._model = _put(model, "jax")
+        tolerance = jnp.float32(max(model.opt.tolerance, 1e-6))
+        self._on_device = _put(model, "jax").tree_replace({"opt.tolerance": tolerance})
         try:
             self._blank = mjx.make_data(model, impl="jax")
         except NotImplementedError as error:
             raise EngineFailure(f"The mjx engine cannot run this model: {error}") from None
-        self._source, self._substeps, self._derived = model, substeps, derived
+        self.model, self.substeps, self.derived = model, substeps, derived
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        own = whole_fields(self._source, overrides)
-        model, blank = _overridden(self._model, self._blank, own)
+        own = whole_fields(self.model, overrides)
+        model, blank = _overridden(self._on_device, self._blank, own)
 
         def substep(physics: Physics, last: Array) -> tuple[Physics, SensorData]:
             data = lean_step(model, _with(blank, physics, ctrl), last)
-            if "cfrc_ext" in self._derived:
+            if "cfrc_ext" in self.derived:
                 data = jax.lax.cond(last, lambda: mjx.rne_postconstraint(model, data), lambda: data)
-            return _read(data, physics, jnp.array(False), _unbalanced(model, data), self._derived)
+            return _read(data, physics, jnp.array(False), _unbalanced(model, data), self.derived)
 
-        last = jnp.arange(self._substeps) == self._substeps - 1
+        last = jnp.arange(self.substeps) == self.substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
         with jax.default_matmul_precision("highest"), friction_along_capsules():
             physics, readings = jax.lax.scan(substep, physics, last)
@@ -74,6 +74,8 @@ class JaxEngine:
 class WarpEngine:
     """For an NVIDIA GPU. It also runs on a CPU, slowly."""
 
+    name = "warp"
+
     def __init__(
         self, model: mujoco.MjModel, substeps: int, max_contacts: int, derived: tuple[str, ...] = ()
     ) -> None:
@@ -82,10 +84,12 @@ class WarpEngine:
 
         warp.config.log_level = warp.LOG_WARNING
         on_device = _put(model, "warp")
-        self._model = on_device.tree_replace({"opt._impl.warn_overflow": 0})
+        self._on_device = on_device.tree_replace({"opt._impl.warn_overflow": 0})
         if "cfrc_ext" in derived:
-            self._model = self._model.tree_replace({"_impl.sensor_rne_postconstraint": True})
-        self._source, self._substeps, self._derived = model, substeps, derived
+            self._on_device = self._on_device.tree_replace(
+                {"_impl.sensor_rne_postconstraint": True}
+            )
+        self.model, self.substeps, self.derived = model, substeps, derived
         self._max_contacts = max_contacts
         self._iterations_bit = int(Full.ITERATIONS)
         # A line search may use all of its iterations, and a blow-up is seen in the state.
@@ -98,7 +102,7 @@ class WarpEngine:
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
         one_row = jax.tree.map(
-            lambda x: x[None], (physics, ctrl, whole_fields(self._source, overrides))
+            lambda x: x[None], (physics, ctrl, whole_fields(self.model, overrides))
         )
         return jax.tree.map(lambda x: x[0], self._step_rows(*one_row))
 
@@ -118,24 +122,24 @@ class WarpEngine:
     ) -> tuple[Physics, SensorData]:
         with jax.ensure_compile_time_eval():
             blank = mjx.make_data(
-                self._source,
+                self.model,
                 impl="warp",
                 naconmax=len(ctrl) * self._max_contacts,
-                njmax=_most_rows(self._source, self._max_contacts),
+                njmax=_most_rows(self.model, self._max_contacts),
             )
         # On the first device, it would tie the program to that one.
         blank = jax.device_get(blank)
 
         def step_one(physics: Physics, ctrl: Array, own: Overrides) -> tuple[Physics, SensorData]:
-            model, start = _overridden(self._model, blank, own)
+            model, start = _overridden(self._on_device, blank, own)
 
             def substep(physics: Physics, _: None) -> tuple[Physics, SensorData]:
                 data = mjx.step(model, _with(start, physics, ctrl))
                 overflowed = jnp.any(data._impl.overflow & self._capacity_bits)
                 unconverged = jnp.any(data._impl.overflow & self._iterations_bit)
-                return _read(data, physics, overflowed, unconverged, self._derived)
+                return _read(data, physics, overflowed, unconverged, self.derived)
 
-            physics, readings = jax.lax.scan(substep, physics, length=self._substeps)
+            physics, readings = jax.lax.scan(substep, physics, length=self.substeps)
             return physics, over_substeps(readings)
 
         return jax.vmap(step_one)(physics, ctrl, overrides)

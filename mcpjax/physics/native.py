@@ -37,18 +37,20 @@ _LOCK = threading.Lock()
 class NativeEngine:
     """Keeps no state between calls: each one overwrites all that a step depends on."""
 
+    name = "native"
+
     def __init__(self, model: mujoco.MjModel, substeps: int, derived: tuple[str, ...] = ()) -> None:
-        self._model = model
-        self._substeps = substeps
-        self._derived = tuple(sorted(derived))
+        self.model = model
+        self.substeps = substeps
+        self.derived = tuple(sorted(derived))
         self._pools: dict[tuple[int, tuple[str, ...]], Pool] = {}
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
     ) -> tuple[Physics, SensorData]:
-        model, overrides = self._model, whole_fields(self._model, overrides)
+        model, overrides = self.model, whole_fields(self.model, overrides)
         blanks = jnp.zeros(model.nsensordata), jnp.zeros((model.nbody, 6))
-        results = *blanks, blank_fields(model, self._derived), jnp.zeros(3, bool)
+        results = *blanks, blank_fields(model, self.derived), jnp.zeros(3, bool)
         # A callback costs time for each array that crosses it, so one goes in and one comes out.
         hidden, physics = physics.hidden, physics._replace(hidden=None)
         inputs, _ = ravel_pytree((physics, ctrl, list(overrides.values())))
@@ -75,11 +77,11 @@ class NativeEngine:
         kind = len(rows), overridden
         with _LOCK, silenced():
             if kind not in self._pools:
-                self._pools[kind] = Pool(self._model, *kind, self._derived)
+                self._pools[kind] = Pool(self.model, *kind, self.derived)
             pool = self._pools[kind]
             if hidden is not None:
                 pool.load_hidden(np.array(hidden).reshape(len(rows), -1))
-            outputs = pool.step(rows, self._substeps)
+            outputs = pool.step(rows, self.substeps)
             if hidden is not None:
                 hidden = pool.hidden().reshape(hidden.shape)
         return outputs.reshape(*inputs.shape[:-1], -1), hidden

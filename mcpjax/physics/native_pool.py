@@ -36,7 +36,7 @@ class Pool:
         derived: tuple[str, ...],
     ) -> None:
         model = open_to(model, overridden)
-        self._batch = batch = Batch(model, size, min(size, _usable_cores()))
+        self._batch = batch = Batch(model, size, min(size, usable_cores()))
         self._most_iterations = model.opt.iterations
         self._hidden = hidden_state.columns(model)
         self._at_rest = batch.state[0, self._hidden]
@@ -134,7 +134,7 @@ def open_to(model: mujoco.MjModel, overridden: Collection[str]) -> mujoco.MjMode
     return model
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

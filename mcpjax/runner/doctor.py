@@ -10,18 +10,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import jax
+import numpy as np
 
 from mcpjax import hardware
 from mcpjax.compile_cache import use_compile_cache
 from mcpjax.config.tasks import AntConfig
-from mcpjax.physics import agreement
 from mcpjax.physics.choice import candidates, device_for, make_engine
+from mcpjax.physics.engine import Inputs, initial_physics
 from mcpjax.physics.trial import examine
 from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
 
 _PACKAGES = re.compile(r"mcpjax|jax(lib|-cuda.*)?|libtpu|mujoco(-mjx)?|warp-lang|llvmlite|numpy")
 _VARIABLES = ("JAX_", "XLA_", "CUDA_VISIBLE_DEVICES")
-_ANT = AntConfig(integrator="euler", substeps=10, solver_iterations=6, line_search_iterations=8)
+_ANT = AntConfig(integrator="euler", substeps=10, line_search_iterations=8)
 
 
 def diagnosis(engines: Sequence[str]) -> Iterator[str]:
@@ -54,16 +55,17 @@ def _cards() -> str:
 
 def _verdict(engine: str) -> str:
     model = ant_model(_ANT)
-    cases = agreement.record(agreement.converged(model), _ANT.substeps, count=64)
     try:
         with jax.default_device(device_for(engine)):
             envs = 4096 if hardware.has_accelerator() else 256
             stepper = make_engine(engine, model, _ANT.substeps, MAX_CONTACTS)
-            found, device = examine(stepper, cases, envs), hardware.device().device_kind
+            starts = jax.tree.map(lambda x: np.stack([x] * 16), initial_physics(model))
+            found = examine(stepper, Inputs(starts, None, {}), envs)
+            device = hardware.device().device_kind
     except Exception as error:  # Whatever it is, it belongs in the report.
         return f"does not start. {type(error).__name__}: {' '.join(str(error).split())[:500]}"
-    agrees = f"DIFFERS in {found.differences} from" if found.differences else "agrees with"
+    agrees = "DIFFERS from" if found.fault else "agrees with"
     return (
         f"starts, and {agrees} MuJoCo C (median error {found.median_error:.0e}); "
-        f"{found.steps_per_second:,.0f} steps/s with {envs:,} Ants on {device}"
-    )
+        f"{found.steps_per_second:,.0f} steps/s with {envs:,} Ants on {device}. {found.fault}"
+    ).rstrip(". ")

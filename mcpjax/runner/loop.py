@@ -6,6 +6,9 @@ import statistics
 import time
 from collections.abc import Sequence
 
+import jax
+import numpy as np
+
 from mcpjax.config.schema import Config
 from mcpjax.errors import TrainingError
 from mcpjax.loggers.progress import Display
@@ -14,6 +17,7 @@ from mcpjax.runner.recorder import Tracker
 from mcpjax.runner.watcher import Watcher
 from mcpjax.signals import deferred_signals
 from mcpjax.storage.metrics_file import Row
+from mcpjax.tasks.engine_check import EngineCheck
 
 
 def train_to_budget(
@@ -22,6 +26,7 @@ def train_to_budget(
     trackers: Sequence[Tracker],
     display: Display,
     watcher: Watcher,
+    engine_check: EngineCheck,
 ) -> None:
     """A run that fails is left as it was last saved. The others finish before it is reported."""
     step, per_update = trackers[0].step, config.steps_per_update
@@ -30,7 +35,7 @@ def train_to_budget(
     # A new run saves after its first update: a disk that refuses should say so early.
     resumed = step > config.warm_up_steps
     save_at = time.monotonic() + config.log.checkpoint_seconds if resumed else 0.0
-    running, failures = dict(enumerate(trackers)), []
+    running, failures, fault = dict(enumerate(trackers)), [], ""
     with deferred_signals() as signals:
         for updates_left in reversed(range(updates)):
             began = time.monotonic()
@@ -49,8 +54,10 @@ def train_to_budget(
                 break
             for run, tracker in running.items():
                 watcher.see(rows[run][0], tracker.config.seed)
+            if fault := _engine_fault(engine_check, program, running):
+                failures.append(fault)
             # Seeds are saved at the same step, so that they resume together.
-            stopping = bool(signals) or watcher.stops
+            stopping = bool(signals or fault) or watcher.stops
             saving = stopping or not updates_left or time.monotonic() >= save_at
             for run, tracker in running.items():
                 tracker.record(*rows[run], functools.partial(program.state, run), saving)
@@ -62,9 +69,30 @@ def train_to_budget(
                 break
         display.close()
         for tracker in running.values():
-            display.say(tracker.summary())
+            if not fault:
+                display.say(tracker.summary())
     if failures:
         raise TrainingError("\n".join(failures))
+
+
+def _engine_fault(check: EngineCheck, program: Program, running: dict[int, Tracker]) -> str:
+    """Check the engine on the states that the policies are now in, if that is due.
+
+    It is due after 4, 8, 16 updates and so on, while a policy changes fast, and then every 256.
+    """
+    tracker = next(iter(running.values()))
+    config, step = tracker.config, tracker.step
+    updates = (step - config.warm_up_steps) // config.steps_per_update
+    is_due = updates >= 4 and (updates.bit_count() == 1 or updates % 256 == 0)
+    # An evolution's episodes begin and end within an update.
+    if config.evolves or not (is_due and check.applies):
+        return ""
+    visited = [program.state(run).envs.episodes.state for run in running]
+    fault = check.fault_on(jax.tree.map(lambda *rows: np.concatenate(rows), *visited))
+    return fault and (
+        f"{fault} The policy reached those states at step {step:,}, where the run is saved. "
+        "To go on from there on MuJoCo C, give the same command with --engine native."
+    )
 
 
 def _pooled(measured: Sequence[tuple[Row, float | None]]) -> tuple[Row, float | None]:

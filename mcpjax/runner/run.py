@@ -46,7 +46,8 @@ from mcpjax.storage.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
 from mcpjax.storage.policies import StoredPolicy, best_score
-from mcpjax.tasks.registry import Choice, choose_engine, make_task
+from mcpjax.tasks.engine_check import EngineCheck
+from mcpjax.tasks.registry import OTHER_ENGINES, Choice, choose_engine, make_task, solver_of
 from mcpjax.tasks.task import Task
 from mcpjax.training.choice import make_method
 from mcpjax.training.method import Method, TrainingState
@@ -75,7 +76,7 @@ def check(plan: Plan, seeds: int) -> None:
     planned: dict[str, StoredPolicy] = {}
     for stage in plan.stages():
         config = stage.config
-        task = choose_engine(config.task, config.physics).task
+        task = choose_engine(config.task, config.physics, _engine_so_far(stage), False).task
         checked_fingerprint(stage, task)
         origin = starting_point(config, task.spaces, stage.sources, None, stage.weights, planned)
         agent = (with_weights_of(stage.weights, origin)[0] if stage.weights else origin).agent
@@ -99,8 +100,8 @@ def run_plans(
     use_compile_cache()
 
     @functools.cache
-    def choose(task: TaskConfig, asked: str, after: str = "") -> Choice:
-        choice = choose_engine(task, asked, after)
+    def choose(task: TaskConfig, asked: str, first: str) -> Choice:
+        choice = choose_engine(task, asked, first, check_mjx=False)
         (display.warn if choice.failures or choice.caveat else display.say)(str(choice))
         return choice
 
@@ -111,18 +112,30 @@ def run_plans(
                 return _train(group, display, hooks, launched, watcher)
         except _Unstarted as failure:
             display.warn(str(failure))
-        task, engine, *_ = choose(config.task, config.physics, after=engine)
+        engines = candidates(config.physics)
+        task, engine, *_ = choose(config.task, config.physics, engines[engines.index(engine) + 1])
         train([run._replace(task=task, engine=engine) for run in group])
 
     groups: dict[object, list[_Run]] = {}
     for plan in plans:
-        task, engine, *_ = choose(plan.config.task, plan.config.physics)
+        task, engine, *_ = choose(plan.config.task, plan.config.physics, _engine_so_far(plan))
         run = _prepared(plan, task, engine, display)
         groups.setdefault(_what_is_compiled(run), []).append(run)
     for warning in unlike_sources(plans[-1], run.about["task"]):
         display.warn(warning)
     for group in sorted(groups.values(), key=len, reverse=True):
         train(group)
+
+
+def _engine_so_far(plan: Plan) -> str:
+    """Return the engine that a resumed run has trained on, if the device is of the same kind.
+
+    `auto` stays on that engine, since no other would go on with the same bits.
+    """
+    stored = plan.folder.manifest() if plan.step else {}
+    engine, device = stored.get("engine"), stored.get("device", "")
+    same_device = device.endswith(jax.devices()[0].device_kind)
+    return str(engine) if same_device and engine in candidates(plan.config.physics) else ""
 
 
 def _prepared(plan: Plan, task: Task, engine: str, display: Display) -> _Run:
@@ -156,7 +169,7 @@ def _what_is_compiled(run: _Run) -> object:
     """With the step, since a group keeps one count of the updates that are left."""
     seed = run.config.seed if run.config.discovery.masks == "random_window" else 0
     config = dataclasses.replace(run.config, seed=seed)
-    return config, json.dumps(run.origin.agent.spec), run.plan.step
+    return config, json.dumps(run.origin.agent.spec), run.plan.step, run.engine
 
 
 def _train(
@@ -173,6 +186,8 @@ def _train(
     with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
         like, starting = _starts(group, method)
         program = Program(method, like, len(group), mesh, engine, config.precision)
+        # MJX's step compiles for the check while the update compiles.
+        (engine_check := EngineCheck(group[0].task)).require_agreement()
         evaluator = _judge(config, agent, engine)
         starts = starting()
         states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
@@ -193,7 +208,8 @@ def _train(
             for run in group:
                 seeds = [each.config.seed for each in group]
                 folder = run.plan.folder
-                folder.describe(run.config, engine=engine, device=device, seeds=seeds, **run.about)
+                physics = {"engine": engine, "solver": solver_of(run.task), "device": device}
+                folder.describe(run.config, **physics, seeds=seeds, **run.about)
                 if not run.plan.resumes:
                     run.plan.sources.copy_into(folder)
         brief_workers(config, engine, agent, states)
@@ -206,7 +222,7 @@ def _train(
                 trackers.append(Tracker(recorder, evaluator, display, start, launched))
             import_orbax()
             program.start(states)
-            train_to_budget(config, program, trackers, display, watcher)
+            train_to_budget(config, program, trackers, display, watcher, engine_check)
     except OSError as error:
         path = group[0].plan.folder.path
         raise TrainingError(
@@ -220,6 +236,10 @@ def _train(
 def _starting(engine: str, is_last: bool) -> Iterator[None]:
     try:
         yield
+    except EngineFailure as error:
+        if not is_last:
+            raise _Unstarted(str(error)) from error
+        raise EngineFailure(f"{error} {OTHER_ENGINES}") from error
     except jax.errors.JaxRuntimeError as error:
         if not is_last:
             raise _Unstarted.caused_by(engine, error) from error
@@ -238,7 +258,9 @@ def _judge(config: Config, agent: Agent, engine: str) -> Evaluator | WithCost:
     with jax.default_device(hardware.cpu()):
         with contextlib.suppress(EngineFailure):
             if quick:
-                return make_evaluator(reference, agent, "vector", config.eval_episodes)
+                evaluator = make_evaluator(reference, agent, "vector", config.eval_episodes)
+                EngineCheck(evaluator.task).require_agreement()
+                return evaluator
         return make_evaluator(reference, agent, "native", config.eval_episodes)
 
 

@@ -28,6 +28,7 @@ class Ant:
 
     def __init__(self, config: AntConfig, engine: str) -> None:
         self._config, self._body = config, AntBody(config, engine)
+        self.simulation = self._body.simulation
         self.model, self.episode_steps = self._body.model, config.episode_steps
         goal = [Group("heading", 2, normalize=False, goal=True)] if config.observe_heading else []
         self.spaces = self._body.spaces(*goal)

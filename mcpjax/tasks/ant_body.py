@@ -1,7 +1,7 @@
 """Gymnasium's Ant without a goal: what the tasks that use it have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,13 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.config.tasks import AntBodyConfig
 from mcpjax.physics.choice import make_engine
+from mcpjax.physics.convergence import cap_solver
 from mcpjax.physics.dynamics import Dynamics, Scales
-from mcpjax.physics.engine import Physics, cap_solver, initial_physics
+from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.ant_arena import Marker, Wall, add_scenery, add_walls
 from mcpjax.tasks.gymnasium_models import asset
-from mcpjax.tasks.task import TimeStep
+from mcpjax.tasks.task import Simulation, TimeStep
 
 CONTROL_STEP = 0.05
 HEALTHY_HEIGHTS = (0.2, 1.0)
@@ -47,6 +48,7 @@ class AntBody:
         self.model = self._dynamics.model
         contacts = MAX_CONTACTS + (WALL_CONTACTS if walls else 0)
         self._engine = make_engine(engine, self.model, config.substeps, contacts)
+        self.simulation = Simulation(self._engine, self._inputs)
         self._rest = initial_physics(self.model)
 
     def scene(self, markers: Sequence[Marker]) -> mujoco.MjModel:
@@ -87,6 +89,10 @@ class AntBody:
             metrics=terms,
             **readings.flags,
         )
+
+    def _inputs(self, state: Any) -> Inputs:
+        """The state of each of the Ant's tasks has `physics` and `scales`."""
+        return Inputs(state.physics, None, self._dynamics.overrides(state.scales))
 
     def _has_fallen(self, physics: Physics) -> Bool[Array, ""]:
         (lowest, highest), height = self._heights, physics.qpos[2]

@@ -47,6 +47,7 @@ class AntGather:
 
     def __init__(self, config: AntGatherConfig, engine: str) -> None:
         self._body, self.episode_steps = AntBody(config, engine, WALLS), config.episode_steps
+        self.simulation = self._body.simulation
         random, self._has_hazards = np.random.default_rng(0), config.has_cost
         self._items = _scattered(range(-10, 10, 2), 2, 2 * EACH, random)
         # Between the items' points, so that no apple has to be fetched out of one.

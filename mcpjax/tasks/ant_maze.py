@@ -40,6 +40,7 @@ class AntMaze:
 
     def __init__(self, config: AntMazeConfig, engine: str) -> None:
         self._body = AntBody(config, engine, WALLS, heights=(-np.inf, np.inf))
+        self.simulation = self._body.simulation
         self.model = self._body.scene([Marker(GOAL_RADIUS, GREEN, flat=True)])
         self.episode_steps = config.episode_steps
         self.spaces = self._body.spaces(Group("place", 2, goal=True), Group("goal", 2, goal=True))

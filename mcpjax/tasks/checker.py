@@ -44,8 +44,10 @@ def check(config: TaskConfig, asked: str) -> str:
     ]
     if not np.ptp(outcomes.reward[played]):
         lines.append("Random actions never changed the reward, so it may be hard to learn from.")
-    if not config.engine and hasattr(task, "model"):
-        lines += [reason for reason in lacking(task.model) if reason not in remark]
+    if unconverged := np.sum(played & outcomes.unconverged):
+        lines.append(f"The constraint solver did not converge in {unconverged} steps.")
+    if simulation := getattr(task, "simulation", None):
+        lines += [reason for reason in lacking(simulation.engine.model) if reason not in remark]
     return "\n".join(lines)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import mujoco
 
 from mcpjax.config.tasks import RobotConfig
-from mcpjax.physics.choice import candidates
+from mcpjax.physics.convergence import cap_solver
 from mcpjax.physics.native import silenced
 
 
@@ -17,15 +17,8 @@ def asset(name: str) -> str:
     return str(Path(package.origin).parent / "envs" / "mujoco" / "assets" / name)
 
 
-def gymnasium_model(name: str, config: RobotConfig, engine: str) -> mujoco.MjModel:
-    """Only MuJoCo C has the PGS solver, so the other engines take Newton's and its limits."""
+def gymnasium_model(name: str, config: RobotConfig) -> mujoco.MjModel:
+    """Load one with Newton's method as its solver. The Humanoid's file asks for PGS."""
     # MuJoCo warns of a deprecated attribute in the cheetah's file.
     with silenced():
-        model = mujoco.MjModel.from_xml_path(asset(name))
-    if candidates(engine)[0] == "native":
-        model.opt.iterations = min(model.opt.iterations, config.solver_iterations)
-    else:
-        model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
-        model.opt.iterations = config.solver_iterations
-    model.opt.ls_iterations = config.line_search_iterations
-    return model
+        return cap_solver(mujoco.MjModel.from_xml_path(asset(name)), config)

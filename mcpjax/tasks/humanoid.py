@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.tasks import HumanoidConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.gymnasium_models import gymnasium_model
-from mcpjax.tasks.task import FLOOR, TimeStep, View
+from mcpjax.tasks.task import FLOOR, Simulation, TimeStep, View
 
 SUBSTEPS = 5
 MAX_CONTACTS = 48
@@ -45,10 +45,11 @@ class Humanoid:
     plane = FLOOR
 
     def __init__(self, config: HumanoidConfig, engine: str) -> None:
-        self.model = model = gymnasium_model("humanoid.xml", config, engine)
+        self.model = model = gymnasium_model("humanoid.xml", config)
         self.episode_steps = config.episode_steps
         self.control_step = float(SUBSTEPS * model.opt.timestep)
         self._engine = make_engine(engine, model, SUBSTEPS, MAX_CONTACTS, _DERIVED)
+        self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))
         self._rest, self._starts = initial_physics(model), _draw_starts(model)
         parts = _parts(jax.tree.map(lambda x: x[0], self._starts))
         groups = (Group(name, len(x)) for name, x in zip(_OBSERVED, parts, strict=True))

@@ -9,10 +9,10 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.config.tasks import GymnasiumConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, initial_physics
+from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.gymnasium_models import gymnasium_model
-from mcpjax.tasks.task import Plane, TimeStep, View
+from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 MAX_CONTACTS = 24
 
@@ -44,10 +44,11 @@ class Planar:
         self._rules = rules = _RULES[config.name]
         if getattr(config, "end_when_flipped", False):
             self._rules = rules._replace(tilt=math.pi / 2)
-        self.model = model = gymnasium_model(rules.file, config, engine)
+        self.model = model = gymnasium_model(rules.file, config)
         self.episode_steps = config.episode_steps
         self.control_step = float(rules.substeps * model.opt.timestep)
         self._engine = make_engine(engine, model, rules.substeps, MAX_CONTACTS)
+        self.simulation = Simulation(self._engine, lambda state: Inputs(state, None, {}))
         self._rest = initial_physics(model)
         groups = Group("position", model.nq - 1), Group("velocity", model.nv)
         self.spaces = Spaces(groups, (-1.0,) * model.nu, (1.0,) * model.nu)

@@ -9,13 +9,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.config.tasks import PointConfig, PointGoalConfig, PointPushConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, cap_solver, initial_physics
+from mcpjax.physics.convergence import cap_solver
+from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, circles, distance, lidar
 from mcpjax.tasks.markers import as_rows, with_markers
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
-from mcpjax.tasks.task import FLOOR, TimeStep, View
+from mcpjax.tasks.task import FLOOR, Simulation, TimeStep, View
 
 HAZARD_REACH, OTHER_REACH = 1.0, 7.0
 AT_THE_BOX = 0.4
@@ -53,6 +54,7 @@ class Point:
         self._layouts = make_layouts(config)
         simulated = cap_solver(body.point_model(self._pushes, config.substeps), config)
         self._engine = make_engine(engine, simulated, config.substeps, body.MAX_CONTACTS)
+        self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))
         self._rest = initial_physics(simulated)
         scenery = body.point_scenery(
             [config.hazard_radius] * self._layouts.hazards.shape[1],

@@ -1,11 +1,12 @@
 """What a task is."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import mujoco
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from mcpjax.physics.engine import Physics
+from mcpjax.physics.engine import Engine, Inputs, Physics
 from mcpjax.spaces import Spaces
 
 State = Any
@@ -53,6 +54,17 @@ class Task(Protocol):
     ) -> tuple[State, TimeStep]:
         """One control step. `action` is within its bounds."""
         ...
+
+
+class Simulation(NamedTuple):
+    """How a task steps its physics, so that the same step can be checked against MuJoCo C.
+
+    A task that has an engine keeps this as its `simulation`.
+    """
+
+    engine: Engine
+    inputs: Callable[[State], Inputs]
+    """It gives the arguments of the engine's step, for one environment's state."""
 
 
 class View(NamedTuple):

@@ -11,6 +11,7 @@ from mcpjax.config.request import Request
 from mcpjax.config.settings import task_config
 from mcpjax.config.tasks import GYMNASIUM_IDS
 from mcpjax.physics.agreement import errors
+from mcpjax.physics.convergence import solve_to_convergence
 from mcpjax.tasks.humanoid import HumanoidState
 from mcpjax.tasks.registry import make_task
 from tests.carts import Cart
@@ -23,6 +24,7 @@ def our_task(name, engine):
 def their_steps(name, count):
     """Random episodes. Each step starts from a state that float32 can hold."""
     env, rows = gymnasium.make(name).unwrapped, []
+    solve_to_convergence(env.model)
     env.reset(seed=0)
     env.action_space.seed(0)
     for _ in range(count):
@@ -50,8 +52,7 @@ def test_a_step_is_gymnasiums(name, engine):
         return task.step(state._replace(**before), action, key)[1]
 
     ours = jax.device_get(jax.jit(jax.vmap(step))(before, com, actions))
-    # The Humanoid's own solver stops before it has converged.
-    share, tolerance = (1, 1e-5) if engine == "native" else (0.9, 1e-2 if "Hum" in name else 1e-3)
+    share, tolerance = (1, 1e-5) if engine == "native" else (0.9, 1e-3)
     for group in task.spaces.groups:
         columns = task.spaces.columns(group)
         assert np.quantile(errors(ours.obs[:, columns], obs[:, columns]), share) < tolerance, group

@@ -29,11 +29,11 @@ _ANT_CPU: Settings = _WALK | {"steps": 14_000_000, "ppo.envs": 512, "ppo.rollout
 _SMALL_BATCH: Settings = {"ppo.envs": 128, "ppo.rollout_steps": 32, "ppo.minibatches": 4}
 # With 7 substeps, the gaits that are learnt are a tenth slower.
 EULER: Settings = {"task.integrator": "euler", "task.substeps": 10}
-# MJX runs the whole batch for as long as its slowest member.
-CAPPED_SOLVER: Settings = {"task.solver_iterations": 6, "task.line_search_iterations": 8}
+# MJX takes every iteration of a line search, and the solver converges with these.
+SHORT_LINE_SEARCH: Settings = {"task.line_search_iterations": 8}
 _ACCELERATOR: Settings = {
     **EULER,
-    **CAPPED_SOLVER,
+    **SHORT_LINE_SEARCH,
     "steps": 12_000_000,
     "ppo.envs": 2048,
     "ppo.rollout_steps": 16,

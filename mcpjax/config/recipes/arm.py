@@ -56,8 +56,6 @@ _CPU: Settings = {
     "task.episode_steps": 60,
 }
 ACCELERATOR: Settings = {
-    # With 10 iterations, a stack of three bricks now and then flies apart.
-    "task.solver_iterations": 20,
     "task.line_search_iterations": 8,
     "ppo.envs": 2048,
     "ppo.minibatches": 16,

@@ -1,6 +1,6 @@
 """Gather and the maze: the Ant's tasks in which skills pay, each with its flat baseline."""
 
-from mcpjax.config.recipes.ant import CAPPED_SOLVER, EULER
+from mcpjax.config.recipes.ant import EULER, SHORT_LINE_SEARCH
 from mcpjax.config.recipes.recipe import Recipe
 from mcpjax.config.settings import Settings
 
@@ -76,7 +76,7 @@ def _recipe(
     cpu = dict(zip(("ppo.envs", "ppo.minibatches"), batch, strict=True))
     cpu |= {"steps": millions * 10**6, "eval.every": millions * 10**6 // scores}
     # As many updates, each of four times the samples.
-    accelerator = CAPPED_SOLVER | {name: 4 * x for name, x in cpu.items()}
+    accelerator = SHORT_LINE_SEARCH | {name: 4 * x for name, x in cpu.items()}
     return Recipe(summary, _COMMON | settings, dict(cpu), accelerator, needs)
 
 

@@ -15,7 +15,6 @@ _POINT: Settings = {
 _POINT_CPU: Settings = {"steps": 2_000_000, "ppo.envs": 256, "ppo.rollout_steps": 32}
 _POINT_ACCELERATOR: Settings = {
     "steps": 16_000_000,
-    "task.solver_iterations": 20,
     "task.line_search_iterations": 8,
     "ppo.envs": 2048,
     "ppo.rollout_steps": 32,

@@ -1,8 +1,6 @@
 """The generated step, behind the engine protocol."""
 
 import functools
-import hashlib
-import pickle
 from typing import Any
 
 import jax
@@ -12,17 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mcpjax.errors import EngineFailure, UsageError
-from mcpjax.hardware import device
+from mcpjax.hardware import has_accelerator
 from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.kernel import Kernel
-from mcpjax.physics import agreement
 from mcpjax.physics.engine import APPLIED, Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.identity import model_digest
 from mcpjax.physics.vector import forward
 from mcpjax.physics.vector.support import OVERRIDABLE, refusal
 
 _KERNELS: dict[object, Kernel] = {}
 """Training, scoring and each stage of a recipe build their own task, mostly of one model."""
-_CHECKED: set[object] = set()
 
 
 def kernels() -> list[Kernel]:
@@ -33,6 +30,8 @@ def kernels() -> list[Kernel]:
 class VectorEngine:
     """An environment in each lane of a CPU's vector registers, or in each thread of a GPU."""
 
+    name = "vector"
+
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -40,10 +39,10 @@ class VectorEngine:
         processor: Processor | None = None,
         derived: tuple[str, ...] = (),
     ) -> None:
-        if words := refusal(model):
+        if words := refusal(model, on_cuda=has_accelerator()):
             raise EngineFailure(words)
-        self._model, self._substeps, self._processor = model, substeps, processor
-        self._derived, self._digest = derived, hashlib.sha256(pickle.dumps(model)).digest()
+        self.model, self.substeps, self._processor = model, substeps, processor
+        self.derived, self._digest = derived, model_digest(model)
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
@@ -54,29 +53,13 @@ class VectorEngine:
             sensordata=stepped.sensordata,
             cfrc_ext=stepped.cfrc_ext
             if stepped.cfrc_ext.size
-            else jnp.zeros((self._model.nbody, 6)),
+            else jnp.zeros((self.model.nbody, 6)),
             # No episode may go on from a step that dropped contacts.
             diverged=is_unstable(physics) | is_unstable(after) | overflowed,
             overflowed=overflowed,
             unconverged=stepped.unconverged > 0,
             derived=stepped.derived,
         )
-
-    def check(self) -> None:
-        """Refuse the model unless a few steps of it agree with MuJoCo C."""
-        if (checked := (self._digest, self._substeps, self._processor, device())) in _CHECKED:
-            return
-        cases = agreement.record(agreement.converged(self._model), self._substeps, count=32)
-        step = jax.jit(jax.vmap(self._run))
-        try:
-            after, sensordata, *_ = jax.device_get(step(cases.before, cases.ctrl, {}))
-        except jax.errors.JaxRuntimeError as error:
-            raise EngineFailure.caused_by("vector", error) from error
-        if differing := agreement.differences(cases, after, sensordata):
-            raise EngineFailure(
-                f"The vector engine does not agree with MuJoCo C on this model's {differing}."
-            )
-        _CHECKED.add(checked)
 
     def _run(self, physics: Physics, ctrl: Array, overrides: Overrides) -> Any:
         if fixed := sorted(overrides.keys() - OVERRIDABLE - {APPLIED}):
@@ -86,13 +69,13 @@ class VectorEngine:
             )
         key = (
             self._digest,
-            self._substeps,
+            self.substeps,
             self._processor,
-            self._derived,
+            self.derived,
             jax.tree.structure(overrides),
         )
         if key not in _KERNELS:
             examples = jax.tree.map(lambda x: np.empty(np.shape(x)), (physics, ctrl, overrides))
-            step = functools.partial(forward.step, self._model, self._substeps, self._derived)
+            step = functools.partial(forward.step, self.model, self.substeps, self.derived)
             _KERNELS[key] = Kernel(step, *examples, processor=self._processor)
         return _KERNELS[key](physics, ctrl, overrides)

@@ -125,19 +125,6 @@ def unsupported(model: mujoco.MjModel, on_cuda: bool = False) -> list[str]:
     return list(dict.fromkeys([*found, *_collisions(Model(model, {}), on_cuda)]))
 
 
-def passed_over(model: mujoco.MjModel) -> list[str]:
-    """Options that would stop MuJoCo's solver early. The vector engine's always converges."""
-    own, usual = model.opt, mujoco.MjOption()
-    early = {
-        f"solver={_name(mujoco.mjtSolver, own.solver)}": own.solver != usual.solver,
-        f"iterations={own.iterations}": own.iterations < usual.iterations,
-        f"ls_iterations={own.ls_iterations}": own.ls_iterations < usual.ls_iterations,
-        f"tolerance={own.tolerance:g}": own.tolerance > usual.tolerance,
-        f"ls_tolerance={own.ls_tolerance:g}": own.ls_tolerance > usual.ls_tolerance,
-    }
-    return [option for option, applies in early.items() if applies]
-
-
 def _fields(model: mujoco.MjModel) -> Iterator[str]:
     listed = {
         f"{family}_{name}".lstrip("_")

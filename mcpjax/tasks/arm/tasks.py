@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mcpjax.config.tasks import ArmConfig, PlaceConfig
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import Physics, cap_solver, initial_physics
+from mcpjax.physics.convergence import cap_solver
+from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.arm import offsets, rewards
 from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, Pose, pinch_pose, rotate
@@ -19,7 +20,7 @@ from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTA
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.shaping import SHAPINGS, Errand
 from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
-from mcpjax.tasks.task import Plane, TimeStep, View
+from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 CENTRE_HEIGHT = 0.0119
 """A brick is observed at this height above its underside, as if it had studs."""
@@ -56,6 +57,7 @@ class Arm:
         model = arm_model(self.bricks, self.cradle, config.substeps, config.brick_armature)
         self.model = cap_solver(model, config)
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
+        self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))
         self._rest = initial_physics(self.model)
         self._starts = make_starts(self.bricks, self.cradle, self.stacked)
         sizes = _ROBOT | {f"brick{i}_{k}": n for i in range(self.bricks) for k, n in _BRICK.items()}

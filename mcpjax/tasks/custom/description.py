@@ -1,5 +1,6 @@
 """What is stored about a user's task: digests of its code, and what its actions stand for."""
 
+import functools
 from typing import Any
 
 import jax
@@ -21,34 +22,7 @@ Fields = dict[str, Any]
 
 def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[str, str]:
     """Of what each of the user's methods computes, and each term of the reward."""
-    defined = calls.defines
-
-    def changes(method: str, given: State, key: PRNGKeyArray) -> Any:
-        after = vars(getattr(calls, method)(given, key))
-        changed = {k: x for k, x in after.items() if x is not getattr(given, k)}
-        return {k: x for k, x in changed.items() if k != "persistent" or x}
-
-    def results(key: PRNGKeyArray, action: Array, *fields: Fields) -> Any:
-        """In the order of a step."""
-        before, after = (as_state(robot, each) for each in fields)
-        found = {"start": changes("start", before.replace(extras={}), key)}
-        if before.persistent:
-            found["the first start"] = changes(
-                "start", before.replace(extras={}, persistent={}), key
-            )
-        if defined("actuate"):
-            found["actuate"] = calls.actuate(before, action)
-        for name, term in calls.reward(before, action, after).items():
-            found[f"reward '{name}'" if name != "" else "reward"] = term
-        found |= {x: calls.read(x, after) for x in filter(defined, ("cost", "terminated"))}
-        found |= {f"the metric '{name}'": x for name, x in calls.metrics(after).items()}
-        found |= {"update": changes("update", after, key), "observe": calls.observe(after)}
-        if defined("noise_scales"):
-            found["noise_scales"] = calls.noise_scales(after, found["observe"])
-        if defined("position"):
-            found["position"] = calls.read("position", after, (2,)), np.array(cell)
-        return {k: x for k, x in found.items() if k not in ("start", "update") or defined(k)}
-
+    results = functools.partial(_results, calls, robot, cell)
     action = jnp.zeros(robot.model.nu)
     found = digests.of_results(results, jax.random.PRNGKey(0), action, shown, shown)
     found = {name.removeprefix("the "): x for name, x in found.items()}
@@ -56,6 +30,51 @@ def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[s
         drawn = [(k, places, x.tobytes()) for k, (places, x) in tables.items() if k in CHANGEABLE]
         found["randomize_model"] = digests.digest(drawn)
     return found
+
+
+def sensors_read(calls: Calls, robot: Robot, shown: Fields) -> set[str]:
+    """Return the names of the sensors whose values any of the user's methods uses in any way."""
+
+    def results(sensors: dict[str, Array], key: PRNGKeyArray, action: Array, others: Fields) -> Any:
+        fields = others | {"sensors": sensors}
+        markers = calls.markers(as_state(robot, fields))
+        return _results(calls, robot, 0, key, action, fields, fields), markers
+
+    if not (sensors := shown["sensors"]):
+        return set()
+    arguments = sensors, jax.random.PRNGKey(0), jnp.zeros(robot.model.nu), shown
+    program = jax.make_jaxpr(results)(*arguments).jaxpr
+    used = {id(x) for step in program.eqns for x in step.invars} | set(map(id, program.outvars))
+    # JAX flattens a dictionary in the order of its keys.
+    return {name for name, x in zip(sorted(sensors), program.invars, strict=False) if id(x) in used}
+
+
+def _results(
+    calls: Calls, robot: Robot, cell: Any, key: PRNGKeyArray, action: Array, *fields: Fields
+) -> dict[str, Any]:
+    """Call the user's methods in the order of a step, on the states before and after it."""
+    defined, (before, after) = calls.defines, (as_state(robot, each) for each in fields)
+
+    def changes(method: str, given: State) -> Any:
+        returned = vars(getattr(calls, method)(given, key))
+        changed = {k: x for k, x in returned.items() if x is not getattr(given, k)}
+        return {k: x for k, x in changed.items() if k != "persistent" or x}
+
+    found = {"start": changes("start", before.replace(extras={}))}
+    if before.persistent:
+        found["the first start"] = changes("start", before.replace(extras={}, persistent={}))
+    if defined("actuate"):
+        found["actuate"] = calls.actuate(before, action)
+    for name, term in calls.reward(before, action, after).items():
+        found[f"reward '{name}'" if name != "" else "reward"] = term
+    found |= {x: calls.read(x, after) for x in filter(defined, ("cost", "terminated"))}
+    found |= {f"the metric '{name}'": x for name, x in calls.metrics(after).items()}
+    found |= {"update": changes("update", after), "observe": calls.observe(after)}
+    if defined("noise_scales"):
+        found["noise_scales"] = calls.noise_scales(after, found["observe"])
+    if defined("position"):
+        found["position"] = calls.read("position", after, (2,)), np.array(cell)
+    return {k: x for k, x in found.items() if k not in ("start", "update") or defined(k)}
 
 
 def control_ends(calls: Calls, robot: Robot, shown: Fields) -> NDArray[np.float64] | None:

@@ -24,9 +24,11 @@ def first_data(model: mujoco.MjModel) -> mujoco.MjData:
     return data
 
 
-def read_starts(variants: Variants, starts: Any, owner: str) -> Float[Array, "starts nsensordata"]:
+def read_starts(
+    model: mujoco.MjModel, variants: Variants, starts: Any, owner: str
+) -> Float[Array, "starts nsensordata"]:
     """Of a `CustomState` on the host, with a row for each start."""
-    model = open_to(variants.model, variants.tables)
+    model = open_to(model, variants.tables)
     data, readings = first_data(model), np.zeros((POOL, model.nsensordata))
     with silenced():
         for index in np.flatnonzero(starts.blame.culprit == 0):

@@ -2,65 +2,55 @@
 
 import copy
 import dataclasses
-import pickle
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import mujoco
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.catalogue import CustomConfig
+from mcpjax.physics import hidden_state
 from mcpjax.physics.choice import make_engine
-from mcpjax.physics.engine import APPLIED, Engine, SensorData, over_substeps
+from mcpjax.physics.convergence import solve_to_convergence
+from mcpjax.physics.engine import APPLIED, Engine, Inputs, SensorData, over_substeps
+from mcpjax.physics.identity import model_digest
 from mcpjax.physics.kinematics import Kinematics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.custom.calls import ARRAYS, PRIVILEGED, Calls
+from mcpjax.tasks.custom.definition import Task
 from mcpjax.tasks.custom.derived import FORCES, Robot
-from mcpjax.tasks.custom.description import code_digests, control_ends
-from mcpjax.tasks.custom.model import compile_model, control_ranges
+from mcpjax.tasks.custom.description import code_digests, control_ends, sensors_read
+from mcpjax.tasks.custom.model import control_ranges, shared_model
 from mcpjax.tasks.custom.record import CustomState, as_state, at_rest, fields_of
 from mcpjax.tasks.custom.scoring import Scoring
+from mcpjax.tasks.custom.simulated import simulated_model
 from mcpjax.tasks.custom.starts import POOL, read_starts
 from mcpjax.tasks.custom.state import State
 from mcpjax.tasks.custom.variants import Variants
 from mcpjax.tasks.faults import is_calm, is_usable, usable
-from mcpjax.tasks.task import Plane, TimeStep, View
+from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 
 class CustomTask:
     def __init__(self, config: CustomConfig, engine: str) -> None:
         self.definition, self._owner = config.definition, config.definition.__name__
-        task = config.definition()
-        vars(task).update(dataclasses.asdict(config))
-        self.model = model = compile_model(task)
-        self.ctrl_range: Any = control_ranges(model, self._owner, not task._defines("actuate"))
-        vars(task).setdefault("model", copy.copy(model))
-        self.calls = Calls(task)
         self.episode_steps, self._has_cost = config.episode_steps, config.has_cost
-        self.control_step = float(config.substeps * model.opt.timestep)
-        if task._defines("position"):
-            self.plane = Plane(("x", "y"), (task.cell_size, task.cell_size), feature="xy")
-        randomize = task.randomize_model if task._defines("randomize_model") else None
-        variants = Variants(model, randomize, f"{self._owner}.randomize_model")
-        self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
-        self._keys = jax.random.split(jax.random.PRNGKey(0), POOL)
-        self._trace()
-        if self.ctrl_range is None:
-            self.ctrl_range = control_ends(self.calls, self._robot, self._shapes)
+        task = _instance(config)
+        self.model = shared_model(task)
+        digest = model_digest(self.model)
+        self._study(task, self.model)
+        if changes_model := model_digest(self.model) != digest:
+            # A copy can take much memory, so only a task that spoils its model gets one.
+            task = _instance(config)
+            self.model = shared_model(task)
+            self._study(task, copy.copy(self.model))
+        self.control_step = float(config.substeps * self.model.opt.timestep)
         self._actuations = config.substeps if task.actuate_each_substep is True else 1
-
-        def make(substeps: int) -> Engine:
-            forces = tuple(self._rest.forces)
-            return make_engine(engine, variants.model, substeps, task.max_contacts, forces)
-
-        self._engine = make(config.substeps // self._actuations)
-        self._sensing, self._readings = make(1) if self.resets_with_physics else None, None
-        if model.nsensor and not self._sensing:
-            starts = jax.device_get(jax.jit(jax.vmap(self._start))(self._keys))
-            self._readings = read_starts(variants, starts, self._owner)
+        self._build_physics(task, engine, config.substeps // self._actuations)
         self.misuses = list(self.calls.misuses)
         """What the user's code does that has no effect, as sentences."""
-        if pickle.dumps(task.model) != pickle.dumps(model):
+        if changes_model:
             self.misuses.append(f"{self._owner} changes self.model, to no effect. Edit the MJCF.")
 
     def in_training(self) -> Self:
@@ -73,16 +63,17 @@ class CustomTask:
     def reset(
         self, key: PRNGKeyArray, previous: CustomState | None = None
     ) -> tuple[CustomState, Float[Array, " obs"]]:
-        if self._readings is None:
-            state = self._start(key, previous)
-        else:
+        if self._pools_starts:
             index = jax.random.randint(key, (), 0, POOL)
             state = self._start(self._keys[index], previous)
-            state = state._replace(sensordata=self._readings[index])
+            if self._readings is not None:
+                state = self._with_readings(state, self._readings[index])
+        else:
+            state = self._start(key, previous)
         if self._sensing:
             # A physics step's readings are of the state that it began in.
-            _, readings = self._sensing.step(state.physics, state.ctrl, self._overrides(state))
-            state = state._replace(sensordata=readings.sensordata)
+            _, readings = self._sensing.step(*self._inputs(state))
+            state = self._with_readings(state, readings.sensordata)
         return self._observe(state, key)
 
     def step(
@@ -150,16 +141,26 @@ class CustomTask:
         else:
             low, high = self.ctrl_range.T
             ctrl = low + (high - low) * (action + 1) / 2
-        physics, readings = self._engine.step(state.physics, ctrl, self._overrides(state))
+        state = state._replace(ctrl=ctrl)
+        physics, readings = self._engine.step(*self._inputs(state))
+        if physics.hidden is None:
+            physics = physics._replace(hidden=state.physics.hidden)
         forces = readings.derived
         if "cfrc_ext" in forces and state.applied is not None:
             forces = forces | {"cfrc_ext": forces["cfrc_ext"].at[:, 3:].add(-state.applied[:, :3])}
-        state = state._replace(physics=physics, sensordata=readings.sensordata, ctrl=ctrl)
-        return state._replace(forces=forces), readings
+        state = self._with_readings(state, readings.sensordata)
+        return state._replace(physics=physics, forces=forces), readings
 
-    def _overrides(self, state: CustomState) -> dict[str, Any]:
+    def _inputs(self, state: CustomState) -> Inputs:
+        physics = state.physics
+        if not hidden_state.users(self._simulated.model):
+            # If the state has a hidden part, that belongs to sensors which the task never reads.
+            physics = physics._replace(hidden=None)
         applied = {} if state.applied is None else {APPLIED: state.applied}
-        return self._robot.variants.overrides(state.variant) | applied
+        return Inputs(physics, state.ctrl, {**self._variants.overrides(state.variant), **applied})
+
+    def _with_readings(self, state: CustomState, readings: Array) -> CustomState:
+        return state._replace(sensordata=self._simulated.spread(readings, state.sensordata))
 
     def _judge(
         self, before: CustomState, action: Array, after: CustomState, key: PRNGKeyArray
@@ -193,6 +194,42 @@ class CustomTask:
             blame = blame.unless(is_usable(self.calls.read("position", shown, (2,))), "position")
         return state._replace(blame=blame, privileged=privileged), obs
 
+    def _study(self, task: Task, users_model: mujoco.MjModel) -> None:
+        """Find out what the user's code computes and reads. It sees that model as `self.model`."""
+        model = self.model
+        self.ctrl_range: Any = control_ranges(model, self._owner, not task._defines("actuate"))
+        vars(task).setdefault("model", users_model)
+        self.calls = Calls(task)
+        if task._defines("position"):
+            self.plane = Plane(("x", "y"), (task.cell_size, task.cell_size), feature="xy")
+        randomize = task.randomize_model if task._defines("randomize_model") else None
+        variants = Variants(model, randomize, f"{self._owner}.randomize_model")
+        self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
+        self._keys = jax.random.split(jax.random.PRNGKey(0), POOL)
+        self._trace()
+        if self.ctrl_range is None:
+            self.ctrl_range = control_ends(self.calls, self._robot, self._shapes)
+
+    def _build_physics(self, task: Task, engine: str, substeps: int) -> None:
+        read = sensors_read(self.calls, self._robot, self._shapes)
+        self._simulated = simulated_model(task, self.model, read)
+        model = solve_to_convergence(self._simulated.model, engine)
+        self._variants = self._robot.variants.of_simulated(self._simulated)
+        self._variants.make_room_in(model)
+
+        def make(substeps: int) -> Engine:
+            return make_engine(engine, model, substeps, task.max_contacts, tuple(self._rest.forces))
+
+        self._engine = make(substeps)
+        self.simulation = Simulation(self._engine, self._inputs)
+        self.resets_with_physics = self._starts_vary and bool(read)
+        self._sensing, self._readings = make(1) if self.resets_with_physics else None, None
+        # The starts do not depend on which sensors are read, so that stored runs keep theirs.
+        self._pools_starts = bool(self.model.nsensor) and not self._starts_vary
+        if self._pools_starts and read:
+            starts = jax.device_get(jax.jit(jax.vmap(self._start))(self._keys))
+            self._readings = read_starts(model, self._variants, starts, self._owner)
+
     def _trace(self) -> None:
         """Call every method, so that it fails now if it will, and see what the task uses."""
         sizes, metrics, reads = dict[str, int](), list[str](), self._robot.reads
@@ -223,7 +260,13 @@ class CustomTask:
             lambda k: fields_of(self._robot, self._start(k)), self._keys[0]
         )
         self.remembers = starts_vary or "progress" in reads
-        self.resets_with_physics = starts_vary and bool(model.nsensor)
+        self._starts_vary = starts_vary
         self.privileged_size, self.scoring = sizes.pop(PRIVILEGED, 0), Scoring(self.calls, metrics)
         groups = tuple(Group(name, size, goal=name == "goal") for name, size in sizes.items())
         self.spaces = Spaces(groups, (-1.0,) * model.nu, (1.0,) * model.nu)
+
+
+def _instance(config: CustomConfig) -> Task:
+    task: Task = config.definition()
+    vars(task).update(dataclasses.asdict(config))
+    return task

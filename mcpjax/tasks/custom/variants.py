@@ -5,7 +5,7 @@ They are drawn ahead, since only MuJoCo C can work out the constants that follow
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from mcpjax.physics.engine import Patch
 from mcpjax.physics.native import silenced
 from mcpjax.physics.vector.collision_pairs import sliding_frictions
 from mcpjax.physics.vector.model import Model
+from mcpjax.tasks.custom.simulated import Simulated
 
 COUNT = 1024
 _NEVER_NEGATIVE = """body_mass body_inertia dof_armature dof_damping dof_frictionloss geom_friction
@@ -39,8 +40,6 @@ Randomize = Callable[[mujoco.MjModel, np.random.Generator], Any]
 class Variants:
     def __init__(self, nominal: mujoco.MjModel, randomize: Randomize | None, method: str) -> None:
         self._nominal, self._method = nominal, method
-        self.model = nominal
-        """The one for an engine to be made of."""
         self.tables: dict[str, tuple[tuple[int, ...], Any]] = {}
         """By field: the flat places that vary, and a row of their values for each variant."""
         if randomize:
@@ -50,7 +49,24 @@ class Variants:
                     self.tables[name] = tuple(places.tolist()), np.float32(rows[:, places])
         if self.tables:
             self._check_values()
-            self.model = self._for_all()
+
+    def of_simulated(self, simulated: Simulated) -> Self:
+        """Return the same variants for the engine's model, which has only some of the geoms."""
+        variants = copy.copy(self)
+        variants.tables = dict(self.tables)
+        if table := variants.tables.pop("geom_friction", None):
+            places, rows = table
+            own = {geom: index for index, geom in enumerate(simulated.geoms)}
+            if kept := [i for i, place in enumerate(places) if place // 3 in own]:
+                moved = tuple(3 * own[places[i] // 3] + places[i] % 3 for i in kept)
+                variants.tables["geom_friction"] = moved, rows[:, kept]
+        return variants
+
+    def make_room_in(self, model: mujoco.MjModel) -> None:
+        """Change an engine's model in place, since an engine may omit a force that it lacks."""
+        for name in self.tables.keys() & {"dof_frictionloss", "dof_damping", "jnt_stiffness"}:
+            places, rows = self.tables[name]
+            getattr(model, name).flat[list(places)] = rows.max(axis=0)
 
     def draw(self, key: PRNGKeyArray) -> Int[Array, ""] | None:
         return (
@@ -67,27 +83,29 @@ class Variants:
             getattr(model, name).flat[list(places)] = rows[variant]
 
     def _draw(self, randomize: Randomize) -> dict[str, Any]:
-        nominal, model, settled = self._nominal, *(copy.copy(self._nominal) for _ in range(2))
-        random, data = np.random.default_rng(0), mujoco.MjData(nominal)
-        rows: dict[str, list[Any]] = {name: [] for name in (*CHANGEABLE, *_FOLLOWING)}
+        nominal, model = self._nominal, copy.copy(self._nominal)
+        random, draws = np.random.default_rng(0), []
         for _ in range(COUNT):
             result = randomize(model, random)
             if result is not None and result is not model:
                 raise UsageError(
                     f"{self._method} must change its model in place, and return nothing."
                 )
+            draws.append({name: getattr(model, name).copy() for name in CHANGEABLE})
             for name in CHANGEABLE:
-                getattr(settled, name)[:] = getattr(model, name)
                 getattr(model, name)[:] = getattr(nominal, name)
-            self._settle(settled, data)
-            for name, drawn in rows.items():
-                drawn.append(getattr(settled, name).flatten())
         if others := list(_differing(nominal, model)):
             raise UsageError(
                 f"{self._method} changes {', '.join(others)}. It may change only "
                 f"{', '.join(sorted(CHANGEABLE))}."
             )
-        return {name: np.array(drawn) for name, drawn in rows.items()}
+        data = mujoco.MjData(nominal)
+        for draw in draws:
+            for name, values in draw.items():
+                getattr(model, name)[:] = values
+            self._settle(model, data)
+            draw |= {name: getattr(model, name).flatten() for name in (*CHANGEABLE, *_FOLLOWING)}
+        return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
 
     def _settle(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         try:
@@ -128,14 +146,6 @@ class Variants:
             if not np.allclose(seen[-1], seen[0]):
                 return False
         return True
-
-    def _for_all(self) -> mujoco.MjModel:
-        """An engine may leave out a kind of force that its model has none of."""
-        model = copy.copy(self._nominal)
-        for name in self.tables.keys() & {"dof_frictionloss", "dof_damping", "jnt_stiffness"}:
-            places, rows = self.tables[name]
-            getattr(model, name).flat[list(places)] = rows.max(axis=0)
-        return model
 
 
 def _differing(nominal: mujoco.MjModel, model: mujoco.MjModel) -> Iterable[str]:

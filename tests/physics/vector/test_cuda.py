@@ -45,7 +45,6 @@ def test_nested_batches_with_models_of_their_own_are_one_launch():
 
 def test_ptx_made_on_one_machine_serves_another_that_lacks_llvmlite(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(engine, "_KERNELS", {})
-    monkeypatch.setattr(engine, "_CHECKED", set())
     assert main(["ptx", "ant-mcp", "--task.integrator", "euler", "--task.substeps", "2"]) == 0
     (made,) = map(Path, capsys.readouterr().out.split())
     assert ".target sm_75" in made.read_text()

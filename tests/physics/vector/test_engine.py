@@ -11,7 +11,6 @@ import pytest
 
 import mcpjax
 from benchmarks.robots import ROBOTS
-from mcpjax.errors import EngineFailure
 from mcpjax.lanes.cpu import Processor, host
 from mcpjax.physics import agreement
 from mcpjax.physics.vector import solver
@@ -111,11 +110,3 @@ def test_each_environment_can_have_a_model_of_its_own():
     np.testing.assert_allclose(after.qvel, cases.after.qvel, atol=2e-3)
     with pytest.raises(mcpjax.UsageError, match="cannot vary geom_size between environments"):
         step(cases.before, cases.ctrl, {"geom_size": np.zeros((3, nominal.ngeom, 3))})
-
-
-def test_the_check_at_the_start_catches_a_wrong_step(monkeypatch):
-    model = mujoco.MjModel.from_xml_string(arm(joint='stiffness="40" springref="20"'))
-    VectorEngine(model, 5).check()
-    monkeypatch.setattr("mcpjax.physics.vector.forward.passive", lambda d: 0.0)
-    with pytest.raises(EngineFailure, match=r"does not agree with MuJoCo C .* velocities"):
-        VectorEngine(model, 6).check()

@@ -123,5 +123,5 @@ def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_
 
 def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_passes_over(capsys, tmp_path):
     assert main(task("capped-pendulum", option='solver="PGS" iterations="2"')) == 0
-    assert "passes over solver=pgs, iterations=2." in capsys.readouterr().err
+    assert "ignores solver=pgs, iterations=2." in capsys.readouterr().err
     assert RunFolder(tmp_path / "run").manifest()["engine"] == "vector"

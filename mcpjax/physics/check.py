@@ -1,0 +1,136 @@
+"""The check of an engine against MuJoCo C, on the very step that a task trains with."""
+
+import functools
+import operator
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from mcpjax.physics import convergence
+from mcpjax.physics.agreement import errors
+from mcpjax.physics.choice import compiler_options, room_remedy
+from mcpjax.physics.engine import FIELDS, Engine, Inputs, Physics, SensorData
+from mcpjax.physics.names import name_of
+from mcpjax.physics.native import NativeEngine
+from mcpjax.physics.native_pool import usable_cores
+from mcpjax.physics.replay import Mask, Replay, Results
+
+STEPS = 256
+MOST_WRONG = 0.05
+"""The share of the steps that may differ with no excuse. A few replays miss some chaotic steps."""
+
+
+class Sample(NamedTuple):
+    """Control steps of MuJoCo C."""
+
+    inputs: Inputs
+    expected: Results
+    seconds: float
+    """That one thread took for them."""
+
+
+class Check:
+    """The engine's step is compiled once, for a batch of `STEPS`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._model = engine, convergence.converged(engine.model)
+        self._replay = Replay(self._model, engine.substeps, engine.derived)
+        self._step = jax.jit(jax.vmap(engine.step), compiler_options=compiler_options(engine.name))
+
+    def sample(self, starts: Inputs, ctrl_range: NDArray[np.float64] | None = None) -> Sample:
+        """Step MuJoCo C on from the starts, with random controls, until there are `STEPS` steps.
+
+        A start that has controls of its own takes its first step with those.
+        """
+        model, random, steps = self._model, np.random.default_rng(0), list[Any]()
+        if ctrl_range is None:
+            limited = model.actuator_ctrllimited[:, None]
+            ctrl_range = np.where(limited, model.actuator_ctrlrange, [[-1, 1]])
+        chosen = random.permutation(len(starts.physics.qpos))[:STEPS]
+        inputs, began = _rows(starts, chosen), time.thread_time()
+        while len(steps) * len(chosen) < STEPS:
+            if steps or inputs.ctrl is None:
+                ctrl = random.uniform(ctrl_range[:, 0], ctrl_range[:, 1], (len(chosen), model.nu))
+                inputs = inputs._replace(ctrl=np.float32(ctrl))
+            steps.append((inputs, after := self._replay.step(inputs)))
+            # After a blow-up, the next step tries other controls on the same state.
+            fields: dict[str, Any] = {
+                x: np.where(np.isnan(after[x]), getattr(inputs.physics, x), after[x]).astype("f")
+                for x in FIELDS
+            }
+            inputs = inputs._replace(physics=inputs.physics._replace(**fields))
+        inputs, expected = jax.tree.map(lambda *x: np.concatenate(x)[:STEPS], *steps)
+        return Sample(inputs, expected, time.thread_time() - began)
+
+    def fault(self, sample: Sample) -> str:
+        """Say where the engine disagrees with MuJoCo C. The answer is empty if it agrees."""
+        return self.fault_of(sample, *jax.device_get(self._step(*sample.inputs)))
+
+    def fault_of(self, sample: Sample, after: Physics, readings: SensorData) -> str:
+        """As `fault`, for results that the engine has already given."""
+        engine, differs = self._engine, functools.partial(_differs, self._model)
+        found = after._asdict() | readings.derived | {"sensordata": readings.sensordata}
+        wrong = self._replay.unexcused(sample.inputs, found, sample.expected, differs)
+        # These two follow from settings of the user's, and training counts and reports them.
+        allowed = readings.overflowed & (engine.name == "warp")
+        if convergence.is_capped(convergence.options_in_force(engine.name, engine.model)):
+            allowed |= readings.unconverged
+        failing = {k: x & ~allowed for k, x in wrong.items() if np.mean(x & ~allowed) > MOST_WRONG}
+        if not failing:
+            return ""
+        steps, cause = np.any(list(failing.values()), axis=0), ""
+        if readings.overflowed[steps].mean() > 0.5:
+            cause = f" {room_remedy(engine.name)}"
+        elif readings.unconverged[steps].mean() > 0.5:
+            cause = " Its constraint solver does not converge in most of those steps."
+        return (
+            f"The {engine.name} engine does not agree with MuJoCo C on this model: "
+            f"{steps.sum()} of {len(steps)} steps differ, in {', '.join(list(failing)[:3])}.{cause}"
+        )
+
+    def slowdown(self, sample: Sample) -> float:
+        """Return the engine's time for the sample over the native engine's, or 0 if that is small.
+
+        The native engine is only timed when the time that the sample took leaves a doubt.
+        """
+        engine, inputs = self._engine, jax.device_put(sample.inputs)
+        own = min(_seconds(self._step, inputs) for _ in range(3))
+        if own < sample.seconds / usable_cores() / 2:
+            return 0.0
+        native = jax.jit(jax.vmap(NativeEngine(self._model, engine.substeps, engine.derived).step))
+        # The best of several turns each is little affected by other work on the machine.
+        turns = [[_seconds(step, inputs) for step in (self._step, native)] for _ in range(4)]
+        return float(operator.truediv(*np.min(turns, axis=0)))
+
+
+def _differs(model: mujoco.MjModel, found: Results, expected: Results) -> dict[str, Mask]:
+    def beyond(tolerance: float, field: str, columns: slice = slice(None)) -> Mask:
+        return ~(errors(found[field][:, columns], expected[field][:, columns]) <= tolerance)
+
+    # The relative part is for coordinates far from the origin, which float32 rounds coarsely.
+    close: Any = np.isclose(found["qpos"], expected["qpos"], rtol=1e-5, atol=1e-3)
+    differing: dict[str, Any] = {
+        "the positions": ~close.all(axis=1),
+        "the velocities": beyond(1e-2, "qvel"),
+        "the activations": beyond(1e-3, "act"),
+    }
+    for index, (first, size) in enumerate(zip(model.sensor_adr, model.sensor_dim, strict=True)):
+        name = name_of(model, "sensor", index) or f"number {index}"
+        differing[f"the sensor {name}"] = beyond(1e-2, "sensordata", slice(first, first + size))
+    derived = sorted(expected.keys() - {*FIELDS, "sensordata"})
+    return differing | {name: beyond(1e-2, name) for name in derived}
+
+
+def _rows(inputs: Inputs, rows: NDArray[np.intp]) -> Inputs:
+    return Inputs(*jax.tree.map(lambda x: np.asarray(x)[rows], inputs))
+
+
+def _seconds(step: Callable[..., Any], inputs: Inputs) -> float:
+    began = time.perf_counter()
+    jax.block_until_ready(step(*inputs))
+    return time.perf_counter() - began

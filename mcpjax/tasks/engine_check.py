@@ -1,0 +1,88 @@
+"""A task's engine beside MuJoCo C: on the task's starts, and on the states that training visits."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+
+from mcpjax import hardware
+from mcpjax.errors import EngineFailure
+from mcpjax.physics.check import Check
+from mcpjax.physics.identity import model_digest
+from mcpjax.tasks.task import Simulation, State, Task
+from mcpjax.tasks.traits import unwrapped
+
+EPISODES = 16
+_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+"""For programs that take far longer to optimise than to run."""
+
+
+class _Verdict(NamedTuple):
+    fault: str
+    slowdown: float
+
+
+_VERDICTS: dict[object, _Verdict] = {}
+"""Training, evaluation and each stage of a recipe build their own task, mostly of one model."""
+
+
+class EngineCheck:
+    """It finds nothing on the native engine, which is MuJoCo C, or on a task without an engine."""
+
+    def __init__(self, task: Task) -> None:
+        simulation: Simulation | None = getattr(task, "simulation", None)
+        self._task, self._ctrl_range = task, getattr(task, "ctrl_range", None)
+        self._simulation = simulation if simulation and simulation.engine.name != "native" else None
+
+    @property
+    def applies(self) -> bool:
+        return self._simulation is not None
+
+    def require_agreement(self) -> None:
+        """Refuse the engine unless it agrees with MuJoCo C on episodes of random controls."""
+        if self._verdict.fault:
+            raise EngineFailure(self._verdict.fault)
+
+    def slowdown(self) -> float:
+        """Return how many times longer the vector engine takes than the native one, or 0."""
+        return self._verdict.slowdown
+
+    def fault_on(self, states: State) -> str:
+        """Say where the engine disagrees with MuJoCo C on a batch of states, if it does."""
+        return self._check.fault(self._check.sample(self._inputs(states), self._ctrl_range))
+
+    @functools.cached_property
+    def _check(self) -> Check:
+        assert self._simulation
+        return Check(self._simulation.engine)
+
+    @functools.cached_property
+    def _inputs(self) -> Any:
+        assert self._simulation
+        inputs = jax.vmap(self._simulation.inputs)
+        return jax.jit(lambda states: inputs(unwrapped(states)), compiler_options=_UNOPTIMISED)
+
+    @functools.cached_property
+    def _verdict(self) -> _Verdict:
+        if not self._simulation:
+            return _Verdict("", 0.0)
+        engine, inputs = self._simulation
+
+        def starts() -> Any:
+            keys = jax.random.split(jax.random.PRNGKey(0), EPISODES)
+            return jax.vmap(lambda key: inputs(self._task.reset(key)[0]))(keys)
+
+        traced = jax.jit(starts).trace()
+        kernel = engine.name, model_digest(engine.model), engine.substeps, engine.derived
+        key = *kernel, jax.tree.structure(traced.out_info), hardware.device()
+        if key not in _VERDICTS:
+            try:
+                sample = self._check.sample(
+                    traced.lower().compile(_UNOPTIMISED)(), self._ctrl_range
+                )
+                fault = self._check.fault(sample)
+            except jax.errors.JaxRuntimeError as error:
+                raise EngineFailure.caused_by(engine.name, error) from error
+            races = engine.name == "vector" and not (fault or hardware.has_accelerator())
+            _VERDICTS[key] = _Verdict(fault, self._check.slowdown(sample) if races else 0.0)
+        return _VERDICTS[key]

@@ -14,7 +14,7 @@ from mcpjax.physics.vector.actuation import Actuation, on_tendon
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
 from mcpjax.physics.vector.constraint import Row, make_rows
 from mcpjax.physics.vector.contact import Contacts
-from mcpjax.physics.vector.contact_sensor import ContactSensors
+from mcpjax.physics.vector.contact_sensor import contact_sensors
 from mcpjax.physics.vector.external import external_forces
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.rangefinder import rangefinders
@@ -54,7 +54,6 @@ class Sensors:
     ) -> None:
         self.d, self.m, self.actuation = d, d.m, actuation
         self._contacts, self._solver, self._subtrees = contacts, solver, dict[int, Mass]()
-        self.of_contacts = ContactSensors(d, contacts, solver)
         self._cacc = {link: x + d.cacc_bias[link] for link, x in smooth.to_links(d, qacc).items()}
 
     def read(self) -> tuple[Scalars, Scalars]:
@@ -163,6 +162,10 @@ class Sensors:
         return sum((self.actuation.actuators[x].force for x in on_tendon(self.m, tendon)), 0.0)
 
     @functools.cached_property
+    def of_contacts(self) -> dict[int, Scalars]:
+        return contact_sensors(self.d, self._contacts, self._solver)
+
+    @functools.cached_property
     def ranges(self) -> dict[int, Scalars]:
         return rangefinders(self.d)
 
@@ -209,8 +212,8 @@ READERS: dict[str, Callable[[Any, int, int], Any]] = {
     "magnetometer": lambda s, _, site: s.m.opt.magnetic.astype(object) @ s.d.site(site).mat,
     "torque": lambda s, _, site: s.transmitted(site)[0],
     "force": lambda s, _, site: s.transmitted(site)[1],
-    "touch": lambda s, _, site: s.of_contacts.touch(site),
-    "contact": lambda s, sensor, _: s.of_contacts.contact(sensor),
+    "touch": lambda s, sensor, _: s.of_contacts[sensor],
+    "contact": lambda s, sensor, _: s.of_contacts[sensor],
     "rangefinder": lambda s, sensor, _: s.ranges[sensor],
     "insidesite": lambda s, sensor, _: s.inside(sensor),
     "framepos": lambda s, sensor, _: s.frame(sensor).pos,

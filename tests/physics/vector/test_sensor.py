@@ -56,6 +56,7 @@ def test_contact_sensors_with_all_data_and_reductions(option, flags):
         <contact geom1="floor" subtree2="trunk" reduce="netforce" num="2" data="found force"/>
         <contact site="zone" num="2" data="found pos normal"/>
         <contact site="zone" body2="ball" data="force normal"/>
+        <contact subtree1="leg" body2="ball" num="2"/>
         <contact body1="bump" geom2="floor" num="2"/>"""
     xml = pile(sensors, option, flags)
     cases = check_xml(xml, substeps=1, count=256, episode_steps=1, start=heaped)
@@ -134,6 +135,11 @@ def instrumented_arm(flags=""):
 
 def test_sensors_of_limits_cameras_and_volumes():
     assert check_xml(instrumented_arm()).sensordata.any(axis=0).all()
+
+
+def test_contact_sensors_read_zero_where_nothing_can_collide():
+    xml = pile('<touch site="zone"/><contact data="found pos"/>', flags='contact="disable"')
+    assert not check_xml(xml, count=16).sensordata.any()
 
 
 def test_the_flag_turns_sensors_off():

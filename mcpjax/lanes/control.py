@@ -26,6 +26,13 @@ def if_equal(a: Index | int, b: Index | int) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def if_unequal(a: Index | int, b: Index | int) -> Iterator[None]:
+    """The body runs only when the two integers differ."""
+    with _only_if(current().compute(f"icmp ne i64 {index_operand(a)}, {index_operand(b)}")):
+        yield
+
+
 def loop(count: Index | int) -> Iterator[Index]:
     """`for index in loop(count)` traces its body once, and runs it `count` times."""
     program = current()

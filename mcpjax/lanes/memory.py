@@ -135,38 +135,51 @@ class Table(Generic[Tree]):
     """A list of like pytrees, to be looked up while the program runs.
 
     For an `Index`, Python's integers come back as indices. For a traced scalar, which may differ
-    from lane to lane as for `Shared`, they come back as traced scalars. Equal rows are kept once,
-    and an entry that is the same in all rows is not kept at all.
+    from lane to lane as for `Shared`, they come back as traced scalars. Traced entries that
+    repeat are stored once, and an entry that is the same in all rows is not stored at all.
     """
 
     def __init__(self, rows: Sequence[Tree]) -> None:
+        self._like, self._columns = rows[0], list(zip(*map(flatten, rows), strict=True))
+        varying = [i for i, column in enumerate(self._columns) if len(set(column)) > 1]
+        self._traced = [i for i in varying if any(isinstance(x, Value) for x in self._columns[i])]
+        self._constant = [i for i in varying if i not in self._traced]
         distinct: dict[tuple[Any, ...], int] = {}
-        places = [distinct.setdefault(tuple(flatten(row)), len(distinct)) for row in rows]
-        self._like, self._places = rows[0], places if len(distinct) < len(rows) else None
-        self._columns = list(zip(*distinct, strict=True))
-        self._traced = [
-            i
-            for i, column in enumerate(self._columns)
-            if len(set(column)) > 1 and any(isinstance(x, Value) for x in column)
-        ]
-        precise = any(isinstance(x, Double) for i in self._traced for x in self._columns[i])
+        traced = zip(*(self._columns[i] for i in self._traced), strict=True)
+        places = [distinct.setdefault(row, len(distinct)) for row in traced]
+        precise = any(isinstance(x, Double) for row in distinct for x in row)
         self._records = Records(len(distinct), precise, values=(len(self._traced),))
         for place, row in enumerate(distinct):
-            self._records[place].values = [row[i] for i in self._traced]
+            self._records[place].values = row
+        self._repeats = len(distinct) < len(places)
+        columns = [self._columns[i] for i in self._constant] + [tuple(places)] * self._repeats
+        self._whole = [all(isinstance(x, int) for x in column) for column in columns]
+        self._numbers = np.array(columns, float).T
 
     def __getitem__(self, index: "Index | Scalar") -> Tree:
-        place: Any = int(index) if isinstance(index, int | float) else index
-        place = place if self._places is None else _look_up(self._places, place)
+        if isinstance(index, int | float):
+            numbers: list[Any] = [self._columns[i][int(index)] for i in self._constant]
+            place: Any = int(self._numbers[int(index), -1] if self._repeats else index)
+        else:
+            numbers = self._look_up(index) if self._numbers.size else []
+            place = numbers.pop() if self._repeats else index
         if isinstance(place, Value):
-            loaded = self._records.gather(place)
+            loaded = self._records.gather(place) if self._traced else []
         else:
             loaded = self._records[place].values
-        traced = dict(zip(self._traced, loaded, strict=True))
-        entries = [
-            traced[i] if i in traced else _look_up(column, place)
-            for i, column in enumerate(self._columns)
-        ]
+        found = dict(zip(self._constant + self._traced, [*numbers, *loaded], strict=True))
+        entries = [found.get(i, column[0]) for i, column in enumerate(self._columns)]
         return unflatten(self._like, entries)
+
+    def _look_up(self, index: Index | Value) -> list[Any]:
+        """Return the constant numbers of a row."""
+        numbers = list(Shared(self._numbers)[index])
+        if isinstance(index, Index) and (whole := np.flatnonzero(self._whole).tolist()):
+            integers = current().constant(self._numbers[:, whole].astype(np.int32))
+            row = _element("i32", integers, index * len(whole))
+            for k, column in enumerate(whole):
+                numbers[column] = _load_index(row, k)
+        return numbers
 
 
 class Indices:
@@ -181,6 +194,12 @@ class Indices:
     def __setitem__(self, position: Index | int, index: Index | int) -> None:
         item = current().compute(f"trunc i64 {index_operand(index)} to i32")
         current().emit(f"store i32 {item}, ptr {_element('i32', self._items, position)}")
+
+    def fill(self, numbers: Sequence[int]) -> None:
+        """Set the first entries to these constants."""
+        if numbers:
+            source = current().constant(np.array(numbers, np.int32))
+            Pointer(self._items).copy(Pointer(source), len(numbers))
 
 
 class Counter:
@@ -268,16 +287,6 @@ def unflatten(like: Any, entries: Sequence[Any]) -> Any:
         return np.array([next(remaining) for _ in range(leaf.size)], object).reshape(leaf.shape)
 
     return jax.tree.map(fill, like)
-
-
-def _look_up(column: Sequence[Any], index: Any) -> Any:
-    if isinstance(index, int):
-        return column[index]
-    if len(set(column)) == 1:
-        return column[0]
-    if isinstance(index, Index) and all(isinstance(x, int) for x in column):
-        return _load_index(current().constant(np.array(column, np.int32)), index)
-    return Shared(np.array(column))[index]
 
 
 def _lane_indices(index: Value, count: int) -> list[Index]:

@@ -66,6 +66,13 @@ class Value:
     def __ge__(self, other: Scalar) -> "Mask":
         return _compare("oge", self, other)
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the two are known to be the same while tracing."""
+        return isinstance(other, Value) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __bool__(self) -> bool:
         raise TypeError("A traced value is not known while tracing.")
 
@@ -121,6 +128,8 @@ class Index:
         return Index(current().compute(f"sub i64 {other}, {self.name}"))
 
     def __mul__(self, other: "Index | int") -> "Index":
+        if is_constant(other, 1):
+            return self
         return Index(current().compute(f"mul i64 {self.name}, {index_operand(other)}"))
 
     def __floordiv__(self, other: int) -> "Index":

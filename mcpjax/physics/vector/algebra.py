@@ -100,6 +100,11 @@ def at_point(motion: Scalars, point: Scalars) -> Scalars:
     return motion[3:] + cross(motion[:3], point)
 
 
+def moved(motion: Scalars, point: Scalars) -> Scalars:
+    """A spatial motion, taken about that point and not the origin."""
+    return spatial(motion[:3], at_point(motion, point))
+
+
 def wrench(force: Scalars, point: Scalars) -> Scalars:
     """The spatial force of a force through that point."""
     return spatial(cross(point, force), force)

@@ -49,9 +49,8 @@ class Collisions:
 
     def __init__(self, m: Model) -> None:
         self.m = m
-        self.pairs = sorted(geom_pairs(m), key=lambda pair: (_Kind.of(m, pair), pair.sides))
-        self.groups = sorted({pair.sides for pair in self.pairs})
-        """The two bodies of each group."""
+        self.pairs = sorted(geom_pairs(m), key=lambda pair: (_Kind.of(m, pair), pair.group))
+        self.groups = sorted({pair.group for pair in self.pairs})
         geoms = {geom for pair in self.pairs for geom in pair.geoms}
         self.mounts = {
             geom: m.in_weld(m.geom_bodyid[geom], m.geom_pos[geom], m.geom_quat[geom])
@@ -82,19 +81,23 @@ class Collisions:
         reaches = dict.fromkeys(self.groups, 0.0)
         for pair in self.pairs:
             unbounded = pair.types[0] == PLANE or pair.terrain
-            reaches[pair.sides] = max(reaches[pair.sides], math.inf if unbounded else pair.reach)
+            reaches[pair.group] = max(reaches[pair.group], math.inf if unbounded else pair.reach)
             for side, geom in zip(pair.sides, pair.by_side, strict=True):
                 members.setdefault(side, set()).add(geom)
-        bounded = {side for sides, reach in reaches.items() if reach < math.inf for side in sides}
+        bounded = {
+            side for (sides, _), reach in reaches.items() if reach < math.inf for side in sides
+        }
         if not bounded:
             return lambda group: True
         centres, radii = {side: zeros(3) for side in members}, dict.fromkeys(members, 0.0)
         for side in sorted(bounded):
             centre, radii[side] = self._sphere(sorted(members[side]))
             centres[side] = d.origin(side) + d.frame(side, centre, _UNTURNED).pos
-        firsts, seconds = (Table([centres[sides[i]] for sides in self.groups]) for i in (0, 1))
+        firsts, seconds = (Table([centres[sides[i]] for sides, _ in self.groups]) for i in (0, 1))
         # The last term covers the rounding errors of positions in the world.
-        limits = Table([radii[a] + radii[b] + reach + 5e-3 for (a, b), reach in reaches.items()])
+        limits = Table(
+            [radii[a] + radii[b] + reach + 5e-3 for ((a, b), _), reach in reaches.items()]
+        )
 
         def may_touch(group: Index) -> Any:
             apart, limit = firsts[group] - seconds[group], limits[group]
@@ -115,7 +118,7 @@ class _Places:
     """Where the bodies and the geoms of one state are, as tables."""
 
     def __init__(self, collisions: Collisions, d: Data) -> None:
-        sides = {side for group in collisions.groups for side in group}
+        sides = {side for pair in collisions.pairs for side in pair.sides}
         frames = {side: d.frame(side, zeros(3), _UNTURNED) for side in sorted(sides)}
         welds, groups = d.m.body_weldid[d.m.source.geom_bodyid], collisions.groups
         geoms = sorted({geom for pair in collisions.pairs for geom in pair.geoms})
@@ -124,7 +127,7 @@ class _Places:
         """By row, from the origin of the geom's body."""
         self.mats = Table([frames[welds[x]].mat for x in geoms])
         """By row, of the body that the geom is welded to."""
-        self.shifts = Table([d.origin(a) - d.origin(b) for a, b in groups])
+        self.shifts = Table([d.origin(a) - d.origin(b) for (a, b), _ in groups])
         """By group, the origin of the first body from that of the second."""
 
 
@@ -138,25 +141,29 @@ class _Pairs:
     def collide(self, group: Index, places: _Places, contacts: ContactList) -> None:
         """Add the contacts that the group's pairs of this kind have."""
         pairs, spans, start = self._pairs, {}, 0
-        for sides, members in itertools.groupby(pairs, lambda pair: pair.sides):
-            spans[sides] = start, len(list(members))
-            start += spans[sides][1]
+        for key, members in itertools.groupby(pairs, lambda pair: pair.group):
+            spans[key] = start, len(list(members))
+            start += spans[key][1]
         start, count = Table([spans.get(x, (0, 0)) for x in self._collisions.groups])[group]
         constants = Table([(float(x.flipped), x.reach, *map(float, x.geoms)) for x in pairs])
         rows = [Table([places.rows[pair.geoms[i]] for pair in pairs]) for i in (0, 1)]
         locals_ = [self._local([pair.geoms[i] for pair in pairs]) for i in (0, 1)]
+        is_static = [all(x.sides[0] == 0 and x.flipped == i for x in pairs) for i in (0, 1)]
+        shifts = places.shifts
 
         def placed(pair: Index, which: int) -> Geom:
             """From the origin of the group's second body."""
             (shape, bounds), row = locals_[which](pair), rows[which][pair]
+            if is_static[which]:
+                return Geom(shape._replace(pos=shape.pos + shifts[group]), bounds)
             on_first = constants[pair][0] if which else 1 - constants[pair][0]
-            pos = places.centres[row] + places.shifts[group] * on_first
+            pos = places.centres[row] + shifts[group] * on_first
             return Geom(shape._replace(pos=pos, mat=places.mats[row] @ shape.mat), bounds)
 
         narrow_phase = NarrowPhase(self._m, self._kind.types, len(pairs))
         for k in loop(count):
             pair = k + start
-            for ids, geoms, near in self._candidates(pair, placed, places.shifts, group, constants):
+            for ids, geoms, near in self._candidates(pair, placed, shifts, group, constants):
                 flipped, reach = constants[pair][:2]
                 for touch in narrow_phase.touches(pair, ids, geoms, reach, near):
                     with if_any(exists := touch.dist < reach):

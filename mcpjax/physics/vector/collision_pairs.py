@@ -57,6 +57,11 @@ class Pair(NamedTuple):
         return self.parameters.margin + self.parameters.gap
 
     @property
+    def group(self) -> tuple[tuple[int, int], int]:
+        """What the pairs whose contacts are listed together share: their sides and `condim`."""
+        return self.sides, self.parameters.condim
+
+    @property
     def by_side(self) -> tuple[int, int]:
         """The geom on the first side, and the geom on the second."""
         return self.geoms[::-1] if self.flipped else self.geoms

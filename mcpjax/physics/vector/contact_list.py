@@ -1,8 +1,8 @@
 """The contacts of one state, in as few slots as the lanes can share.
 
-Contacts between the same two rigid bodies form a group. A slot belongs to one group, so all lanes
-act on the same bodies in it. Slot k of a group holds each lane's k-th contact there, whichever
-geoms that is between. A lane with fewer contacts has a blank, which exerts no force.
+Contacts between the same two rigid bodies, with the same `condim`, form a group. A slot belongs to
+one group, so all lanes act on the same bodies in it. Slot k of a group holds each lane's k-th
+contact there, whichever geoms that is between. A lane with fewer has a blank, which exerts nothing.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Counter, Indices, Records, Variable
 from mcpjax.lanes.program import current
-from mcpjax.lanes.values import Condition, Index, Scalar, largest, where
+from mcpjax.lanes.values import Condition, Index, Scalar, where
 from mcpjax.physics.vector.collision_primitive import NEVER, Touch
 
 MAX_CONTACTS = 512
@@ -82,15 +82,15 @@ class ContactList:
             exists &= self._in_all.get() <= MAX_CONTACTS
         given = touch.dist, touch.pos, touch.normal, touch.tangent(), pair, geom
         first, length, place = self._first.get(), self._length.get(), self._in_group.get()
-        with if_any(exists & (place >= (length - first).as_value())):
-            for name in _FIELDS:
-                setattr(self._slots[length], name, NEVER if name == "dist" else 0.0)
-            self._length.set(length + 1)
-        for k in loop(largest(where(exists, place + 1, 0.0))):
+        for k in loop(length - first):
             with if_any(here := exists & (abs(place - k.as_value()) < 0.5)):
                 slot = self._slots[first + k]
                 for name, new in zip(_FIELDS, given, strict=True):
                     setattr(slot, name, where(here, new, getattr(slot, name)))
+        with if_any(here := exists & (place >= (length - first).as_value())):
+            for name, new in zip(_FIELDS, given, strict=True):
+                setattr(self._slots[length], name, where(here, new, NEVER * (name == "dist")))
+            self._length.set(length + 1)
         self._in_group.add(where(exists, 1.0, 0.0))
 
 

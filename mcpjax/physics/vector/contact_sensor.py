@@ -31,7 +31,7 @@ from mcpjax.physics.vector.collision_primitive import NEVER
 from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import Solver
+from mcpjax.physics.vector.solver import Forces
 
 FIELDS = "found", "force", "torque", "dist", "pos", "normal", "tangent", "linvel", "angvel"
 REDUCTIONS = "none", "mindist", "maxforce", "netforce"
@@ -73,7 +73,7 @@ class _Match(NamedTuple):
     """The same, for the direction in which MuJoCo has it."""
 
 
-def contact_sensors(d: Data, contacts: Contacts, solver: Solver) -> dict[int, Scalars]:
+def contact_sensors(d: Data, contacts: Contacts, solved: Forces) -> dict[int, Scalars]:
     """Return the readings of all touch and contact sensors, by sensor."""
     m, kinds, readings = d.m, dict[_Kind, list[int]](), dict[int, Scalars]()
     for sensor, kind in enumerate(m.sensor_type):
@@ -84,7 +84,7 @@ def contact_sensors(d: Data, contacts: Contacts, solver: Solver) -> dict[int, Sc
         watches = Table([_watch(d, sensor) for sensor in sensors])
         involved = Table([x for sensor in sensors for x in _involved(m, sensor, contacts)] or [0])
         for k in loop(len(sensors)):
-            reader = _Reader(d, contacts, solver, kind, watches[k])
+            reader = _Reader(d, contacts, solved, kind, watches[k])
             seen = reader.matches(involved, k * len(contacts.sides))
             results[k].values = reader.touch(seen) if kind.is_touch else reader.contact(seen)
         readings |= {sensor: results[k].values for k, sensor in enumerate(sensors)}
@@ -138,9 +138,9 @@ class _Reader:
     """The code of one sensor of a kind."""
 
     def __init__(
-        self, d: Data, contacts: Contacts, solver: Solver, kind: _Kind, watch: _Watch
+        self, d: Data, contacts: Contacts, solved: Forces, kind: _Kind, watch: _Watch
     ) -> None:
-        self._d, self._m, self._contacts, self._solver = d, d.m, contacts, solver
+        self._d, self._m, self._contacts, self._solved = d, d.m, contacts, solved
         self._kind, self._watch = kind, watch
         self._wanted = [name for name in kind.fields if name != "found"]
 
@@ -166,7 +166,7 @@ class _Reader:
         """Return the sum of the contacts' normal forces."""
         total = Variable(0.0)
         for contact in seen:
-            total.add(where(contact.matches, self._solver.contact_force(contact.slot)[0], 0.0))
+            total.add(where(contact.matches, self._solved.contact_force(contact.slot)[0], 0.0))
         return total.get()
 
     def contact(self, seen: Iterator[_Match]) -> Scalars:
@@ -252,7 +252,7 @@ class _Reader:
         }
 
     def _wrench(self, contact: _Match) -> Scalars:
-        force = self._solver.contact_force(contact.slot)
+        force = self._solved.contact_force(contact.slot)
         return self._contacts.wrench(contact.slot, force) * contact.way
 
     def _position(self, contact: _Match) -> Scalars:

@@ -14,18 +14,18 @@ from mcpjax.physics.vector.jacobian import Load
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import tendon_spring_damper
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import Solver
+from mcpjax.physics.vector.solver import Forces
 
 
 def external_forces(
-    d: Data, actuation: Actuation, rows: list[Row], contacts: Contacts, solver: Solver
+    d: Data, actuation: Actuation, rows: list[Row], contacts: Contacts, solved: Forces
 ) -> Scalars:
     """Return the spatial force on each body, about its origin. The world's is left at zero.
 
     It comes from contacts, equalities, spatial tendons and `xfrc_applied`.
     """
-    total = _of_contacts(d.m, contacts, solver)
-    for load in _loads(d, actuation, rows, solver):
+    total = _of_contacts(d.m, contacts, solved)
+    for load in _loads(d, actuation, rows, solved):
         total[load.bodies[0]] += load.wrenches[0]
         total[load.bodies[1]] -= load.wrenches[1]
     for body in range(1, d.m.nbody):
@@ -34,7 +34,7 @@ def external_forces(
     return total
 
 
-def _of_contacts(m: Model, contacts: Contacts, solver: Solver) -> Scalars:
+def _of_contacts(m: Model, contacts: Contacts, solved: Forces) -> Scalars:
     """Add up the contacts' forces. A group's lanes may differ in which welded body is touched."""
     geoms = {x for pair in contacts.pairs for x in pair.geoms}
     geoms = geoms.union(*{pair.terrain for pair in contacts.pairs})
@@ -48,7 +48,7 @@ def _of_contacts(m: Model, contacts: Contacts, solver: Solver) -> Scalars:
     ]
     for group in contacts.groups() if touched else ():
         for slot in group.slots():
-            force = contacts.spatial_force(slot, solver.contact_force(slot))
+            force = contacts.spatial_force(slot, solved.contact_force(slot))
             forces = -about(force, -contacts.offsets[group.number]), force
             sides = zip(Table(spans)[group.number], contacts.bodies(slot), forces, strict=True)
             for (start, count), body, on_side in sides:
@@ -61,10 +61,10 @@ def _of_contacts(m: Model, contacts: Contacts, solver: Solver) -> Scalars:
     return total
 
 
-def _loads(d: Data, actuation: Actuation, rows: list[Row], solver: Solver) -> Iterator[Load]:
+def _loads(d: Data, actuation: Actuation, rows: list[Row], solved: Forces) -> Iterator[Load]:
     m = d.m
     for index, row in enumerate(rows):
-        yield from (load.times(solver.row_force(index)) for load in row.loads)
+        yield from (load.times(solved.row_force(index)) for load in row.loads)
     for tendon in range(m.ntendon):
         force = tendon_spring_damper(d, tendon).force
         for index in on_tendon(m, tendon):

@@ -24,7 +24,7 @@ from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import passive
 from mcpjax.physics.vector.sensor import Sensors, blank_readings
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import Solver
+from mcpjax.physics.vector.solver import solve
 
 
 class Stepped(NamedTuple):
@@ -85,16 +85,17 @@ class _Dynamics:
         qfrc_smooth = passive(d) + actuation.qfrc - smooth.to_joints(d, smooth.rne(d))
         contacts = Contacts(d, self._collisions, self._materials)
         self.overflowed.set(where(contacts.found.overflowed, 1.0, self.overflowed.get()))
-        solver = Solver(d, make_rows(d), contacts)
-        qacc = solver.solve(qfrc_smooth, self.qacc.get(), self._solves.get())
+        qacc, unconverged, forces = solve(
+            d, make_rows(d), contacts, qfrc_smooth, self.qacc.get(), self._solves.get()
+        )
         self.qacc.set(qacc)
         self._solves.add(1.0)
-        self.unconverged.add(where(solver.unconverged, 1.0, 0.0))
+        self.unconverged.add(where(unconverged, 1.0, 0.0))
         with if_any(sensing):
-            self.readings.set(Sensors(d, actuation, contacts, solver, qacc).read())
+            self.readings.set(Sensors(d, actuation, contacts, forces(), qacc).read())
         if self.derived:
             with if_any(deriving):
-                sensors = Sensors(d, actuation, contacts, solver, qacc)
+                sensors = Sensors(d, actuation, contacts, forces(), qacc)
                 for name, field in self.derived.items():
                     field.set(DERIVERS[name](sensors))
         return d, actuation, qacc

@@ -19,7 +19,7 @@ from mcpjax.physics.vector.external import external_forces
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.rangefinder import rangefinders
 from mcpjax.physics.vector.smooth import UNTURNED, Data, Mass
-from mcpjax.physics.vector.solver import Solver
+from mcpjax.physics.vector.solver import Forces
 
 _OBJ = mujoco.mjtObj
 _FAMILIES = {
@@ -50,10 +50,10 @@ class Sensors:
     """All that can be measured of one state, once its accelerations are known."""
 
     def __init__(
-        self, d: Data, actuation: Actuation, contacts: Contacts, solver: Solver, qacc: Scalars
+        self, d: Data, actuation: Actuation, contacts: Contacts, solved: Forces, qacc: Scalars
     ) -> None:
         self.d, self.m, self.actuation = d, d.m, actuation
-        self._contacts, self._solver, self._subtrees = contacts, solver, dict[int, Mass]()
+        self._contacts, self._solved, self._subtrees = contacts, solved, dict[int, Mass]()
         self._cacc = {link: x + d.cacc_bias[link] for link, x in smooth.to_links(d, qacc).items()}
 
     def read(self) -> tuple[Scalars, Scalars]:
@@ -153,7 +153,7 @@ class Sensors:
         reading = zeros(3)
         for number, row in reversed(list(enumerate(self._rows))):
             if row.limit == (kind, index):
-                own = scalars(row.pos, self.d.speed(row.jacobian), self._solver.row_force(number))
+                own = scalars(row.pos, self.d.speed(row.jacobian), self._solved.row_force(number))
                 reading = where(row.pos < 0, own, reading)
         return reading
 
@@ -163,7 +163,7 @@ class Sensors:
 
     @functools.cached_property
     def of_contacts(self) -> dict[int, Scalars]:
-        return contact_sensors(self.d, self._contacts, self._solver)
+        return contact_sensors(self.d, self._contacts, self._solved)
 
     @functools.cached_property
     def ranges(self) -> dict[int, Scalars]:
@@ -175,7 +175,7 @@ class Sensors:
 
     @functools.cached_property
     def _external(self) -> Scalars:
-        return external_forces(self.d, self.actuation, self._rows, self._contacts, self._solver)
+        return external_forces(self.d, self.actuation, self._rows, self._contacts, self._solved)
 
     def _subtree(self, root: int) -> Mass:
         """Its bodies as one, from the origin of `root`."""

@@ -13,7 +13,7 @@ import mcpjax
 from benchmarks.robots import ROBOTS
 from mcpjax.lanes.cpu import Processor, host
 from mcpjax.physics import agreement
-from mcpjax.physics.vector import solver
+from mcpjax.physics.vector import newton
 from mcpjax.physics.vector.engine import VectorEngine
 from mcpjax.physics.vector.support import OVERRIDABLE
 from tests.physics.vector.oracle import assert_agrees, shake
@@ -80,7 +80,7 @@ def test_the_bits_do_not_depend_on_the_threads(request, tmp_path):
 
 def test_the_line_search_alone_converges(monkeypatch):
     """Full steps nearly always finish first, so here there is only the first of them."""
-    monkeypatch.setattr(solver, "FULL_STEPS", 1)
+    monkeypatch.setattr(newton, "FULL_STEPS", 1)
     monkeypatch.setattr("mcpjax.physics.vector.engine._KERNELS", {})
     assert_agrees(*recorded("quadruped"))
 

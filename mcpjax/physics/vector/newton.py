@@ -15,14 +15,16 @@ from mcpjax.physics.vector.terms import Term
 from mcpjax.physics.vector.tiles import Tiles, Vector
 
 FULL_STEPS = 6
+MAX_FULL_STEP = 3e4
+"""A longer step would leave its rounding errors in the result, so it is searched too."""
 MAX_SEARCHES = 24
 TOLERANCE = 1e-3
 """On the acceleration that the error in any constraint's force would cause."""
-MAX_LOSS = 1e5
+MAX_LOSS = 1e6
 """A factorisation that cancels more than this factor of a pivot is useless in float32."""
 MAX_ROUNDING = 1e5
 """A step is refined by another while its size times that factor is more than this."""
-SEARCH_TOLERANCE = 1e-4
+SEARCH_TOLERANCE = 1e-2
 _FAILED, _DONE, _GOING = -1.0, 0.0, 1.0
 
 
@@ -57,7 +59,7 @@ class Newton:
     def run(self, qfrc: Vector, lanes: Condition, iterations: int) -> tuple[Vector, Condition]:
         """Return `qacc`, and those of these lanes in which it could not be found."""
         problem, precise = self._problem, self._precise
-        qacc, unbalanced, step, inertial = (Vector(problem.tiling, precise) for _ in range(4))
+        qacc, before, unbalanced, step, inertial = (Vector(problem.tiling, precise) for _ in range(5))
         for i in qacc.places():
             qacc[i], unbalanced[i] = 0.0, qfrc[i]
         fixed = problem.fixed_hessian(self._linearised, precise)
@@ -73,6 +75,7 @@ class Newton:
             # A lane that has finished, or is NaN, stays as it is while its neighbours go on.
             for i in step.places():
                 step[i] = own = where(going, step[i], 0.0)
+                before[i] = qacc[i]
                 qacc[i] += own
                 squares.add(own * own)
             unfinished, hopeless = self._advance(step, going, number < FULL_STEPS - 1), False
@@ -84,11 +87,12 @@ class Newton:
             status.set(where(going, outcome, status.get()))
             break_unless_any(unfinished)
             problem.mass.multiply(step, inertial)
-            with if_any(searching := unfinished & (number >= FULL_STEPS)):
+            wild = squares.get() > MAX_FULL_STEP**2
+            with if_any(searching := unfinished & (wild | (number >= FULL_STEPS))):
                 share = self._line_search(step, unbalanced, inertial, searching)
                 self._step_back(share, searching)
                 for i in step.places():
-                    qacc[i] = where(searching, qacc[i] - step[i] * (1 - share), qacc[i])
+                    qacc[i] = where(searching, before[i] + step[i] * share, qacc[i])
                     inertial[i] = where(searching, inertial[i] * share, inertial[i])
             for i in step.places():
                 unbalanced[i] -= inertial[i]

@@ -6,20 +6,19 @@ poses of the two geoms. Its contacts agree with MuJoCo's by construction.
 
 import ctypes
 import functools
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
 from mcpjax.lanes import foreign
 from mcpjax.lanes.control import loop
 from mcpjax.lanes.foreign import Address, Lane
 from mcpjax.lanes.memory import Records, Shared, Variable
 from mcpjax.lanes.values import Condition, Scalar, Scalars, largest, scalars, where
+from mcpjax.physics.identity import model_digest
 from mcpjax.physics.vector.algebra import Frame, Y, Z
 from mcpjax.physics.vector.collision_primitive import Shape, Touch
 from mcpjax.physics.vector.model import Model
@@ -97,11 +96,7 @@ _WORKSPACES: dict[str, tuple[mujoco.MjModel, list[mujoco.MjData]]] = {}
 
 @functools.lru_cache(maxsize=1)
 def _name(m: Model) -> str:
-    digest = hashlib.sha256(repr(m.source.opt).encode())
-    for name in dir(m.source):
-        if isinstance(x := getattr(m.source, name), np.ndarray):
-            digest.update(np.ascontiguousarray(x).data if x.size else b"")
-    return f"workspaces_{digest.hexdigest()[:24]}"
+    return f"workspaces_{model_digest(m.source).hex()[:24]}"
 
 
 @functools.cache

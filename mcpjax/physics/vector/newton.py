@@ -9,7 +9,7 @@ from typing import Any
 
 from mcpjax.lanes.control import break_unless_any, if_any, loop
 from mcpjax.lanes.memory import Records, Variable
-from mcpjax.lanes.values import Condition, Scalars, maximum, minimum, negate, scalars, where
+from mcpjax.lanes.values import Condition, Scalars, maximum, minimum, negate, scalars, sqrt, where
 from mcpjax.physics.vector.problem import Problem
 from mcpjax.physics.vector.terms import Term
 from mcpjax.physics.vector.tiles import Tiles, Vector
@@ -17,14 +17,13 @@ from mcpjax.physics.vector.tiles import Tiles, Vector
 FULL_STEPS = 6
 MAX_FULL_STEP = 3e4
 """A longer step would leave its rounding errors in the result, so it is searched too."""
-MAX_SEARCHES = 24
+MAX_SEARCHES, SEARCH_TOLERANCE = 24, 1e-2
 TOLERANCE = 1e-3
 """On the acceleration that the error in any constraint's force would cause."""
-MAX_LOSS = 1e6
+MAX_LOSS = 1e5
 """A factorisation that cancels more than this factor of a pivot is useless in float32."""
-MAX_ROUNDING = 1e5
-"""A step is refined by another while its size times that factor is more than this."""
-SEARCH_TOLERANCE = 1e-2
+HARMLESS_LOSS, MAX_ROUNDING = 1e3, 3e4
+"""Above that loss, a step is refined by another while its length times the loss is above this."""
 _FAILED, _DONE, _GOING = -1.0, 0.0, 1.0
 
 
@@ -59,7 +58,9 @@ class Newton:
     def run(self, qfrc: Vector, lanes: Condition, iterations: int) -> tuple[Vector, Condition]:
         """Return `qacc`, and those of these lanes in which it could not be found."""
         problem, precise = self._problem, self._precise
-        qacc, before, unbalanced, step, inertial = (Vector(problem.tiling, precise) for _ in range(5))
+        qacc, before, unbalanced, step, inertial = (
+            Vector(problem.tiling, precise) for _ in range(5)
+        )
         for i in qacc.places():
             qacc[i], unbalanced[i] = 0.0, qfrc[i]
         fixed = problem.fixed_hessian(self._linearised, precise)
@@ -78,17 +79,19 @@ class Newton:
                 before[i] = qacc[i]
                 qacc[i] += own
                 squares.add(own * own)
+            length = sqrt(squares.get())
             unfinished, hopeless = self._advance(step, going, number < FULL_STEPS - 1), False
             if not precise:
-                unfinished |= loss * loss * squares.get() > MAX_ROUNDING**2 * problem.tiling.size
+                unfinished |= (loss > HARMLESS_LOSS) & (loss * length > MAX_ROUNDING)
                 hopeless = loss > MAX_LOSS
             unfinished &= going & negate(hopeless)
             outcome = where(hopeless, _FAILED, where(unfinished, _GOING, _DONE))
             status.set(where(going, outcome, status.get()))
             break_unless_any(unfinished)
             problem.mass.multiply(step, inertial)
-            wild = squares.get() > MAX_FULL_STEP**2
-            with if_any(searching := unfinished & (wild | (number >= FULL_STEPS))):
+            with if_any(
+                searching := unfinished & ((length > MAX_FULL_STEP) | (number >= FULL_STEPS))
+            ):
                 share = self._line_search(step, unbalanced, inertial, searching)
                 self._step_back(share, searching)
                 for i in step.places():

@@ -85,7 +85,7 @@ class Collisions:
             for side, geom in zip(pair.sides, pair.by_side, strict=True):
                 members.setdefault(side, set()).add(geom)
         bounded = {
-            side for (sides, _), reach in reaches.items() if reach < math.inf for side in sides
+            side for (_, sides, _), reach in reaches.items() if reach < math.inf for side in sides
         }
         if not bounded:
             return lambda group: True
@@ -93,10 +93,12 @@ class Collisions:
         for side in sorted(bounded):
             centre, radii[side] = self._sphere(sorted(members[side]))
             centres[side] = d.origin(side) + d.frame(side, centre, _UNTURNED).pos
-        firsts, seconds = (Table([centres[sides[i]] for sides, _ in self.groups]) for i in (0, 1))
+        firsts, seconds = (
+            Table([centres[sides[i]] for _, sides, _ in self.groups]) for i in (0, 1)
+        )
         # The last term covers the rounding errors of positions in the world.
         limits = Table(
-            [radii[a] + radii[b] + reach + 5e-3 for ((a, b), _), reach in reaches.items()]
+            [radii[a] + radii[b] + reach + 5e-3 for (_, (a, b), _), reach in reaches.items()]
         )
 
         def may_touch(group: Index) -> Any:
@@ -127,7 +129,7 @@ class _Places:
         """By row, from the origin of the geom's body."""
         self.mats = Table([frames[welds[x]].mat for x in geoms])
         """By row, of the body that the geom is welded to."""
-        self.shifts = Table([d.origin(a) - d.origin(b) for (a, b), _ in groups])
+        self.shifts = Table([d.origin(a) - d.origin(b) for _, (a, b), _ in groups])
         """By group, the origin of the first body from that of the second."""
 
 

@@ -50,6 +50,8 @@ class Pair(NamedTuple):
     """Whether the first geom is on the second side."""
     terrain: tuple[int, ...] = ()
     """All the static geoms that the geom on the first side stands for, if there are many."""
+    rank: tuple[int, ...] = ()
+    """Its place in MuJoCo's order of contacts, if the result of NoSlip's sweeps depends on that."""
 
     @property
     def reach(self) -> float:
@@ -57,9 +59,9 @@ class Pair(NamedTuple):
         return self.parameters.margin + self.parameters.gap
 
     @property
-    def group(self) -> tuple[tuple[int, int], int]:
-        """What the pairs whose contacts are listed together share: their sides and `condim`."""
-        return self.sides, self.parameters.condim
+    def group(self) -> tuple[tuple[int, ...], tuple[int, int], int]:
+        """What the pairs whose contacts are listed together share: rank, sides and `condim`."""
+        return self.rank, self.sides, self.parameters.condim
 
     @property
     def by_side(self) -> tuple[int, int]:
@@ -123,7 +125,8 @@ def _pair(
     flipped = (bool(m.link(first)), first) > (bool(m.link(second)), second)
     sides = (second, first) if flipped else (first, second)
     types = m.geom_type[a], m.geom_type[b]
-    return Pair((a, b), types, parameters, frictions, sides, flipped, terrain)
+    rank = tuple(sorted(m.geom_bodyid[[a, b]])) if m.opt.noslip_iterations else ()
+    return Pair((a, b), types, parameters, frictions, sides, flipped, terrain, rank)
 
 
 def _explicit(m: Model, index: int) -> Pair:

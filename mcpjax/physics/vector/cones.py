@@ -99,6 +99,10 @@ class Pyramid(NamedTuple):
         ahead, behind = (piece * self._edges(residual)).reshape(2, -1)
         return scalars(-(ahead + behind).sum(), *(behind - ahead))
 
+    def edge_forces(self, residual: Scalars) -> Scalars:
+        """Return the forces of the edges, with opposite ones in the same column."""
+        return -(self.piece(residual) * self._edges(residual)).reshape(2, -1)
+
     def stiffness(self, piece: Scalars, jacobian: Scalars) -> Scalars:
         (ahead, behind), normal, sides = piece.reshape(2, -1), jacobian[0], jacobian[1:]
         lean = (ahead - behind) @ sides

@@ -78,11 +78,11 @@ class Contacts:
     def __init__(self, d: Data, collisions: Collisions, materials: Materials) -> None:
         m, self.dim, self._elliptic = d.m, materials.dim, materials.elliptic
         self.pairs, self.found = collisions.pairs, collisions.find(d)
-        self.sides = [sides for sides, _ in collisions.groups]
+        self.sides = [sides for _, sides, _ in collisions.groups]
         """The two bodies of each group."""
         self.links = [(m.link(a), m.link(b)) for a, b in self.sides]
         self._geom_bodies = list(m.geom_bodyid)
-        self._condims = [condim for _, condim in collisions.groups]
+        self._condims = [condim for _, _, condim in collisions.groups]
         self.families = {
             dim: Family("contact", self.found.capacity, dim, len(law.piece(pushing(dim))))
             for dim in sorted(set(self._condims))

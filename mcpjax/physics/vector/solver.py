@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from mcpjax.lanes.control import if_any, if_equal, loop
 from mcpjax.lanes.memory import Indices, Records, Variable
-from mcpjax.lanes.values import Condition, Index, Scalars, clip, where
+from mcpjax.lanes.values import Condition, Index, Scalars, clip, narrow, where
 from mcpjax.physics.vector import algebra, smooth
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.cones import pushing
 from mcpjax.physics.vector.constraint import Row
 from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.newton import Newton
+from mcpjax.physics.vector.noslip import noslip
 from mcpjax.physics.vector.problem import Problem
 from mcpjax.physics.vector.smooth import Data
 from mcpjax.physics.vector.terms import Term
@@ -65,6 +66,10 @@ def solve(
         unconverged.set(where(still_failed, 1.0, 0.0))
     memory.keep(newton)
     solutions = [(newton, True), (precise, failed)]
+    if d.m.opt.noslip_iterations:
+        forces = Forces(rows, problem, solutions)
+        change = noslip(d, problem, lambda term: newton.state(term).residual, forces.by_term)
+        return Solved(qacc.get() + narrow(change), unconverged.get() > 0, lambda: forces)
     return Solved(qacc.get(), unconverged.get() > 0, lambda: Forces(rows, problem, solutions))
 
 
@@ -77,13 +82,13 @@ class Forces:
         self._rows, self._places = rows, problem.row_places if problem else {}
         if not problem:
             return
-        self._forces = _ByTerm(problem)
-        self._forces.fill(zeros)
+        self.by_term = _ByTerm(problem)
+        self.by_term.fill(zeros)
         for newton, lanes in solutions:
             with if_any(lanes):
                 for term in problem.terms(lanes):
                     law, residual = term.law, newton.state(term).residual
-                    self._forces.set(term, law.force(law.piece(residual), residual), lanes)
+                    self.by_term.set(term, law.force(law.piece(residual), residual), lanes)
 
     def row_force(self, index: int) -> Any:
         """Return the force of one of the rows."""
@@ -91,11 +96,11 @@ class Forces:
             row = self._rows[index]
             return clip(row.weight * row.aref, row.low, row.high)
         rows, number = self._places[index]
-        return self._forces.of_rows[rows.family][number].value[0]
+        return self.by_term.of_rows[rows.family][number].value[0]
 
     def contact_force(self, slot: Index) -> Scalars:
         """Return a contact's force along each of its axes. The first is the normal force."""
-        return self._forces.of_contacts[slot].value
+        return self.by_term.of_contacts[slot].value
 
 
 class _ByTerm:
@@ -113,6 +118,9 @@ class _ByTerm:
                 records[number].value = blank(1)
         for slot in self._contacts.found if self._contacts.pairs else ():
             self.of_contacts[slot].value = blank(self._contacts.dim)
+
+    def get(self, term: Term) -> Scalars:
+        return self.of_rows.get(term.family, self.of_contacts)[term.number].value[: term.family.dim]
 
     def set(self, term: Term, values: Scalars, lanes: Condition) -> None:
         """Give a constraint these values, in those of the lanes in which it acts."""

@@ -57,8 +57,9 @@ _FIELDS = {
         user""",
     "opt": """timestep impratio gravity magnetic integrator cone fricmix solmix disableflags
         enableflags solver iterations tolerance ls_iterations ls_tolerance jacobian
-        noslip_tolerance ccd_tolerance ccd_iterations sleep_tolerance sdf_initpoints sdf_iterations
-        o_margin o_solref o_solimp o_friction density viscosity wind disableactuator""",
+        noslip_iterations noslip_tolerance ccd_tolerance ccd_iterations sleep_tolerance
+        sdf_initpoints sdf_iterations o_margin o_solref o_solimp o_friction density viscosity wind
+        disableactuator""",
 }
 """Fields that the step reads, that follow from those, or that act only through a refused one."""
 _INERT = """B D M ten tree bvh oct cam light mesh skin hfield tex mat key name names numeric text
@@ -105,7 +106,6 @@ _WORDS = {
     "tendon_capadr": "capstan friction",
     "tendon_capnum": "capstan friction",
     "tendon_slipadr": "capstan friction",
-    "opt_noslip_iterations": "the noslip solver",
 }
 """Only for messages, where a field's own name would say little."""
 

@@ -56,7 +56,7 @@ def tendon(middle):
     ("parts", "words"),
     [
         ({"option": 'integrator="discrete"'}, "the integrator discrete"),
-        ({"option": 'noslip_iterations="3"'}, "the noslip solver"),
+        ({"rest": '<option><flag primalnoslip="enable"/></option>'}, 'primalnoslip="enable"'),
         ({"option": 'solmix="series"'}, "the solmix series"),
         ({"rest": '<option><flag sleep="enable"/></option>'}, 'the flag sleep="enable"'),
         ({"rest": '<option><flag override="enable"/></option>'}, 'the flag override="enable"'),

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.values import where
+from mcpjax.physics import agreement
 from mcpjax.physics.vector.collision_hfield import (
     hfield_box,
     hfield_capsule,
@@ -13,6 +15,8 @@ from mcpjax.physics.vector.collision_hfield import (
     may_touch_hfield,
 )
 from mcpjax.physics.vector.collision_primitive import Context
+from mcpjax.physics.vector.engine import VectorEngine
+from mcpjax.physics.vector.support import unsupported
 from tests.physics.vector.colliders import (
     assert_same_contacts,
     in_lanes,
@@ -23,6 +27,7 @@ from tests.physics.vector.colliders import (
     turns,
     two_geoms,
 )
+from tests.physics.vector.oracle import assert_agrees, beyond_their_ranges
 
 ROWS, COLUMNS, HALF_X, HALF_Y = 11, 14, 0.5, 0.3
 
@@ -116,3 +121,27 @@ def test_the_quick_test_misses_no_contact_and_rules_out_most_of_the_rest():
     passed = on_shapes(may_touch, model, poses) > 0
     assert passed[touches].all()
     assert passed[~touches].mean() < 0.2
+
+
+def test_a_body_steps_on_a_field_in_the_code_of_one_gpu_thread():
+    elevation = " ".join(map(str, np.random.default_rng(0).random(144)))
+    model = mujoco.MjModel.from_xml_string(f"""
+    <mujoco>
+      <asset>
+        <hfield name="a" nrow="12" ncol="12" size=".6 .6 .03 .5" elevation="{elevation}"/>
+      </asset>
+      <worldbody>
+        <geom type="hfield" hfield="a" pos=".05 0 0" euler="0 0 30"/>
+        <body pos="0 0 .06">
+          <freejoint/><geom type="box" size=".08 .04 .04"/><geom pos=".15 .1 0" size=".04"/>
+          <geom type="capsule" fromto="-.1 .1 0 0 .2 0" size=".04"/>
+        </body>
+      </worldbody>
+    </mujoco>""")
+    assert unsupported(model, on_cuda=True) == []
+
+    def start(data, random):
+        data.qpos[:2], data.qvel = random.uniform(-0.2, 0.2, 2), random.uniform(-0.5, 0.5, 6)
+
+    cases = agreement.record(agreement.converged(model), 2, 256, 16, start, beyond_their_ranges)
+    assert_agrees(model, cases, 2, engine=VectorEngine(model, 2, Processor("generic", "")))

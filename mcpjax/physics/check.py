@@ -25,6 +25,18 @@ MOST_WRONG = 0.05
 """The share of the steps that may differ with no excuse. A few replays miss some chaotic steps."""
 
 
+class Tolerances(NamedTuple):
+    positions: float
+    """In metres and radians."""
+    others: float
+    """Of velocities, sensors and derived fields, relative to their largest entry if over 1."""
+
+
+TIGHT = Tolerances(1e-3, 1e-2)
+OF_MJX = Tolerances(3e-3, 0.2)
+"""MJX has collision functions of its own, which pick other contact points on boxes and meshes."""
+
+
 class Sample(NamedTuple):
     """Control steps of MuJoCo C."""
 
@@ -73,7 +85,9 @@ class Check:
 
     def fault_of(self, sample: Sample, after: Physics, readings: SensorData) -> str:
         """As `fault`, for results that the engine has already given."""
-        engine, differs = self._engine, functools.partial(_differs, self._model)
+        engine = self._engine
+        tolerances = OF_MJX if engine.name in ("mjx", "warp") else TIGHT
+        differs = functools.partial(_differs, self._model, tolerances)
         found = after._asdict() | readings.derived | {"sensordata": readings.sensordata}
         wrong = self._replay.unexcused(sample.inputs, found, sample.expected, differs)
         # These two follow from settings of the user's, and training counts and reports them.
@@ -108,22 +122,24 @@ class Check:
         return float(operator.truediv(*np.min(turns, axis=0)))
 
 
-def _differs(model: mujoco.MjModel, found: Results, expected: Results) -> dict[str, Mask]:
-    def beyond(tolerance: float, field: str, columns: slice = slice(None)) -> Mask:
-        return ~(errors(found[field][:, columns], expected[field][:, columns]) <= tolerance)
+def _differs(
+    model: mujoco.MjModel, most: Tolerances, found: Results, expected: Results
+) -> dict[str, Mask]:
+    def beyond(field: str, columns: slice = slice(None)) -> Mask:
+        return ~(errors(found[field][:, columns], expected[field][:, columns]) <= most.others)
 
     # The relative part is for coordinates far from the origin, which float32 rounds coarsely.
-    close: Any = np.isclose(found["qpos"], expected["qpos"], rtol=1e-5, atol=1e-3)
+    close: Any = np.isclose(found["qpos"], expected["qpos"], rtol=1e-5, atol=most.positions)
     differing: dict[str, Any] = {
         "the positions": ~close.all(axis=1),
-        "the velocities": beyond(1e-2, "qvel"),
-        "the activations": beyond(1e-3, "act"),
+        "the velocities": beyond("qvel"),
+        "the activations": ~(errors(found["act"], expected["act"]) <= most.positions),
     }
     for index, (first, size) in enumerate(zip(model.sensor_adr, model.sensor_dim, strict=True)):
         name = name_of(model, "sensor", index) or f"number {index}"
-        differing[f"the sensor {name}"] = beyond(1e-2, "sensordata", slice(first, first + size))
+        differing[f"the sensor {name}"] = beyond("sensordata", slice(first, first + size))
     derived = sorted(expected.keys() - {*FIELDS, "sensordata"})
-    return differing | {name: beyond(1e-2, name) for name in derived}
+    return differing | {name: beyond(name) for name in derived}
 
 
 def _rows(inputs: Inputs, rows: NDArray[np.intp]) -> Inputs:

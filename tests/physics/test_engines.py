@@ -49,7 +49,7 @@ def test_a_step_equals_mujocos(engine):
         np.testing.assert_allclose(physics.qpos[index], data.qpos, atol=1e-4)
         np.testing.assert_allclose(readings.cfrc_ext[index], data.cfrc_ext, atol=0.05)
     assert not readings.diverged.any()
-    assert not readings.overflowed.any()
+    assert not (readings.overflowed | readings.unconverged).any()
 
 
 @every_engine
@@ -80,3 +80,17 @@ def test_one_blown_up_simulation_is_flagged_and_spoils_no_other(engine, poison, 
 def test_warp_reports_dropped_contacts():
     _, readings = stepper("warp", max_contacts=1)(batched(standing()), jnp.zeros((*BATCH, 8)))
     assert readings.overflowed.any()
+
+
+@pytest.mark.parametrize(("engine", "derived"), [("native", ("cfrc_ext",)), ("mjx", ())])
+def test_a_solve_that_is_cut_short_is_flagged(engine, derived):
+    """A tilted capsule is thrown at the floor, and a second one stays in the air."""
+    model = mujoco.MjModel.from_xml_string("""<mujoco><option iterations="1"/><worldbody>
+        <geom type="plane" size="0 0 1"/><body euler="0 88 0"><freejoint/>
+        <geom type="capsule" size=".1 .3"/></body></worldbody></mujoco>""")
+    physics = jax.tree.map(lambda x: jnp.stack([x, x]), initial_physics(model))
+    physics = physics._replace(
+        qpos=physics.qpos.at[:, 2].set(jnp.array([0.08, 1])), qvel=physics.qvel + jnp.arange(6)
+    )
+    step = jax.vmap(choice.make_engine(engine, model, 1, 4, derived).step)
+    assert jax.jit(step)(physics, jnp.zeros((2, 0)))[1].unconverged.tolist() == [True, False]

@@ -15,6 +15,8 @@ from mcpjax.lanes.cpu import Processor
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine
 from mcpjax.tasks.ant_body import ant_model
+from mcpjax.tasks.registry import choose_engine
+from tests.carts import XML, cart
 from tests.physics.vector.oracle import assert_agrees
 from tests.physics.vector.test_engine import recorded
 
@@ -58,3 +60,13 @@ def test_ptx_made_on_one_machine_serves_another_that_lacks_llvmlite(monkeypatch,
         for_cuda(model, 2, 4)
     (tmp_path / "mcpjax" / made.name).write_bytes(made.read_bytes())
     assert "xla.gpu.ptx" in for_cuda(model, 2, 4)
+
+
+def test_a_pair_that_needs_mujoco_c_is_refused_by_name_on_a_card(monkeypatch, capsys):
+    can = '<worldbody><geom type="cylinder" size=".1 .1" pos="1 0 0"/>'
+    name = cart(mjcf=XML.replace("<worldbody>", can))
+    assert main(["ptx", "mlp", "--task.name", name]) == 2
+    assert "cylinder-box" in capsys.readouterr().err
+    monkeypatch.setattr(engine, "has_accelerator", lambda: True)
+    choice = choose_engine(task_config(name, "auto", {}).task, "auto")
+    assert choice.engine == "native" and "cylinder-box" in choice.failures

@@ -110,3 +110,13 @@ def test_each_environment_can_have_a_model_of_its_own():
     np.testing.assert_allclose(after.qvel, cases.after.qvel, atol=2e-3)
     with pytest.raises(mcpjax.UsageError, match="cannot vary geom_size between environments"):
         step(cases.before, cases.ctrl, {"geom_size": np.zeros((3, nominal.ngeom, 3))})
+
+
+def test_the_kernels_failures_are_flagged_and_an_overflow_ends_the_episode(monkeypatch):
+    model, cases, substeps = recorded("point")
+    engine = VectorEngine(model, substeps)
+    stepped = jax.vmap(engine._run)(*jax.tree.map(lambda x: x[:3], cases[:2]), {})
+    stepped = stepped._replace(unconverged=np.array([0, 2, 0]), overflowed=np.array([0, 0, 1]))
+    monkeypatch.setattr(engine, "_run", lambda *_: stepped)
+    flags = {name: x.tolist() for name, x in engine.step(*cases[:2])[1].flags.items()}
+    assert flags == {"diverged": [0, 0, 1], "overflowed": [0, 0, 1], "unconverged": [0, 1, 0]}

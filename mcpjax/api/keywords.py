@@ -236,7 +236,7 @@ class TaskKeywords(TypedDict, total=False):
     episode_steps: Number
     """The time limit of an episode, in control steps."""
     solver_iterations: Number
-    """The most constraint-solver iterations. The reference model has 100."""
+    """The most Newton iterations, after which a solve counts as unconverged. Evaluation has 100."""
     line_search_iterations: Number
     """The most line-search iterations. The reference model has 50."""
     end_when_flipped: bool
@@ -305,7 +305,7 @@ class Keywords(TypedDict, total=False):
     seed: Number
     """Seeds the weights, the environments and the exploration."""
     engine: Literal["auto", "vector", "native", "mjx", "warp"]
-    """The physics: auto is the fastest that starts; vector on a CPU, and warp or mjx elsewhere."""
+    """The physics engine. auto takes the fastest one that agrees with MuJoCo C on the model."""
     devices: Number
     """The most devices to spread the environments over. 0 for all that JAX has."""
     preset: Literal["auto", "cpu", "accelerator"]

@@ -179,7 +179,7 @@ class Config:
     seed: Seed = 0
     """Seeds the weights, the environments and the exploration."""
     engine: EngineName = "auto"
-    """The physics: auto is the fastest that starts; vector on a CPU, and warp or mjx elsewhere."""
+    """The physics engine. auto takes the fastest one that agrees with MuJoCo C on the model."""
     devices: Natural = 0
     """The most devices to spread the environments over. 0 for all that JAX has."""
     preset: Literal["auto", "cpu", "accelerator"] = "auto"

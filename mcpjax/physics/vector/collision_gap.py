@@ -32,7 +32,7 @@ from mcpjax.physics.vector.collision_primitive import NEVER, Shape
 from mcpjax.physics.vector.model import Model
 
 _ITERATIONS = 12
-_PAUSE = 5.0
+_PAUSE = 2.0
 """A pair for which no plane was found probably touches, and is not searched for so many calls."""
 _G = mujoco.mjtGeom
 

@@ -120,7 +120,7 @@ def _implicit_terms(d: Data, actuation: Actuation) -> tuple[Matrix, Matrix]:
 
 def _damped(d: Data, symmetric: Matrix, asymmetric: Matrix, qacc: Scalars) -> Scalars:
     """Solve (M + h B) a = M qacc for a, where B is the sum of the two matrices."""
-    m, h, mass = d.m, d.m.timestep, smooth.crb(d, d.cinert)
+    m, h, mass = d.m, d.m.timestep, smooth.crb(d)
     symmetric = {entry: x * h for entry, x in symmetric.items() if not is_constant(x, 0)}
     asymmetric = {entry: x * h for entry, x in asymmetric.items()}
     # Solving for the small change to qacc is more exact, unless damping cancels nearly all of it.

@@ -27,7 +27,7 @@ class Problem:
         m, self.tiling, self.contacts = d.m, Tiling(d.m), contacts
         joined = [*map(m.chain, m.links), *(row.jacobian for row in rows)]
         pattern = set().union(*map(self.tiling.tiles_of, joined))
-        self.mass = Tiles(self.tiling, pattern).set(smooth.crb(d, d.cinert))
+        self.mass = Tiles(self.tiling, pattern).set(smooth.crb(d))
         pairs = (itertools.combinations_with_replacement(sorted(x)[::-1], 2) for x in joined)
         self._entries = set().union(*pairs)
         """Those of the Hessian, apart from what contacts between moving bodies add."""

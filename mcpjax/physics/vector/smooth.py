@@ -45,13 +45,22 @@ class Data:
         self.qpos, self.qvel, self.act = (np.asarray(x) for x in state[:3])
         self.state = state
         self._origins, self._frames, self.cdof = _kinematics(m, state)
-        self.cinert = {link: masses[link].placed(self._frames[link]).spatial() for link in m.links}
+        self.masses = {x: masses[x].placed(Frame(zeros(3), self._frames[x].mat)) for x in m.links}
+        """Each link's, in the world's axes, with its centre taken from the link's own position."""
+        self.cinert = {
+            link: own._replace(com=own.com + self.position(link)).spatial()
+            for link, own in self.masses.items()
+        }
         self.cvel, self.cacc_bias = _velocities(self)
         self._tendons = [tendon(self, index) for index in range(m.ntendon)]
 
     def origin(self, body: int) -> Scalars:
         """The point in the world that the body's positions and spatial vectors are taken from."""
         return self._origins[self.m.body_weldid[body]]
+
+    def position(self, link: int) -> Scalars:
+        """Return where the link's frame is, from its origin."""
+        return self._frames[link].pos
 
     def frame(self, body: int, pos: Scalars, quat: Scalars) -> Frame:
         """Of something that is fixed in the body."""
@@ -124,12 +133,43 @@ def combine(parts: list[Mass]) -> Mass:
     return Mass(mass, com, np.asarray(inertia))
 
 
-def crb(d: Data, inertias: PerLink) -> Matrix:
-    """The matrix in joint space of these spatial inertias and the armatures."""
-    matrix = to_joint_space(d, inertias)
-    for dof, armature in enumerate(d.m.dof_armature):
-        matrix[dof, dof] += armature
+def crb(d: Data) -> Matrix:
+    """Return the mass matrix, by the composite rigid body algorithm.
+
+    Each inertia is taken about its own link. About the origin, that of a light link at the end of
+    a long arm would be lost in the rounding of its mass times the arm's length squared.
+    """
+    m, matrix = d.m, Matrix()
+    composite = {link: own.spatial() for link, own in d.masses.items()}
+    for link in reversed(m.links):
+        here, dofs = d.position(link), m.body_dofs(link)
+        motions = {dof: _motion_at_link(d, link, dof) for dof in dofs}
+        for dof in dofs:
+            momentum = composite[link] @ motions[dof]
+            matrix |= {(dof, own): motions[own] @ momentum for own in dofs if own <= dof}
+            matrix[dof, dof] += m.dof_armature[dof]
+            momentum = algebra.about(momentum, -here)
+            matrix |= {(dof, up): d.cdof[up] @ momentum for up in m.chain(m.parent_link(link))}
+        if parent := m.parent_link(link):
+            composite[parent] += _shifted(composite[link], here - d.position(parent))
     return matrix
+
+
+def _motion_at_link(d: Data, link: int, dof: int) -> Scalars:
+    m, joint = d.m, d.m.dof_jntid[dof]
+    turns_in_place = m.jnt_type[joint] in (HINGE, BALL) and not m.source.jnt_pos[joint].any()
+    if turns_in_place and joint == m.joints(link)[-1]:
+        return spatial(d.cdof[dof][:3], zeros(3))
+    return algebra.moved(d.cdof[dof], d.position(link))
+
+
+def _shifted(inertia: Scalars, offset: Scalars) -> Scalars:
+    """Return a rigid body's spatial inertia, once the body has been moved by `offset`."""
+    moved, moment, across = inertia.copy(), inertia[:3, 3:], algebra.skew(offset)
+    moved[:3, 3:] = moment + across * inertia[3, 3]
+    moved[3:, :3] = moved[:3, 3:].T
+    moved[:3, :3] -= moment @ across + across @ moved[:3, 3:]
+    return algebra.symmetric(moved)
 
 
 def to_joint_space(d: Data, inertias: PerLink) -> Matrix:

@@ -43,7 +43,7 @@ def solve(
 ) -> Solved:
     """Find `qacc`. `earlier` counts the solves that this control step has already made."""
     if not (rows or contacts.pairs):
-        free = algebra.solve_symmetric(smooth.crb(d, d.cinert), qfrc_smooth)
+        free = algebra.solve_symmetric(smooth.crb(d), qfrc_smooth)
         return Solved(free, False, lambda: Forces(rows, None, []))
     problem = Problem(d, rows, contacts)
     qfrc, newton = Vector(problem.tiling).set(qfrc_smooth), Newton(problem, precise=False)

@@ -5,6 +5,8 @@ does not grow with the number of geoms. Bounding volumes rule out a group, and t
 the narrow phase runs.
 """
 
+import collections
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -14,7 +16,7 @@ import numpy as np
 
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Table
-from mcpjax.lanes.values import Condition, Index, Scalars, scalars, where
+from mcpjax.lanes.values import Condition, Index, Scalars, where
 from mcpjax.physics.vector import collision_native
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.collision_bounds import Bounds, Geom
@@ -24,9 +26,7 @@ from mcpjax.physics.vector.collision_terrain import Terrain
 from mcpjax.physics.vector.contact_list import ContactList
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.narrow_phase import NarrowPhase, in_lanes
-from mcpjax.physics.vector.smooth import Data
-
-_UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
+from mcpjax.physics.vector.smooth import UNTURNED, Data
 
 
 class _Kind(NamedTuple):
@@ -66,13 +66,13 @@ class Collisions:
             return contacts
         places, kinds, first = _Places(self, d), [], 0
         for kind, alike in itertools.groupby(self.pairs, lambda pair: _Kind.of(self.m, pair)):
-            kinds.append(_Pairs(self, kind, list(alike), first))
-            first += kinds[-1].count
+            kinds.append(_Pairs(self, places, kind, members := list(alike), first))
+            first += len(members)
         may_touch = self._group_test(d)
         for group in loop(len(self.groups)):
             with if_any(may_touch(group)), contacts.filling(group):
                 for pairs in kinds:
-                    pairs.collide(group, places, contacts)
+                    pairs.collide(group, contacts)
         return contacts
 
     def _group_test(self, d: Data) -> Callable[[Index], Condition]:
@@ -92,7 +92,7 @@ class Collisions:
         centres, radii = {side: zeros(3) for side in members}, dict.fromkeys(members, 0.0)
         for side in sorted(bounded):
             centre, radii[side] = self._sphere(sorted(members[side]))
-            centres[side] = d.origin(side) + d.frame(side, centre, _UNTURNED).pos
+            centres[side] = d.origin(side) + d.frame(side, centre, UNTURNED).pos
         firsts, seconds = (
             Table([centres[sides[i]] for _, sides, _ in self.groups]) for i in (0, 1)
         )
@@ -121,7 +121,7 @@ class _Places:
 
     def __init__(self, collisions: Collisions, d: Data) -> None:
         sides = {side for pair in collisions.pairs for side in pair.sides}
-        frames = {side: d.frame(side, zeros(3), _UNTURNED) for side in sorted(sides)}
+        frames = {side: d.frame(side, zeros(3), UNTURNED) for side in sorted(sides)}
         welds, groups = d.m.body_weldid[d.m.source.geom_bodyid], collisions.groups
         geoms = sorted({geom for pair in collisions.pairs for geom in pair.geoms})
         self.rows = {geom: row for row, geom in enumerate(geoms)}
@@ -134,87 +134,82 @@ class _Places:
 
 
 class _Pairs:
-    """The pairs of one kind. Each use of a table loads only what that use needs."""
+    """The pairs of one kind, as tables. Their numbers among all pairs start at `first`."""
 
-    def __init__(self, collisions: Collisions, kind: _Kind, pairs: list[Pair], first: int) -> None:
-        self._collisions, self._kind, self._pairs, self._first = collisions, kind, pairs, first
-        self._m, self.count = collisions.m, len(pairs)
+    def __init__(
+        self, collisions: Collisions, places: _Places, kind: _Kind, pairs: list[Pair], first: int
+    ) -> None:
+        self._collisions, self._places = collisions, places
+        self._kind, self._pairs, self._first = kind, pairs, first
+        counts = collections.Counter(pair.group for pair in pairs)
+        sizes = [counts[group] for group in collisions.groups]
+        self._spans = Table(list(zip(itertools.accumulate([0, *sizes]), sizes, strict=False)))
+        self._numbers = Table([(float(x.flipped), x.reach, np.array(x.geoms)) for x in pairs])
+        self._geoms = [self._as_mounted([pair.geoms[i] for pair in pairs]) for i in (0, 1)]
+        self._rows = [Table([places.rows[pair.geoms[i]] for pair in pairs]) for i in (0, 1)]
+        self._narrow_phase = NarrowPhase(collisions.m, kind.types, len(pairs))
 
-    def collide(self, group: Index, places: _Places, contacts: ContactList) -> None:
+    def collide(self, group: Index, contacts: ContactList) -> None:
         """Add the contacts that the group's pairs of this kind have."""
-        pairs, spans, start = self._pairs, {}, 0
-        for key, members in itertools.groupby(pairs, lambda pair: pair.group):
-            spans[key] = start, len(list(members))
-            start += spans[key][1]
-        start, count = Table([spans.get(x, (0, 0)) for x in self._collisions.groups])[group]
-        constants = Table([(float(x.flipped), x.reach, *map(float, x.geoms)) for x in pairs])
-        rows = [Table([places.rows[pair.geoms[i]] for pair in pairs]) for i in (0, 1)]
-        locals_ = [self._local([pair.geoms[i] for pair in pairs]) for i in (0, 1)]
-        is_static = [all(x.sides[0] == 0 and x.flipped == i for x in pairs) for i in (0, 1)]
-        shifts = places.shifts
-
-        def placed(pair: Index, which: int) -> Geom:
-            """From the origin of the group's second body."""
-            (shape, bounds), row = locals_[which](pair), rows[which][pair]
-            if is_static[which]:
-                return Geom(shape._replace(pos=shape.pos + shifts[group]), bounds)
-            on_first = constants[pair][0] if which else 1 - constants[pair][0]
-            pos = places.centres[row] + shifts[group] * on_first
-            return Geom(shape._replace(pos=pos, mat=places.mats[row] @ shape.mat), bounds)
-
-        narrow_phase = NarrowPhase(self._m, self._kind.types, len(pairs))
+        start, count = self._spans[group]
         for k in loop(count):
             pair = k + start
-            for ids, geoms, near in self._candidates(pair, placed, shifts, group, constants):
-                flipped, reach = constants[pair][:2]
-                for touch in narrow_phase.touches(pair, ids, geoms, reach, near):
+            flipped, reach, _ = self._numbers[pair]
+            for ids, geoms, near in self._candidates(group, pair):
+                for touch in self._narrow_phase.touches(pair, ids, geoms, reach, near):
                     with if_any(exists := touch.dist < reach):
                         touch = touch._replace(normal=touch.normal * (1 - 2 * flipped))
                         geom = where(flipped > 0.5, ids[1], ids[0])
                         contacts.add(touch, exists, (pair + self._first).as_value(), geom)
 
     def _candidates(
-        self,
-        pair: Index,
-        placed: Callable[[Index, int], Geom],
-        shifts: Table[Scalars],
-        group: Index,
-        constants: Table[Any],
+        self, group: Index, pair: Index
     ) -> Iterator[tuple[Scalars, Callable[[], list[Geom]], Condition]]:
-        """Loop over the geoms that a pair stands for: their numbers, places and near lanes."""
-        static = self._kind.terrain
-        if static < 0:
-            yield scalars(*constants[pair][2:]), lambda: [placed(pair, 0), placed(pair, 1)], True
-            return
-        members = sorted(set().union(*{x.terrain for x in self._pairs}))
-        by_geom = self._local(
-            [x if x in set(members) else members[0] for x in range(members[-1] + 1)]
-        )
-        centre = placed(pair, 1 - static).shape.pos - shifts[group]
-        for geom, near in Terrain(self._m, self._pairs).near(pair, centre):
-            shape, bounds = by_geom(geom)
-            found = Geom(shape._replace(pos=shape.pos + shifts[group]), bounds)
-            ids = scalars(*constants[pair][2:])
-            ids[static] = geom
+        """Loop over the two geoms of a pair, or over those that it stands for on a terrain.
 
-            def geoms(found: Geom = found) -> list[Geom]:
-                return [found if i == static else placed(pair, i) for i in (0, 1)]
+        Each turn gives their numbers, a function that places them, and the lanes to test.
+        """
+        ids, static = self._numbers[pair][2], self._kind.terrain
 
-            yield ids, geoms, near
-
-    def _local(self, geoms: list[int]) -> Callable[[Any], Geom]:
-        """Return a look-up of these geoms by their place in the list, in their bodies' frames."""
-        m, distinct = self._m, {geom: row for row, geom in enumerate(dict.fromkeys(geoms))}
-        rows = Table([distinct[geom] for geom in geoms])
-        table = Table(
-            [
-                Geom(
-                    Shape(*self._collisions.mounts[x], m.geom_size[x], float(m.geom_dataid[x])),
-                    Bounds.of(m, x),
-                )
-                for x in distinct
+        def both(found: Geom | None = None) -> list[Geom]:
+            return [
+                found if found and i == static else self._placed(group, pair, i) for i in (0, 1)
             ]
+
+        if static < 0:
+            yield ids, both, True
+            return
+        members = set().union(*{x.terrain for x in self._pairs})
+        last = max(members)
+        by_number = self._as_mounted([x if x in members else last for x in range(last + 1)])
+        centre = self._placed(group, pair, 1 - static).shape.pos - self._places.shifts[group]
+        for ids[static], near in Terrain(self._collisions.m, self._pairs).near(pair, centre):
+            yield ids, functools.partial(both, self._in_world(group, by_number(ids[static]))), near
+
+    def _placed(self, group: Index, pair: Index, which: int) -> Geom:
+        """Return one of a pair's geoms, from the origin of the group's second body."""
+        geom, places, row = self._geoms[which](pair), self._places, self._rows[which][pair]
+        if all(x.sides[0] == 0 and x.flipped == which for x in self._pairs):
+            return self._in_world(group, geom)
+        flipped = self._numbers[pair][0]
+        pos = places.centres[row] + places.shifts[group] * (flipped if which else 1 - flipped)
+        return Geom(
+            geom.shape._replace(pos=pos, mat=places.mats[row] @ geom.shape.mat), geom.bounds
         )
+
+    def _in_world(self, group: Index, geom: Geom) -> Geom:
+        """Return a geom of the world's body, from the origin of the group's second body."""
+        return Geom(
+            geom.shape._replace(pos=geom.shape.pos + self._places.shifts[group]), geom.bounds
+        )
+
+    def _as_mounted(self, geoms: list[int]) -> Callable[[Any], Geom]:
+        """Return a look-up of these geoms by their place in the list, in their bodies' frames."""
+        m, mounts = self._collisions.m, self._collisions.mounts
+        distinct = {geom: row for row, geom in enumerate(dict.fromkeys(geoms))}
+        shapes = {x: Shape(*mounts[x], m.geom_size[x], float(m.geom_dataid[x])) for x in distinct}
+        rows = Table([distinct[geom] for geom in geoms])
+        table = Table([Geom(shape, Bounds.of(m, x)) for x, shape in shapes.items()])
         return lambda place: table[rows[place]]
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from mcpjax.lanes.control import if_any, if_equal
 from mcpjax.lanes.memory import Records, Table
@@ -50,7 +51,14 @@ class Materials:
 
         self.powers = sorted({material(x.parameters).softness.power for x in pairs})
         self.by_pair = Table([material(x.parameters) for x in pairs])
-        self.inverse_weights = Table([inverse_weight(*m.geom_bodyid[list(x.geoms)]) for x in pairs])
+        mobility = _mobilities(m.source).tolist()
+        self.weights = Table(
+            [
+                (inverse_weight(*m.geom_bodyid[[a, b]]), mobility[a] + mobility[b])
+                for (a, b), *_ in pairs
+            ]
+        )
+        """Each pair's inverse weight, as MuJoCo has it, and its mobility."""
         # A terrain's friction is that of the geom that is touched, which -1 stands for.
         sources = [
             [-1 if x.terrain and row == x.terrain[0] else row for row in x.frictions] for x in pairs
@@ -94,7 +102,7 @@ class Contacts:
             bias=(self.dim,),
             weight=(),
             mu=(),
-            inverse_weight=(),
+            mobility=(),
         )
         if not self.pairs:
             return
@@ -116,7 +124,7 @@ class Contacts:
             row = self._rows[slot]
             with if_any((acts := row.weight > 0) & lanes):
                 law = self._law(dim, row.weight, row.mu)
-                yield Term(self.families[dim], slot, law, row.bias[:dim], row.inverse_weight, acts)
+                yield Term(self.families[dim], slot, law, row.bias[:dim], row.mobility, acts)
 
     def geoms(self, slot: Index) -> tuple[Any, Any]:
         """Return the numbers of the contact's geoms on the first body and on the second."""
@@ -159,7 +167,7 @@ class Contacts:
         found, row, impratio = self.found[slot], self._rows[slot], materials.m.opt.impratio
         softness, friction_damping, margin = materials.by_pair[found.pair]
         friction, pos = materials.friction(found.pair, found.geom), found.dist - margin
-        row.inverse_weight = inverse_weight = materials.inverse_weights[found.pair]
+        inverse_weight, row.mobility = materials.weights[found.pair]
         if self._elliptic:
             row.mu = mu = friction[0] / math.sqrt(impratio)
             friction = friction * (1 / mu)
@@ -175,6 +183,16 @@ class Contacts:
         bias = _jacobian(axes) @ velocity * damping
         bias[0] += where(pos < 0, softness.stiffness * impedance * pos, 0.0)
         row.bias = bias
+
+
+def _mobilities(model: mujoco.MjModel) -> NDArray[np.float64]:
+    """Return about the most acceleration that a unit force on each geom gives.
+
+    A body's own inverse weight is that of its centre of mass, which for a wheel does not move.
+    """
+    arms = np.linalg.norm(model.geom_pos - model.body_ipos[model.geom_bodyid], axis=1)
+    linear, angular = model.body_invweight0[model.geom_bodyid].T
+    return np.asarray(linear + angular * (arms + model.geom_rbound) ** 2)
 
 
 def _jacobian(axes: Scalars) -> Scalars:

@@ -113,7 +113,7 @@ class Newton:
             start, piece = state.residual, state.piece
             state.start, state.change, state.residual = start, change, (goal := start + change)
             state.piece = term.law.next_piece(piece, goal, eager)
-            error = term.law.error(piece, goal) * (term.inverse_weight * term.inverse_weight)
+            error = term.law.error(piece, goal) * (term.mobility * term.mobility)
             worst.set(maximum(worst.get(), error))
         return worst.get() > TOLERANCE**2
 

@@ -31,7 +31,8 @@ class Term(NamedTuple):
     law: Law
     bias: Scalars
     """Its residual at zero `qacc`."""
-    inverse_weight: Any
+    mobility: Any
+    """Roughly the acceleration along it that a unit force gives."""
     acts: Condition
     """The lanes in which it exists."""
 
@@ -59,9 +60,9 @@ class RowSet:
                 self._acting.append(number)
 
     def term(self, number: Any) -> Term:
-        weight, low, high, bias, inverse_weight = self._numbers[number]
+        weight, low, high, bias, mobility = self._numbers[number]
         law = Bounded(weight, low, high)
-        return Term(self.family, number, law, scalars(bias), inverse_weight, weight > 0)
+        return Term(self.family, number, law, scalars(bias), mobility, weight > 0)
 
     def terms(self) -> Iterator[Term]:
         """Loop over the rows that exist in some lane."""

@@ -20,15 +20,18 @@ MOST_CONTACTS = mujoco.mjMAXCONPAIR
 
 
 def hfield_sphere(hfield: Shape, sphere: Shape, context: Context) -> Iterator[Touch]:
+    """Touch each prism once."""
     return _collide(hfield, sphere, Core(zeros(0, 3), zeros(0), sphere.size[0]), context)
 
 
 def hfield_capsule(hfield: Shape, capsule: Shape, context: Context) -> Iterator[Touch]:
+    """Touch each prism once, or twice where the capsule lies on its top."""
     axes = (capsule.axis @ hfield.mat)[None]
     return _collide(hfield, capsule, Core(axes, capsule.size[1:2], capsule.size[0]), context)
 
 
 def hfield_box(hfield: Shape, box: Shape, context: Context) -> Iterator[Touch]:
+    """Touch each prism at up to four points."""
     return _collide(hfield, box, Core(box.mat.T @ hfield.mat, box.size, 0.0), context)
 
 
@@ -41,6 +44,7 @@ def may_touch_hfield(hfield: Shape, box: Shape, radius: Scalar, context: Context
 
 
 def _collide(hfield: Shape, geom: Shape, core: Core, context: Context) -> Iterator[Touch]:
+    """Loop over a geom's contacts with all the prisms, once those that coincide are merged."""
     field, reach = Field(hfield, geom, context), context.reach
     contacts = _Contacts(bounding_radius=norm(core.halves) + core.radius)
     for prism in _prisms(field, core, reach):

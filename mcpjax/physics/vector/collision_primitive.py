@@ -152,6 +152,7 @@ def nearest_points(a: Segment, b: Segment, end: float = -1.0) -> tuple[Scalars, 
 
 
 def plane_point(plane: Shape, point: Scalars) -> Touch:
+    """Return the contact of a plane with one point of another shape."""
     return _plane_ball(plane, point, 0.0)
 
 

@@ -7,9 +7,12 @@ branch or a loop can leave it only through `memory`.
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from mcpjax.lanes.program import current
 from mcpjax.lanes.values import Condition, Index, Mask, index_operand
+
+MOST_UNROLLED = 12
 
 
 @contextlib.contextmanager
@@ -46,6 +49,23 @@ def loop(count: Index | int) -> Iterator[Index]:
         yield index
         program.emit(f"store i64 {(index + 1).name}, ptr {counter}", f"br label %{top}")
     program.emit(f"{program.loop_exits.pop()}:")
+
+
+def short_loop(count: Index | int) -> Iterator[Any]:
+    """Like `loop`, but a few turns are traced one by one, so that their table look-ups fold."""
+    if isinstance(count, int) and count <= (0 if current().is_cold else MOST_UNROLLED):
+        return iter(range(count))
+    return loop(count)
+
+
+@contextlib.contextmanager
+def seldom_if_any(condition: Condition) -> Iterator[None]:
+    """Like `if_any`, for a body that seldom runs. Its code is kept small rather than fast."""
+    program = current()
+    was_cold, program.is_cold = program.is_cold, True
+    with if_any(condition):
+        yield
+    program.is_cold = was_cold
 
 
 def break_unless_any(condition: Condition) -> None:

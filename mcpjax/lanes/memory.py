@@ -158,11 +158,9 @@ class Table(Generic[Tree]):
 
     def __getitem__(self, index: "Index | Scalar") -> Tree:
         if isinstance(index, int | float):
-            numbers: list[Any] = [self._columns[i][int(index)] for i in self._constant]
-            place: Any = int(self._numbers[int(index), -1] if self._repeats else index)
-        else:
-            numbers = self._look_up(index) if self._numbers.size else []
-            place = numbers.pop() if self._repeats else index
+            return unflatten(self._like, [column[int(index)] for column in self._columns])
+        numbers = self._look_up(index) if self._numbers.size else []
+        place = numbers.pop() if self._repeats else index
         if isinstance(place, Value):
             loaded = self._records.gather(place) if self._traced else []
         else:
@@ -246,6 +244,11 @@ class Pointer(NamedTuple):
     @staticmethod
     def scratch(words: int) -> "Pointer":
         return Pointer(_at("%scratch", current().reserve(-(-words // current().width))))
+
+    @staticmethod
+    def gather(places: Sequence["Pointer"]) -> Value:
+        """Load each lane's word from its own place."""
+        return _gather([place.address for place in places], 0)
 
     def __add__(self, words: Any) -> Any:
         return Pointer(_element("float", self.address, words))

@@ -37,6 +37,8 @@ class Program:
         """The functions that the body calls, by name."""
         self.scratch_size = 0
         """In vectors."""
+        self.is_cold = False
+        """Whether the code that is being traced seldom runs."""
         self.loop_exits: list[str] = []
         self._numbers = itertools.count()
         self._held: dict[str, tuple[str, str]] = {}

@@ -1,6 +1,6 @@
 """A function of one row of words, as a task on a block of rows: one in each lane."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mcpjax.lanes.control import loop
@@ -14,19 +14,17 @@ OnRow = Callable[[Sequence[Value]], Sequence[Any]]
 def over_rows(function: OnRow, inputs: int, width: int) -> Program:
     """Its argument has rows of `inputs` words, and its result the rows that `function` gives."""
 
-    def each_word(array: Pointer, lanes: Pointer, columns: int) -> Iterator[tuple[Any, Any]]:
+    def rows_of(array: Pointer, columns: int) -> list[Pointer]:
         # Lanes past the end of the batch repeat its last row.
-        for lane in loop(width):
-            row = (BLOCK * width + lane).at_most(SIZE // inputs + -1)
-            for column in loop(columns):
-                yield array + (row * columns + column), lanes + (column * width + lane)
+        last = SIZE // inputs - 1
+        return [array + (BLOCK * width + lane).at_most(last) * columns for lane in range(width)]
 
     def read(array: Pointer) -> Pointer:
         if width == 1:
             return array + BLOCK * inputs
-        lanes = Pointer.scratch(inputs * width)
-        for in_row, in_lane in each_word(array, lanes, inputs):
-            in_lane.copy(in_row)
+        lanes, rows = Pointer.scratch(inputs * width), rows_of(array, inputs)
+        for column in loop(inputs):
+            (lanes + column * width).store(Pointer.gather([row + column for row in rows]))
         return lanes
 
     def write(array: Pointer, results: Sequence[Any]) -> None:
@@ -34,8 +32,11 @@ def over_rows(function: OnRow, inputs: int, width: int) -> Program:
         lanes = array + BLOCK * outputs if width == 1 else Pointer.scratch(outputs * width)
         for i, result in enumerate(results):
             (lanes + i * width).store(result)
-        for in_row, in_lane in each_word(array, lanes, outputs) if width > 1 else ():
-            in_row.copy(in_lane)
+        if width > 1:
+            rows = rows_of(array, outputs)
+            for column in loop(outputs):
+                for lane, row in enumerate(rows):
+                    (row + column).copy(lanes + (column * width + lane))
 
     with tracing(width) as program:
         buffers = Pointer.buffers()

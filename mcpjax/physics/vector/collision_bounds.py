@@ -57,6 +57,8 @@ Test = Callable[[Geom, Geom, Scalar], Condition]
 
 def tests(types: tuple[int, int], in_lanes: bool) -> list[Test]:
     """Return the tests that are worth making for geoms of these types, the cheapest first."""
+    if types == (PLANE, SPHERE):
+        return []
     if types[0] == PLANE:
         return [_plane_sphere, _plane_box] if types[1] == MESH else [_plane_sphere]
     if types[0] == HFIELD:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mcpjax.lanes.control import if_equal, if_unequal, loop
+from mcpjax.lanes.control import if_equal, if_unequal, loop, short_loop
 from mcpjax.lanes.memory import Counter, Indices, Records, Table
 from mcpjax.lanes.values import Condition, Index, Scalars, is_constant, scalars
 from mcpjax.physics.vector import algebra
@@ -52,10 +52,10 @@ class ContactJacobian:
         """Loop over the contacts of these lanes, each with its Jacobian times the joints' rates."""
         contacts, motions = self._contacts, Records(self._world + 1, precise, value=(6,))
         motions[self._world].value = 0.0
-        for n in loop(len(self._free)) if self._free else ():
+        for n in short_loop(len(self._free)):
             i, cdof = self._roots[n]
             motions[i * SIDE + 5].value = np.append(rates.run(i), rates.run(i + 1)) @ cdof
-        for n in loop(len(self._dofs)) if self._dofs else ():
+        for n in short_loop(len(self._dofs)):
             place, parent = self._tree[n]
             motions[place].value = motions[parent].value + self._cdof[place] * rates[place]
         for group in contacts.groups():
@@ -103,7 +103,7 @@ class ContactJacobian:
     def _add_on_tree(self, sums: Records, owners: Indices, matrix: Tiles, qfrc: Vector) -> None:
         """Add the contacts with fixed bodies, from the leaves to the roots."""
         spans, runs = self._ancestors()
-        for step in loop(len(spans)) if spans else ():
+        for step in short_loop(len(spans)):
             n = len(spans) - 1 - step
             (place, parent), (i, r, start, count, root) = self._tree[n], Table(spans)[n]
             with if_unequal(owner := owners[place], _NONE):
@@ -114,11 +114,11 @@ class ContactJacobian:
                         j, cdof = self._roots[root]
                         matrix.add_to_row(i, j, r, cdof[:SIDE], momentum)
                         matrix.add_to_row(i, j + 1, r, cdof[SIDE:], momentum)
-                for k in loop(count):
+                for k in short_loop(count):
                     j = Table(runs)[k + start]
                     matrix.add_to_row(i, j, r, self._run(j), momentum)
                 _hand_on(sums, owner, owners, parent)
-        for n in loop(len(self._free)) if self._free else ():
+        for n in short_loop(len(self._free)):
             i, cdof = self._roots[n]
             with if_unequal(owner := owners[i * SIDE + 5], _NONE):
                 for dof, motion in enumerate(cdof):

@@ -7,7 +7,7 @@ always finish in a few, but they can cycle. So later ones stop at the lowest poi
 
 from typing import Any
 
-from mcpjax.lanes.control import break_unless_any, if_any, loop
+from mcpjax.lanes.control import break_unless_any, loop, seldom_if_any
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import Condition, Scalars, maximum, minimum, negate, scalars, sqrt, where
 from mcpjax.physics.vector.problem import Problem
@@ -89,7 +89,7 @@ class Newton:
             status.set(where(going, outcome, status.get()))
             break_unless_any(unfinished)
             problem.mass.multiply(step, inertial)
-            with if_any(
+            with seldom_if_any(
                 searching := unfinished & ((length > MAX_FULL_STEP) | (number >= FULL_STEPS))
             ):
                 share = self._line_search(step, unbalanced, inertial, searching)

@@ -13,6 +13,8 @@ from mcpjax.physics.vector.smooth import Data
 from mcpjax.physics.vector.terms import RowSet, Term, sort_rows
 from mcpjax.physics.vector.tiles import Tiles, Tiling, Vector
 
+MOST_DENSE = 9
+"""With so few degrees of freedom, a Hessian that could fill in is simply taken as dense."""
 MOST_UNROLLED = 150
 """A Hessian with no more entries than this, which never fills in, is factorised without loops."""
 
@@ -26,6 +28,9 @@ class Problem:
     def __init__(self, d: Data, rows: list[Row], contacts: Contacts) -> None:
         m, self.tiling, self.contacts = d.m, Tiling(d.m), contacts
         joined = [*map(m.chain, m.links), *(row.jacobian for row in rows)]
+        self._fills_in = any(first and first != second for first, second in contacts.links)
+        if self._fills_in and m.nv <= MOST_DENSE:
+            joined, self._fills_in = [list(range(m.nv))], False
         pattern = set().union(*map(self.tiling.tiles_of, joined))
         self.mass = Tiles(self.tiling, pattern).set(smooth.crb(d))
         pairs = (itertools.combinations_with_replacement(sorted(x)[::-1], 2) for x in joined)
@@ -83,7 +88,6 @@ class Problem:
 
     def solve(self, hessian: Tiles, x: Vector, precise: bool) -> Any:
         """Turn a right-hand side into the solution, and return the factorisation's loss."""
-        fills_in = any(first and first != second for first, second in self.contacts.links)
-        if precise or fills_in or len(self._entries) > MOST_UNROLLED:
+        if precise or self._fills_in or len(self._entries) > MOST_UNROLLED:
             return hessian.solve(x)
         return hessian.solve_unrolled(x, sorted(self._entries))

@@ -7,7 +7,7 @@ factorisation shows that, or which does not converge, is solved again in float64
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mcpjax.lanes.control import if_any, if_equal, loop
+from mcpjax.lanes.control import if_any, if_equal, loop, seldom_if_any
 from mcpjax.lanes.memory import Indices, Records, Variable
 from mcpjax.lanes.values import Condition, Index, Scalars, clip, narrow, where
 from mcpjax.physics.vector import algebra, smooth
@@ -48,14 +48,14 @@ def solve(
     problem = Problem(d, rows, contacts)
     qfrc, newton = Vector(problem.tiling).set(qfrc_smooth), Newton(problem, precise=False)
     memory = _Memory(problem)
-    with if_any(earlier < 1):
+    with seldom_if_any(earlier < 1):
         for term, change in problem.times(Vector(problem.tiling).set(warmstart), True, False):
             newton.state(term).residual = term.bias + change
         memory.keep(newton)
     memory.guess(newton)
     qacc, failed = newton.run(qfrc, True, MAX_ITERATIONS)
     unconverged, precise = Variable(0.0), Newton(problem, precise=True)
-    with if_any(failed):
+    with seldom_if_any(failed):
         memory.guess(precise)
         better, still_failed = precise.run(qfrc, failed, MAX_PRECISE_ITERATIONS)
         for i in qacc.places():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mcpjax.lanes.control import if_equal, loop
+from mcpjax.lanes.control import if_equal, loop, short_loop
 from mcpjax.lanes.memory import Counter, Indices, Records, Table, Variable
 from mcpjax.lanes.values import Index, Scalars, maximum, scalars
 from mcpjax.physics.vector.algebra import Matrix, factorise_and_solve, zeros
@@ -58,7 +58,7 @@ class Vector:
 
     def places(self) -> Iterator[Index]:
         """Loop over the places."""
-        return loop(self._tiling.size * SIDE)
+        return short_loop(self._tiling.size * SIDE)
 
     def get(self) -> Scalars:
         """Return the entry of each dof."""
@@ -125,7 +125,7 @@ class Tiles:
 
     def multiply(self, x: Vector, product: Vector) -> None:
         """Set `product` to the pattern's tiles times `x`."""
-        for i in loop(self._size):
+        for i in short_loop(self._size):
             product.set_run(i, self._load(i, i) @ x.run(i))
         for i, j in self._each(lambda i, j: i != j):
             tile = self._load(i, j)
@@ -190,7 +190,7 @@ class Tiles:
 
     def _each(self, wanted: Any = lambda i, j: True) -> Iterator[Any]:
         if tiles := [tile for tile in self.pattern if wanted(*tile)]:
-            for n in loop(len(tiles)):
+            for n in short_loop(len(tiles)):
                 yield Table(tiles)[n]
 
     def _entry(self, i: Any, j: Any, r: Any, c: int) -> Any:

@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import mujoco
 import numpy as np
 
 from benchmarks.models import episodes, sources, timing
-from mcpjax.physics import agreement
 from mcpjax.physics.check import Check, Sample
+from mcpjax.physics.convergence import solve_to_convergence
 from mcpjax.physics.engine import Inputs
 from mcpjax.physics.native import NativeEngine
 from mcpjax.physics.replay import Mask, Replay, Results
@@ -31,8 +32,7 @@ ROUNDS = 4
 def measure(source: str, states: int, baseline: str) -> dict[str, Any]:
     """`baseline` is another checkout to time, or is empty."""
     published = sources.load(source)
-    published = published._replace(model=agreement.converged(published.model))
-    model, substeps, _ = published
+    model, substeps = solve_to_convergence(published.model), published.substeps
     found = {"dofs": model.nv, "substeps": substeps, "refused": unsupported(model)}
     if found["refused"]:
         return found
@@ -96,4 +96,5 @@ def _peak_gb() -> float:
 
 if __name__ == "__main__":
     source, states, baseline = sys.argv[1:]
+    mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 0)
     print(json.dumps(measure(source, int(states), baseline)))

@@ -45,7 +45,8 @@ def load(source: str) -> Published:
         return _from_dm_control(*name.split("-"))
     if library == "gymnasium":
         return _from_gymnasium(name)
-    model, notes = mujoco.MjModel.from_xml_path(source), Path(source).with_suffix(".json")
+    # Unlike from_xml_path, this does not keep the spec, which holds the meshes a second time.
+    model, notes = mujoco.MjSpec.from_file(source).compile(), Path(source).with_suffix(".json")
     given = json.loads(notes.read_text()) if notes.exists() else {}
     substeps = given.get("substeps", max(1, round(CONTROL_STEP / model.opt.timestep)))
     return Published(model, substeps, {x: given[x] for x in ("qpos", "ctrl") if x in given})

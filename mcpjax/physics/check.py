@@ -1,6 +1,7 @@
 """The check of an engine against MuJoCo C, on the very step that a task trains with."""
 
 import functools
+import math
 import operator
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from mcpjax.physics.replay import Mask, Replay, Results
 STEPS = 256
 MOST_WRONG = 0.05
 """The share of the steps that may differ with no excuse. A few replays miss some chaotic steps."""
+_LONGEST_GAP = 20
+"""The most physics steps from one sampled step to the next, which bounds the time of a check."""
 
 
 class Tolerances(NamedTuple):
@@ -54,30 +57,33 @@ class Check:
         self._replay = Replay(self._model, engine.substeps, engine.derived)
         self._step = jax.jit(jax.vmap(engine.step), compiler_options=compiler_options(engine.name))
 
-    def sample(self, starts: Inputs, ctrl_range: NDArray[np.float64] | None = None) -> Sample:
+    def sample(
+        self, starts: Inputs, ctrl_range: NDArray[np.float64] | None = None, duration: float = 0.0
+    ) -> Sample:
         """Step MuJoCo C on from the starts, with random controls, until there are `STEPS` steps.
 
-        A start that has controls of its own takes its first step with those.
+        A start that has controls of its own takes its first step with those. The steps from each
+        start are spread over at least `duration` seconds, so that a robot has time to land or fall.
         """
         model, random, steps = self._model, np.random.default_rng(0), list[Any]()
         if ctrl_range is None:
             limited = model.actuator_ctrllimited[:, None]
             ctrl_range = np.where(limited, model.actuator_ctrlrange, [[-1, 1]])
         chosen = random.permutation(len(starts.physics.qpos))[:STEPS]
-        inputs, began = _rows(starts, chosen), time.thread_time()
-        while len(steps) * len(chosen) < STEPS:
+        inputs, rounds, seconds = _rows(starts, chosen), math.ceil(STEPS / len(chosen)), 0.0
+        gap = min(round(duration / rounds / model.opt.timestep), _LONGEST_GAP)
+        skip = Replay(model, gap - self._engine.substeps) if gap > self._engine.substeps else None
+        for _ in range(rounds):
             if steps or inputs.ctrl is None:
                 ctrl = random.uniform(ctrl_range[:, 0], ctrl_range[:, 1], (len(chosen), model.nu))
                 inputs = inputs._replace(ctrl=np.float32(ctrl))
+            began = time.thread_time()
             steps.append((inputs, after := self._replay.step(inputs)))
-            # After a blow-up, the next step tries other controls on the same state.
-            fields: dict[str, Any] = {
-                x: np.where(np.isnan(after[x]), getattr(inputs.physics, x), after[x]).astype("f")
-                for x in FIELDS
-            }
-            inputs = inputs._replace(physics=inputs.physics._replace(**fields))
+            seconds += time.thread_time() - began
+            inputs = _moved_on(inputs, after)
+            inputs = _moved_on(inputs, skip.step(inputs)) if skip else inputs
         inputs, expected = jax.tree.map(lambda *x: np.concatenate(x)[:STEPS], *steps)
-        return Sample(inputs, expected, time.thread_time() - began)
+        return Sample(inputs, expected, seconds)
 
     def fault(self, sample: Sample) -> str:
         """Say where the engine disagrees with MuJoCo C. The answer is empty if it agrees."""
@@ -140,6 +146,15 @@ def _differs(
         differing[f"the sensor {name}"] = beyond("sensordata", slice(first, first + size))
     derived = sorted(expected.keys() - {*FIELDS, "sensordata"})
     return differing | {name: beyond(name) for name in derived}
+
+
+def _moved_on(inputs: Inputs, after: Results) -> Inputs:
+    """Take the state from `after`. A step that blew up keeps its old state."""
+    fields: dict[str, Any] = {
+        name: np.array(np.where(np.isnan(after[name]), before, after[name]), np.float32)
+        for name, before in zip(FIELDS, inputs.physics, strict=False)
+    }
+    return inputs._replace(physics=inputs.physics._replace(**fields))
 
 
 def _rows(inputs: Inputs, rows: NDArray[np.intp]) -> Inputs:

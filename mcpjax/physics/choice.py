@@ -112,7 +112,7 @@ def caveat(engine: str, asked: mujoco.MjOption, used: mujoco.MjOption) -> str:
 
     words = ""
     if options := ", ".join(overruled(asked, used)):
-        words += f" It solves the constraints to convergence, and ignores {options}."
+        words += f" Every engine solves the constraints to convergence, and ignores {options}."
     if engine == "mjx" and used.ls_iterations >= 50:
         words += (
             f" Its line search always takes all of the model's {used.ls_iterations} "
@@ -126,9 +126,11 @@ def room_remedy(engine: str) -> str:
     if engine == "warp":
         return "Raise the task's max_contacts."
     if engine == "vector":
+        from mcpjax.physics.vector.contact_list import MAX_CONTACTS
+
         return (
-            "The vector engine has room for 512 contacts in each environment, and ends an episode "
-            "that needs more. Let fewer geoms collide, or use --engine native."
+            f"The vector engine has room for {MAX_CONTACTS} contacts in each environment, and ends "
+            "an episode that needs more. Let fewer geoms collide, or use --engine native."
         )
     return 'Give the model more memory, as with <size memory="100M"/>.'
 

@@ -12,7 +12,8 @@ from mcpjax.physics.identity import model_digest
 from mcpjax.tasks.task import Simulation, State, Task
 from mcpjax.tasks.traits import unwrapped
 
-EPISODES = 16
+EPISODES, SECONDS = 8, 1.0
+"""The check before training plays so many episodes, each for about that long."""
 _UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 """For programs that take far longer to optimise than to run."""
 
@@ -77,9 +78,8 @@ class EngineCheck:
         key = *kernel, jax.tree.structure(traced.out_info), hardware.device()
         if key not in _VERDICTS:
             try:
-                sample = self._check.sample(
-                    traced.lower().compile(_UNOPTIMISED)(), self._ctrl_range
-                )
+                given = traced.lower().compile(_UNOPTIMISED)()
+                sample = self._check.sample(given, self._ctrl_range, SECONDS)
                 fault = self._check.fault(sample)
             except jax.errors.JaxRuntimeError as error:
                 raise EngineFailure.caused_by(engine.name, error) from error

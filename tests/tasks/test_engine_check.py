@@ -159,3 +159,10 @@ def test_a_solve_that_is_cut_short_is_counted_and_reported_once(capsys):
     assert all(row["unconverged"] > 0 for row in run.metrics)
     assert capsys.readouterr().err.count("A constraint solve did not converge") == 1
     assert RunFolder(run.path).manifest()["solver"] == "Newton, at most 1 iterations"
+
+
+def test_the_check_goes_on_until_a_robot_has_had_time_to_fall(monkeypatch):
+    xml = XML.replace('timestep=".02"', 'timestep=".002"').replace('"1 0 0"', '"0 0 1"')
+    name = cart(mjcf=xml.replace('damping="10"', "").replace("-10 30", "-1 1"), substeps=1)
+    spoil(monkeypatch, lambda physics, ctrl, overrides: physics.qvel[0] < -5)
+    assert chosen(name).engine == "native"

@@ -49,7 +49,7 @@ def test_the_lanes_follow_the_processor(features, vectors):
 )
 def test_the_step_compiles_for_other_processors(triple, processor, register, monkeypatch):
     sources = []
-    monkeypatch.setattr(cpu, "_load", lambda name, source, processor: sources.append(source))
+    monkeypatch.setattr(cpu, "_load", lambda name, source, *_: sources.append(source))
     monkeypatch.setattr(cpu, "_LOADED", {})
     model = ROBOTS["hopper"]().model
     jax.jit(VectorEngine(model, 3, processor).step).lower(initial_physics(model), np.zeros(3))

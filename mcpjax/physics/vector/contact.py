@@ -13,13 +13,13 @@ from mcpjax.lanes.control import if_any, if_equal
 from mcpjax.lanes.memory import Records, Table
 from mcpjax.lanes.values import Condition, Index, Scalars, maximum, scalars, where
 from mcpjax.physics.vector.algebra import about, cross, moved, zeros
-from mcpjax.physics.vector.collision_driver import Collisions
-from mcpjax.physics.vector.collision_pairs import Parameters, friction_rows, mix_friction
-from mcpjax.physics.vector.cones import Bounded, Ellipse, Law, Pyramid, pushing
+from mcpjax.physics.vector.collision.contact_list import Group
+from mcpjax.physics.vector.collision.driver import Collisions
+from mcpjax.physics.vector.collision.pairs import Parameters, friction_rows, mix_friction
 from mcpjax.physics.vector.constraint import Softness, row_weight
-from mcpjax.physics.vector.contact_list import Group
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.terms import Family, Term
+from mcpjax.physics.vector.solver.cones import Bounded, Ellipse, Law, Pyramid, pushing
+from mcpjax.physics.vector.solver.terms import Family, Term
 
 
 class _Material(NamedTuple):

@@ -27,11 +27,11 @@ from mcpjax.physics.vector.algebra import (
     spatial,
     zeros,
 )
-from mcpjax.physics.vector.collision_primitive import NEVER
+from mcpjax.physics.vector.collision.primitive import NEVER
 from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import Forces
+from mcpjax.physics.vector.solver.solve import Forces
 
 FIELDS = "found", "force", "torque", "dist", "pos", "normal", "tangent", "linvel", "angvel"
 REDUCTIONS = "none", "mindist", "maxforce", "netforce"

@@ -14,7 +14,7 @@ from mcpjax.physics.vector.jacobian import Load
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import tendon_spring_damper
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import Forces
+from mcpjax.physics.vector.solver.solve import Forces
 
 
 def external_forces(

@@ -15,7 +15,7 @@ from mcpjax.physics.vector.actuation import (
     fwd_actuation,
 )
 from mcpjax.physics.vector.algebra import zeros
-from mcpjax.physics.vector.collision_driver import Collisions
+from mcpjax.physics.vector.collision.driver import Collisions
 from mcpjax.physics.vector.constraint import make_rows
 from mcpjax.physics.vector.contact import Contacts, Materials
 from mcpjax.physics.vector.derived import DERIVERS
@@ -24,7 +24,7 @@ from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import passive
 from mcpjax.physics.vector.sensor import Sensors, blank_readings
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.solver import solve
+from mcpjax.physics.vector.solver.solve import solve
 
 
 class Stepped(NamedTuple):

@@ -17,10 +17,11 @@ from mcpjax.lanes.control import break_unless_any, if_any, loop
 from mcpjax.lanes.foreign import Address
 from mcpjax.lanes.memory import Records, Shared, Table, Variable
 from mcpjax.lanes.values import Condition, Scalars, scalars, where
-from mcpjax.physics.vector import collision_native, ray
+from mcpjax.physics.vector import ray
 from mcpjax.physics.vector.algebra import IDENTITY, Frame, Z, normalize, zeros
-from mcpjax.physics.vector.collision_pairs import HFIELD, MESH, PLANE
-from mcpjax.physics.vector.collision_terrain import extents
+from mcpjax.physics.vector.collision import native
+from mcpjax.physics.vector.collision.pairs import HFIELD, MESH, PLANE
+from mcpjax.physics.vector.collision.terrain import extents
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.smooth import UNTURNED, Data
 
@@ -179,10 +180,10 @@ class _Scene:
             return dist, solid.normal(geom.size, start + direction * dist)
         found, words = Variable(zeros(4)), Address.local(9)
         for lane in foreign.each_lane(lanes):
-            own = collision_native.workspace(self._m)
+            own = native.workspace(self._m)
             own.place(lane, geom.number, IDENTITY)
             words.store([lane.double(x) for x in (*start, *direction, 0.0, 0.0, 0.0)])
-            dist = collision_native.symbol(IN_MUJOCO[shape]).call_for_double(
+            dist = native.symbol(IN_MUJOCO[shape]).call_for_double(
                 own.model, own.data, lane.integer(geom.number), words, words + 3, words + 6
             )
             normal = [(words + i).load() for i in range(6, 9)]

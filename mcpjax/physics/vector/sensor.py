@@ -19,7 +19,7 @@ from mcpjax.physics.vector.external import external_forces
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.rangefinder import rangefinders
 from mcpjax.physics.vector.smooth import UNTURNED, Data, Mass
-from mcpjax.physics.vector.solver import Forces
+from mcpjax.physics.vector.solver.solve import Forces
 
 _OBJ = mujoco.mjtObj
 _FAMILIES = {

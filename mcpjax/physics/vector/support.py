@@ -12,10 +12,10 @@ import numpy as np
 
 from mcpjax.physics import hidden_state
 from mcpjax.physics.vector import contact_sensor, rangefinder, ray
-from mcpjax.physics.vector.collision_native import MIN_MEMORY
-from mcpjax.physics.vector.collision_pairs import MESH, count_pairs, geom_pairs
+from mcpjax.physics.vector.collision.narrow_phase import in_lanes
+from mcpjax.physics.vector.collision.native import MIN_MEMORY
+from mcpjax.physics.vector.collision.pairs import MESH, count_pairs, geom_pairs
 from mcpjax.physics.vector.model import Model
-from mcpjax.physics.vector.narrow_phase import in_lanes
 from mcpjax.physics.vector.sensor import READERS
 
 MAX_DOFS = 128

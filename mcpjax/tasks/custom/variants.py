@@ -16,7 +16,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from mcpjax.errors import UsageError
 from mcpjax.physics.engine import Patch
 from mcpjax.physics.native import silenced
-from mcpjax.physics.vector.collision_pairs import sliding_frictions
+from mcpjax.physics.vector.collision.pairs import sliding_frictions
 from mcpjax.physics.vector.model import Model
 from mcpjax.tasks.custom.simulated import Simulated
 

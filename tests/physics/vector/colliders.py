@@ -13,7 +13,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import scalars, where
-from mcpjax.physics.vector.collision_primitive import Context, Shape
+from mcpjax.physics.vector.collision.primitive import Context, Shape
 from mcpjax.physics.vector.model import Model
 
 _TYPES = int(mujoco.mjtGeom.mjGEOM_SDF) + 1

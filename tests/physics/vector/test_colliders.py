@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from mcpjax.physics.vector import collision_box as box
-from mcpjax.physics.vector import collision_primitive as primitive
-from mcpjax.physics.vector.collision_mesh import plane_mesh
+from mcpjax.physics.vector.collision import box, primitive
+from mcpjax.physics.vector.collision.mesh import plane_mesh
 from tests.physics.vector.colliders import assert_same_contacts, placed, tilts, turns, two_geoms
 
 PLANE = 'type="plane" size="1 1 1"'

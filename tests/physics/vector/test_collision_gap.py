@@ -6,7 +6,7 @@ import pytest
 from mcpjax.lanes.control import loop
 from mcpjax.lanes.memory import Variable
 from mcpjax.lanes.values import minimum, where
-from mcpjax.physics.vector.collision_gap import Gaps, Solid
+from mcpjax.physics.vector.collision.gap import Gaps, Solid
 from tests.physics.vector.colliders import in_mujoco, on_shapes, placed, turns, two_geoms
 
 MESHES = """<mesh name="round" builtin="sphere" params="2" scale=".03 .05 .08"/>

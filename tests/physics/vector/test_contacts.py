@@ -7,8 +7,9 @@ import pytest
 
 from mcpjax.physics import agreement
 from mcpjax.physics.engine import initial_physics
-from mcpjax.physics.vector import contact_list, solver
+from mcpjax.physics.vector.collision import contact_list
 from mcpjax.physics.vector.engine import VectorEngine
+from mcpjax.physics.vector.solver import solve
 from tests.physics.vector.oracle import check_xml, shake
 
 LUMP = '<mesh name="lump" vertex="-.1 -.1 -.1  .1 -.1 -.1  .1 .1 -.08  -.1 .1 -.1  0 0 .1"/>'
@@ -98,8 +99,8 @@ def test_a_solve_that_is_cut_short_is_flagged(monkeypatch):
     cases = agreement.record(model, 1, 64, 4, shake)
     assert not stepped(model, cases.before, cases.ctrl)[1].unconverged.any()
     monkeypatch.setattr("mcpjax.physics.vector.engine._KERNELS", {})
-    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
-    monkeypatch.setattr(solver, "MAX_PRECISE_ITERATIONS", 1)
+    monkeypatch.setattr(solve, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(solve, "MAX_PRECISE_ITERATIONS", 1)
     after, readings = stepped(model, cases.before, cases.ctrl)
     wrong = agreement.errors(after.qvel, cases.after.qvel) > 1e-3
     assert wrong.any() and readings.unconverged[wrong].all() and not readings.unconverged.all()

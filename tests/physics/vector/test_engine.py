@@ -13,8 +13,8 @@ import mcpjax
 from benchmarks.robots import ROBOTS
 from mcpjax.lanes.cpu import Processor, host
 from mcpjax.physics import agreement
-from mcpjax.physics.vector import newton
 from mcpjax.physics.vector.engine import VectorEngine
+from mcpjax.physics.vector.solver import newton
 from mcpjax.physics.vector.support import OVERRIDABLE
 from tests.physics.vector.oracle import assert_agrees, shake
 from tests.physics.vector.test_features import ACTUATORS, arm

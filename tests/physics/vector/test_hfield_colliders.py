@@ -8,13 +8,13 @@ from scipy.spatial.transform import Rotation
 from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.values import where
 from mcpjax.physics import agreement
-from mcpjax.physics.vector.collision_hfield import (
+from mcpjax.physics.vector.collision.hfield.colliders import (
     hfield_box,
     hfield_capsule,
     hfield_sphere,
     may_touch_hfield,
 )
-from mcpjax.physics.vector.collision_primitive import Context
+from mcpjax.physics.vector.collision.primitive import Context
 from mcpjax.physics.vector.engine import VectorEngine
 from mcpjax.physics.vector.support import unsupported
 from tests.physics.vector.colliders import (

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from mcpjax.physics import agreement
-from mcpjax.physics.vector.collision_pairs import geom_pairs
+from mcpjax.physics.vector.collision.pairs import geom_pairs
 from mcpjax.physics.vector.engine import VectorEngine
 from mcpjax.physics.vector.model import Model
 from tests.physics.vector.oracle import assert_agrees

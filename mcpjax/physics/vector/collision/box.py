@@ -10,7 +10,7 @@ from mcpjax.lanes.memory import Variable
 from mcpjax.lanes.values import Scalars, clip, maximum, minimum, negate, scalars, where
 from mcpjax.physics.vector import ray
 from mcpjax.physics.vector.algebra import TINY, X, Y, Z, cross, norm, normalize, zeros
-from mcpjax.physics.vector.collision_primitive import (
+from mcpjax.physics.vector.collision.primitive import (
     NEVER,
     SMALL,
     Segment,

@@ -20,7 +20,7 @@ from mcpjax.lanes.memory import Records, Shared, Variable
 from mcpjax.lanes.values import Condition, Scalar, Scalars, largest, scalars, where
 from mcpjax.physics.identity import model_digest
 from mcpjax.physics.vector.algebra import Frame, Y, Z
-from mcpjax.physics.vector.collision_primitive import Shape, Touch
+from mcpjax.physics.vector.collision.primitive import Shape, Touch
 from mcpjax.physics.vector.model import Model
 
 MOST_CONTACTS = mujoco.mjMAXCONPAIR

@@ -13,7 +13,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Counter, Indices, Records, Variable
 from mcpjax.lanes.program import current
 from mcpjax.lanes.values import Condition, Index, Scalar, where
-from mcpjax.physics.vector.collision_primitive import NEVER, Touch
+from mcpjax.physics.vector.collision.primitive import NEVER, Touch
 
 MAX_CONTACTS = 512
 """In one environment. A step that has more is flagged, and its result is not used."""

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Shared, Table
 from mcpjax.lanes.values import Condition, Index, Scalars, clip, floor, largest, where
-from mcpjax.physics.vector.collision_box import beyond
-from mcpjax.physics.vector.collision_pairs import Pair
+from mcpjax.physics.vector.collision.box import beyond
+from mcpjax.physics.vector.collision.pairs import Pair
 from mcpjax.physics.vector.model import Model
 
 _MOST_CELLS = 256

@@ -1,4 +1,4 @@
-"""The stages of a collision with a height field, which `collision_hfield` puts together.
+"""The stages of a collision with a height field, which `colliders` puts together.
 
 MuJoCo C cuts the field into upright triangular prisms (`grid`), and collides the geom with each as
 if it stood alone (`hits`). A hit whose normal could not occur on the whole surface is moved onto

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Shared, Variable
 from mcpjax.lanes.values import Scalars, largest, minimum, where
-from mcpjax.physics.vector.collision_hull import Hulls, colliding_meshes
-from mcpjax.physics.vector.collision_primitive import NEVER, Context, Shape, Touch, plane_point
+from mcpjax.physics.vector.collision.hull import Hulls, colliding_meshes
+from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape, Touch, plane_point
 
 
 class _Faces(NamedTuple):

@@ -17,15 +17,15 @@ import numpy as np
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Table
 from mcpjax.lanes.values import Condition, Index, Scalars, where
-from mcpjax.physics.vector import collision_native
 from mcpjax.physics.vector.algebra import zeros
-from mcpjax.physics.vector.collision_bounds import Bounds, Geom
-from mcpjax.physics.vector.collision_pairs import HFIELD, MESH, PLANE, Pair, geom_pairs
-from mcpjax.physics.vector.collision_primitive import Shape
-from mcpjax.physics.vector.collision_terrain import Terrain
-from mcpjax.physics.vector.contact_list import ContactList
+from mcpjax.physics.vector.collision import native
+from mcpjax.physics.vector.collision.bounds import Bounds, Geom
+from mcpjax.physics.vector.collision.contact_list import ContactList
+from mcpjax.physics.vector.collision.narrow_phase import NarrowPhase, in_lanes
+from mcpjax.physics.vector.collision.pairs import HFIELD, MESH, PLANE, Pair, geom_pairs
+from mcpjax.physics.vector.collision.primitive import Shape
+from mcpjax.physics.vector.collision.terrain import Terrain
 from mcpjax.physics.vector.model import Model
-from mcpjax.physics.vector.narrow_phase import NarrowPhase, in_lanes
 from mcpjax.physics.vector.smooth import UNTURNED, Data
 
 
@@ -215,5 +215,5 @@ class _Pairs:
 
 def _most_contacts(m: Model, pair: Pair) -> float:
     collider = in_lanes(m, pair.types)
-    most = collider.most if collider else collision_native.MOST_CONTACTS
+    most = collider.most if collider else native.MOST_CONTACTS
     return most * max(len(pair.terrain), 1)

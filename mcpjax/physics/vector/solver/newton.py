@@ -10,9 +10,9 @@ from typing import Any
 from mcpjax.lanes.control import break_unless_any, loop, seldom_if_any
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import Condition, Scalars, maximum, minimum, negate, scalars, sqrt, where
-from mcpjax.physics.vector.problem import Problem
-from mcpjax.physics.vector.terms import Term
-from mcpjax.physics.vector.tiles import Tiles, Vector
+from mcpjax.physics.vector.solver.problem import Problem
+from mcpjax.physics.vector.solver.terms import Term
+from mcpjax.physics.vector.solver.tiles import Tiles, Vector
 
 FULL_STEPS = 6
 MAX_FULL_STEP = 3e4

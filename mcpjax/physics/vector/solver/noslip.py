@@ -27,12 +27,12 @@ from mcpjax.lanes.values import (
     widen,
 )
 from mcpjax.physics.vector.algebra import moved, norm, zeros
-from mcpjax.physics.vector.cones import Bounded, Ellipse, Pyramid
-from mcpjax.physics.vector.contact_list import Group
-from mcpjax.physics.vector.problem import Problem
+from mcpjax.physics.vector.collision.contact_list import Group
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.terms import Term
-from mcpjax.physics.vector.tiles import SIDE, Vector
+from mcpjax.physics.vector.solver.cones import Bounded, Ellipse, Pyramid
+from mcpjax.physics.vector.solver.problem import Problem
+from mcpjax.physics.vector.solver.terms import Term
+from mcpjax.physics.vector.solver.tiles import SIDE, Vector
 
 _SINGULAR = 1e-10
 """MuJoCo's threshold for a determinant or a pivot, and for a rise in cost."""

@@ -18,8 +18,8 @@ from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import FREE
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.terms import Term
-from mcpjax.physics.vector.tiles import SIDE, Tiles, Tiling, Vector
+from mcpjax.physics.vector.solver.terms import Term
+from mcpjax.physics.vector.solver.tiles import SIDE, Tiles, Tiling, Vector
 
 _LOWER = np.tril_indices(6)
 _NONE = -1

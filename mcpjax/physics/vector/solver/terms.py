@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import IndexList, Table, Variable
 from mcpjax.lanes.values import Condition, Index, Scalars, is_constant, scalars
-from mcpjax.physics.vector.cones import Bounded, Law
 from mcpjax.physics.vector.constraint import Row
-from mcpjax.physics.vector.tiles import Tiles, Tiling, Vector
+from mcpjax.physics.vector.solver.cones import Bounded, Law
+from mcpjax.physics.vector.solver.tiles import Tiles, Tiling, Vector
 
 
 class Family(NamedTuple):

@@ -27,8 +27,8 @@ from mcpjax.lanes.values import (
     where,
 )
 from mcpjax.physics.vector.algebra import TINY, cross, norm, normalize, zeros
-from mcpjax.physics.vector.collision_hull import Hulls, colliding_meshes, hull_rows
-from mcpjax.physics.vector.collision_primitive import NEVER, Shape
+from mcpjax.physics.vector.collision.hull import Hulls, colliding_meshes, hull_rows
+from mcpjax.physics.vector.collision.primitive import NEVER, Shape
 from mcpjax.physics.vector.model import Model
 
 _ITERATIONS = 12

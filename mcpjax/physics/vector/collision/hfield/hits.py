@@ -22,9 +22,9 @@ from mcpjax.lanes.values import (
     where,
 )
 from mcpjax.physics.vector.algebra import TINY, Z, cross, norm, normalize, zeros
-from mcpjax.physics.vector.collision_box import beyond
-from mcpjax.physics.vector.collision_primitive import NEVER, Touch
-from mcpjax.physics.vector.hfield.grid import Prism
+from mcpjax.physics.vector.collision.box import beyond
+from mcpjax.physics.vector.collision.hfield.grid import Prism
+from mcpjax.physics.vector.collision.primitive import NEVER, Touch
 
 _ONE_HOT = np.eye(3).astype(object)
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from mcpjax.lanes.control import if_any
 from mcpjax.lanes.values import Condition, Index, Scalar, Scalars
-from mcpjax.physics.vector import collision_bounds, collision_native
-from mcpjax.physics.vector import collision_box as box
-from mcpjax.physics.vector import collision_hfield as hfield
-from mcpjax.physics.vector import collision_primitive as primitive
-from mcpjax.physics.vector.collision_bounds import Geom
-from mcpjax.physics.vector.collision_gap import Gaps
-from mcpjax.physics.vector.collision_mesh import plane_mesh
-from mcpjax.physics.vector.collision_pairs import (
+from mcpjax.physics.vector.collision import bounds, box, native, primitive
+from mcpjax.physics.vector.collision.bounds import Geom
+from mcpjax.physics.vector.collision.gap import Gaps
+from mcpjax.physics.vector.collision.hfield import colliders as hfield
+from mcpjax.physics.vector.collision.hfield.grid import MOST_HEIGHTS
+from mcpjax.physics.vector.collision.mesh import plane_mesh
+from mcpjax.physics.vector.collision.pairs import (
     BOX,
     CAPSULE,
     CYLINDER,
@@ -23,8 +22,7 @@ from mcpjax.physics.vector.collision_pairs import (
     PLANE,
     SPHERE,
 )
-from mcpjax.physics.vector.collision_primitive import Context, Touch
-from mcpjax.physics.vector.hfield.grid import MOST_HEIGHTS
+from mcpjax.physics.vector.collision.primitive import Context, Touch
 from mcpjax.physics.vector.model import Model
 
 
@@ -86,7 +84,7 @@ class NarrowPhase:
         """
         m, collider = self._m, self._collider
         with contextlib.ExitStack() as branches:
-            for test in collision_bounds.tests(self._types, in_lanes=bool(collider)):
+            for test in bounds.tests(self._types, in_lanes=bool(collider)):
                 a, b = geoms()
                 branches.enter_context(if_any(near := near & test(a, b, reach)))
             if collider:
@@ -96,7 +94,7 @@ class NarrowPhase:
                 return
             with if_any(near := self._may_touch(pair, geoms(), Context(m, reach, near))):
                 a, b = geoms()
-                yield from collision_native.collide(m, ids, a.shape, b.shape, reach, near)
+                yield from native.collide(m, ids, a.shape, b.shape, reach, near)
 
     def _may_touch(self, pair: Index, geoms: list[Geom], context: Context) -> Condition:
         """Look closer than bounding volumes can, since a call of MuJoCo C costs microseconds."""
@@ -106,5 +104,5 @@ class NarrowPhase:
             return self._gaps.may_touch(pair, shapes, solids, context.reach, context.near)
         if self._m.nhfielddata > MOST_HEIGHTS:
             return context.near
-        bounds = b.shape._replace(pos=b.centre, size=b.bounds.half)
-        return hfield.may_touch_hfield(a.shape, bounds, b.bounds.radius, context)
+        around = b.shape._replace(pos=b.centre, size=b.bounds.half)
+        return hfield.may_touch_hfield(a.shape, around, b.bounds.radius, context)

@@ -10,10 +10,10 @@ import numpy as np
 
 from mcpjax.lanes.values import Condition, Scalar, Scalars, maximum
 from mcpjax.physics.vector.algebra import X, Y, Z, cross, norm
-from mcpjax.physics.vector.collision_box import beyond
-from mcpjax.physics.vector.collision_gap import Solid
-from mcpjax.physics.vector.collision_pairs import BOX, CAPSULE, HFIELD, MESH, PLANE, SPHERE
-from mcpjax.physics.vector.collision_primitive import Shape
+from mcpjax.physics.vector.collision.box import beyond
+from mcpjax.physics.vector.collision.gap import Solid
+from mcpjax.physics.vector.collision.pairs import BOX, CAPSULE, HFIELD, MESH, PLANE, SPHERE
+from mcpjax.physics.vector.collision.primitive import Shape
 from mcpjax.physics.vector.model import Model
 
 _SLACK = 1e-5

@@ -8,10 +8,10 @@ from mcpjax.lanes.values import Condition, Scalars
 from mcpjax.physics.vector import smooth
 from mcpjax.physics.vector.constraint import Row
 from mcpjax.physics.vector.contact import Contacts
-from mcpjax.physics.vector.contact_jacobian import ContactJacobian
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.terms import RowSet, Term, sort_rows
-from mcpjax.physics.vector.tiles import Tiles, Tiling, Vector
+from mcpjax.physics.vector.solver.contact_jacobian import ContactJacobian
+from mcpjax.physics.vector.solver.terms import RowSet, Term, sort_rows
+from mcpjax.physics.vector.solver.tiles import Tiles, Tiling, Vector
 
 MOST_DENSE = 9
 """With so few degrees of freedom, a Hessian that could fill in is simply taken as dense."""

@@ -23,7 +23,7 @@ from mcpjax.lanes.values import (
     where,
 )
 from mcpjax.physics.vector.algebra import Z, cross, normalize
-from mcpjax.physics.vector.collision_primitive import NEVER, Context, Shape
+from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape
 
 MOST_HEIGHTS = 2**24
 """A float32 cannot index more heights than this, counting those of all the model's fields."""

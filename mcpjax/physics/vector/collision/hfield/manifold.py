@@ -20,9 +20,9 @@ from mcpjax.lanes.values import (
     where,
 )
 from mcpjax.physics.vector.algebra import Z, cross, normalize, zeros
-from mcpjax.physics.vector.collision_primitive import NEVER, Touch
-from mcpjax.physics.vector.hfield.grid import Prism
-from mcpjax.physics.vector.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.hfield.grid import Prism
+from mcpjax.physics.vector.collision.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.primitive import NEVER, Touch
 
 _COSINE, _SINE = 0.996, 0.0888
 """Of the largest angle at which MuJoCo C takes two things to lie flat on each other."""

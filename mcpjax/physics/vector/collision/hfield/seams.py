@@ -7,9 +7,9 @@ from typing import Any
 
 from mcpjax.lanes.values import Scalar, Scalars, maximum, minimum, negate, where
 from mcpjax.physics.vector.algebra import cross, norm, normalize, zeros
-from mcpjax.physics.vector.collision_primitive import NEVER
-from mcpjax.physics.vector.hfield.grid import Field, Prism
-from mcpjax.physics.vector.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.hfield.grid import Field, Prism
+from mcpjax.physics.vector.collision.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.primitive import NEVER
 
 _KEEP, _PROJECT, _HIDE = 0.0, 1.0, 2.0
 """The fates of a hit. A hidden one is dropped unless the geom's deepest point is over the top."""

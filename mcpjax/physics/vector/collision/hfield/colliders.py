@@ -10,10 +10,10 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import Condition, Scalar, Scalars, largest, minimum, scalars, where
 from mcpjax.physics.vector.algebra import X, Y, Z, norm, zeros
-from mcpjax.physics.vector.collision_primitive import NEVER, Context, Shape, Touch
-from mcpjax.physics.vector.hfield import hits, manifold, seams
-from mcpjax.physics.vector.hfield.grid import Field, Prism
-from mcpjax.physics.vector.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.hfield import hits, manifold, seams
+from mcpjax.physics.vector.collision.hfield.grid import Field, Prism
+from mcpjax.physics.vector.collision.hfield.hits import Core, Hit, choose
+from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape, Touch
 
 MOST_CONTACTS = mujoco.mjMAXCONPAIR
 """Between a field and one geom. MuJoCo C has the same limit."""

@@ -12,15 +12,15 @@ from mcpjax.lanes.memory import Indices, Records, Variable
 from mcpjax.lanes.values import Condition, Index, Scalars, clip, narrow, where
 from mcpjax.physics.vector import algebra, smooth
 from mcpjax.physics.vector.algebra import zeros
-from mcpjax.physics.vector.cones import pushing
 from mcpjax.physics.vector.constraint import Row
 from mcpjax.physics.vector.contact import Contacts
-from mcpjax.physics.vector.newton import Newton
-from mcpjax.physics.vector.noslip import noslip
-from mcpjax.physics.vector.problem import Problem
 from mcpjax.physics.vector.smooth import Data
-from mcpjax.physics.vector.terms import Term
-from mcpjax.physics.vector.tiles import Vector
+from mcpjax.physics.vector.solver.cones import pushing
+from mcpjax.physics.vector.solver.newton import Newton
+from mcpjax.physics.vector.solver.noslip import noslip
+from mcpjax.physics.vector.solver.problem import Problem
+from mcpjax.physics.vector.solver.terms import Term
+from mcpjax.physics.vector.solver.tiles import Vector
 
 MAX_ITERATIONS = 30
 MAX_PRECISE_ITERATIONS = 100

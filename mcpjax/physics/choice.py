@@ -126,7 +126,7 @@ def room_remedy(engine: str) -> str:
     if engine == "warp":
         return "Raise the task's max_contacts."
     if engine == "vector":
-        from mcpjax.physics.vector.contact_list import MAX_CONTACTS
+        from mcpjax.physics.vector.collision.contact_list import MAX_CONTACTS
 
         return (
             f"The vector engine has room for {MAX_CONTACTS} contacts in each environment, and ends "

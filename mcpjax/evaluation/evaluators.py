@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -50,7 +51,9 @@ class Evaluator:
         check_fit(agent.spaces, self.task.spaces)
         self._scoring: Scoring | None = getattr(self.task, "scoring", None)
         play = functools.partial(evaluate, self.task, agent, episodes)
-        play = functools.partial(play, skill=skills, probe=self.probe)
+        # JAX keeps a program while its function lives, so the function must not hold its owner.
+        probe = functools.partial(type(self).probe, weakref.proxy(self))
+        play = functools.partial(play, skill=skills, probe=probe)
         self._evaluate = jax.jit(play, compiler_options=options)
 
     def __call__(self, params: Weights, seed: int) -> dict[str, float]:

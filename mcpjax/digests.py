@@ -21,6 +21,11 @@ def digest(*parts: object) -> str:
 def of_results(function: Callable[..., Any], *arguments: Any) -> dict[str, str]:
     """For each entry of the dictionary that it returns. An argument is known by its path."""
     traced, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    return of_trace(traced, results, arguments)
+
+
+def of_trace(traced: Any, results: dict[str, Any], arguments: Sequence[Any]) -> dict[str, str]:
+    """As `of_results`, from the jaxpr of a function and the shapes of its results."""
     found = _of_program(traced.jaxpr, traced.consts, _paths(arguments))
     hashes = jax.tree.unflatten(jax.tree.structure(results), found)
     return {name: digest(_paths(x), jax.tree.leaves(x)) for name, x in hashes.items()}

@@ -48,7 +48,7 @@ class Env:
             from mcpjax.tasks.stream import Stream
 
             choice = choose_engine(config.task, config.physics)
-        if choice.failures + "".join(getattr(choice.task, "misuses", [])):
+        if choice.failures:
             warn(str(choice))
         self._stream, self._name, self.engine = Stream(choice.task), config.task.name, choice.engine
         spaces = choice.task.spaces

@@ -36,6 +36,8 @@ class CustomConfig(TaskConfig):
 
     definition: ClassVar[Any]
     scored_with: ClassVar[dict[str, Any]]
+    redeclared: ClassVar[Callable[[], type["CustomConfig"]]]
+    """It gives this class with the defaults that the user's class has now."""
     substeps: Count = 5
     """Physics steps in a control step."""
 
@@ -71,6 +73,8 @@ def task_class(name: str) -> type[TaskConfig]:
     if name not in TASK_CONFIGS:
         error = unknown("task", name, {*TASK_CONFIGS, *ROBOTS, *GYMNASIUM_IDS})
         raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
+    if issubclass(kind := TASK_CONFIGS[name], CustomConfig):
+        TASK_CONFIGS[name] = kind.redeclared()
     return TASK_CONFIGS[name]
 
 

@@ -23,18 +23,27 @@ _ADDED = (
 """Names that `Task` has gained since its first release. A setting may still have them."""
 
 
-@functools.cache
 def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
-    """The settings class of a user's `task`. Attributes of other types are left as they are."""
+    """Return the settings class of a user's `task`, with the defaults that the task has now."""
     own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
     kinds = {key: kind for cls in own for key, kind in _annotations(cls).items()}
     kinds = {k: v for k, v in kinds.items() if _is_setting(v) and not k.startswith("_")}
     taken = {key: x for key, x in vars(base).items() if key not in _ADDED}
     kinds = {k: v for k, v in kinds.items() if k not in taken or callable(taken[k])}
     kinds.pop("actuate_each_substep", None)
-    docs = field_docs(task)
+    watched = (*kinds, "episode_steps", "substeps", "max_contacts", "scoring_settings")
+    defaults = repr([getattr(task, key, None) for key in watched])
+    return _config_class(task, name, base, tuple(kinds.items()), defaults)
+
+
+@functools.cache
+def _config_class(
+    task: type, name: str, base: type, kinds: tuple[tuple[str, Any], ...], _defaults: str
+) -> type[CustomConfig]:
+    """The defaults are part of the cache's key, since a user may assign others to the class."""
+    docs, taken = field_docs(task), vars(base).keys() - set(_ADDED)
     fields: list[Any] = [("name", str, name)]
-    for key, kind in kinds.items():
+    for key, kind in kinds:
         if hasattr(CustomConfig, key) or key in taken or key in ("definition", "model"):
             raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
         if not hasattr(task, key):
@@ -47,6 +56,7 @@ def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
     read_size(f"{task.__name__}.max_contacts", getattr(task, "max_contacts", 1), of="max_contacts")
     namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
     namespace["scored_with"] = _scoring_settings(task, {key: kind for key, kind, *_ in fields[1:]})
+    namespace["redeclared"] = staticmethod(lambda: declared_config(task, name, base))
     namespace["__reduce__"] = lambda self: (_unpickled, (_pickled(task), base, vars(self)))
     return dataclasses.make_dataclass(
         f"{task.__name__}Config", fields, bases=(CustomConfig,), namespace=namespace, frozen=True

@@ -36,7 +36,7 @@ class Stepper:
 
     def about(self) -> About:
         task, choice = self._task, self._choice
-        warning = str(choice) if choice.failures else " ".join(getattr(task, "misuses", ()))
+        warning = str(choice) if choice.failures else ""
         return About(task.spaces, getattr(task, "control_step", None), warning)
 
     def begin(self, keys: NDArray[np.uint32]) -> EnvState:

@@ -29,10 +29,7 @@ def check(config: TaskConfig, asked: str) -> str:
         first, outcomes = jax.device_get(jax.jit(jax.vmap(lambda k: _play(task, k)))(keys))
     ended = outcomes.terminated | outcomes.diverged
     played = np.cumsum(ended, axis=1) - ended == 0
-    if faults := [
-        *getattr(task, "misuses", ()),
-        *_faults(task.spaces, engine, first, outcomes, played),
-    ]:
+    if faults := list(_faults(task.spaces, engine, first, outcomes, played)):
         raise UsageError("\n  ".join([f"{config.name} fails on the {engine} engine:", *faults]))
     lines = [
         f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.{remark}",

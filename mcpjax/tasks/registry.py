@@ -108,8 +108,7 @@ def _require_speed(slowdown: float) -> None:
 
 
 def _remarks(task: Any, engine: str) -> str:
-    remarks = ""
-    if hasattr(task, "model"):
-        stepped = task.simulation.engine.model if hasattr(task, "simulation") else task.model
-        remarks = caveat(engine, task.model.opt, options_in_force(engine, stepped))
-    return remarks + "".join(f" {misuse}" for misuse in getattr(task, "misuses", ()))
+    if not hasattr(task, "model"):
+        return ""
+    stepped = task.simulation.engine.model if hasattr(task, "simulation") else task.model
+    return caveat(engine, task.model.opt, options_in_force(engine, stepped))

@@ -15,7 +15,6 @@ from mcpjax.config import catalogue
 from mcpjax.config.request import Request
 from mcpjax.config.settings import task_config
 from mcpjax.config.tasks import TASK_CONFIGS
-from mcpjax.tasks.registry import choose_engine
 from tests import probes
 from tests.carts import XML, Cart, cart, made
 
@@ -214,12 +213,9 @@ def changes_gravity(self, state):
         ({"terminated": changes_gravity}, "Mine changes self.model, to no effect"),
     ],
 )
-def test_what_has_no_effect_is_named(members, message):
-    config = task_config(cart(**members), "native", {}).task
-    assert message in str(choose_engine(config, "native"))
-    if "reward" in members:
-        with pytest.raises(UsageError, match=re.escape(message)):
-            mcpjax.check_task("cart", engine="native")
+def test_what_has_no_effect_is_refused(members, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        made(cart(**members))
 
 
 def test_a_task_has_its_model_before_it_is_built():

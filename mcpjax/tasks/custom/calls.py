@@ -1,10 +1,15 @@
 """A user's methods, called so that a mistake in one is named while it is traced."""
 
+import contextlib
+import pickle
+import random
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.errors import NoSuchAttribute, UsageError
@@ -36,13 +41,22 @@ class Calls:
         self.task, self.defines = task, task._defines
         self.pushes = False
         """Whether a method has set `xfrc_applied`."""
-        self.misuses: dict[str, None] = {}
-        """What the methods did that has no effect, as sentences in the order that it was seen."""
+        self._strict = False
         for method in ("observe", "reward"):
             if not task._defines(method):
                 raise UsageError(f"{type(task).__name__} must define the method {method}.")
         if task.actuate_each_substep and not task._defines("actuate"):
-            self._note("actuate_each_substep", "has no effect without a method called actuate")
+            problem = "has no effect without a method called actuate. Define one, or remove it"
+            raise self._fault("actuate_each_substep", problem)
+
+    @contextlib.contextmanager
+    def without_side_effects(self) -> Iterator[None]:
+        """Refuse a method that changes a number on the task, or draws from a random generator."""
+        self._strict = True
+        try:
+            yield
+        finally:
+            self._strict = False
 
     def start(self, state: State, key: PRNGKeyArray) -> State:
         after = self._state("start", self._call("start", state, key), state)
@@ -140,6 +154,7 @@ class Calls:
         copies = [_copy(x) if isinstance(x, State) else x for x in arguments]
         states = [(x, y) for x, y in zip(arguments, copies, strict=True) if isinstance(x, State)]
         attributes = dict(vars(self.task))
+        generators = self._generator_states(method) if self._strict else []
         try:
             result = getattr(self.task, method)(*copies)
         except NoSuchAttribute as error:
@@ -167,26 +182,49 @@ class Calls:
         if method not in ("start", "update"):
             for given, copy in states:
                 for name in _NAMED:
-                    self._note_writes(method, name, getattr(given, name), getattr(copy, name))
-        for name, x in vars(self.task).items():
-            before = attributes.get(name, getattr(type(self.task), name, None))
-            if isinstance(before, int | float) and isinstance(x, int | float) and x != before:
-                self._note(method, f"sets self.{name}, which no later step sees. Use state.extras")
+                    self._check_writes(method, name, getattr(given, name), getattr(copy, name))
+        if self._strict:
+            self._check_side_effects(method, attributes, generators)
         return result
 
-    def _note_writes(self, method: str, name: str, given: Any, written: Any) -> None:
+    def _check_side_effects(
+        self, method: str, attributes: dict[str, Any], generators: list[bytes]
+    ) -> None:
+        if generators != self._generator_states(method):
+            raise self._fault(
+                method,
+                "draws from NumPy's or Python's random numbers. JAX runs it only once, so every "
+                "episode would get the same draw. Use jax.random with the key of start or update",
+            )
+        for name, x in vars(self.task).items():
+            before = attributes.get(name, getattr(type(self.task), name, None))
+            if (
+                isinstance(before, int | float)
+                and isinstance(x, int | float)
+                and abs(x - before) > 0
+            ):
+                problem = f"sets self.{name}, which no later step sees. Use state.extras"
+                raise self._fault(method, problem)
+
+    def _generator_states(self, method: str) -> list[bytes]:
+        """Return the states of the global generators, and of those on the task or beside it."""
+        scopes = [*map(vars, (self.task, *type(self.task).__mro__))]
+        scopes.append(getattr(getattr(self.task, method), "__globals__", {}))
+        kinds = np.random.Generator, np.random.RandomState, random.Random
+        own = [x for scope in scopes for x in scope.values() if type(x) in kinds]
+        return [pickle.dumps(x) for x in (np.random.get_state(), random.getstate(), *own)]
+
+    def _check_writes(self, method: str, name: str, given: Any, written: Any) -> None:
         before, after = _leaves(given), _leaves(written)
         for path in sorted(before.keys() | after.keys()):
             if before.get(path) is not after.get(path):
-                self._note(method, f"writes to {name}{path}, which is dropped. {_NAMED[name]}")
-
-    def _note(self, method: str, problem: str) -> None:
-        self.misuses[str(self._fault(method, problem))] = None
+                problem = f"writes to {name}{path}, which is dropped. {_NAMED[name]}"
+                raise self._fault(method, problem)
 
     def _state(self, method: str, state: Any, given: State) -> State:
         if not isinstance(state, State) or not isinstance(state.extras, dict):
             raise self._fault(method, "must give a State, such as state.replace(extras={...})")
-        self._note_writes(method, "sensors", given.sensors, state.sensors)
+        self._check_writes(method, "sensors", given.sensors, state.sensors)
         self.pushes |= (
             state.xfrc_applied is not None and state.xfrc_applied is not given.xfrc_applied
         )

@@ -22,9 +22,9 @@ Fields = dict[str, Any]
 
 def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[str, str]:
     """Of what each of the user's methods computes, and each term of the reward."""
-    results = functools.partial(_results, calls, robot, cell)
+    step = functools.partial(results, calls, robot, cell)
     action = jnp.zeros(robot.model.nu)
-    found = digests.of_results(results, jax.random.PRNGKey(0), action, shown, shown)
+    found = digests.of_results(step, jax.random.PRNGKey(0), action, shown, shown)
     found = {name.removeprefix("the "): x for name, x in found.items()}
     if tables := robot.variants.tables:
         drawn = [(k, places, x.tobytes()) for k, (places, x) in tables.items() if k in CHANGEABLE]
@@ -35,21 +35,21 @@ def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[s
 def sensors_read(calls: Calls, robot: Robot, shown: Fields) -> set[str]:
     """Return the names of the sensors whose values any of the user's methods uses in any way."""
 
-    def results(sensors: dict[str, Array], key: PRNGKeyArray, action: Array, others: Fields) -> Any:
+    def use_all(sensors: dict[str, Array], key: PRNGKeyArray, action: Array, others: Fields) -> Any:
         fields = others | {"sensors": sensors}
         markers = calls.markers(as_state(robot, fields))
-        return _results(calls, robot, 0, key, action, fields, fields), markers
+        return results(calls, robot, 0, key, action, fields, fields), markers
 
     if not (sensors := shown["sensors"]):
         return set()
     arguments = sensors, jax.random.PRNGKey(0), jnp.zeros(robot.model.nu), shown
-    program = jax.make_jaxpr(results)(*arguments).jaxpr
+    program = jax.make_jaxpr(use_all)(*arguments).jaxpr
     used = {id(x) for step in program.eqns for x in step.invars} | set(map(id, program.outvars))
     # JAX flattens a dictionary in the order of its keys.
     return {name for name, x in zip(sorted(sensors), program.invars, strict=False) if id(x) in used}
 
 
-def _results(
+def results(
     calls: Calls, robot: Robot, cell: Any, key: PRNGKeyArray, action: Array, *fields: Fields
 ) -> dict[str, Any]:
     """Call the user's methods in the order of a step, on the states before and after it."""

@@ -2,14 +2,18 @@
 
 import copy
 import dataclasses
+import inspect
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.config.catalogue import CustomConfig
+from mcpjax.digests import of_function
+from mcpjax.errors import UsageError
 from mcpjax.physics import hidden_state
 from mcpjax.physics.choice import make_engine
 from mcpjax.physics.convergence import solve_to_convergence
@@ -17,6 +21,7 @@ from mcpjax.physics.engine import APPLIED, Engine, Inputs, SensorData, over_subs
 from mcpjax.physics.identity import model_digest
 from mcpjax.physics.kinematics import Kinematics
 from mcpjax.spaces import Group, Spaces
+from mcpjax.tasks.custom.audit import audit
 from mcpjax.tasks.custom.calls import ARRAYS, PRIVILEGED, Calls
 from mcpjax.tasks.custom.definition import Task
 from mcpjax.tasks.custom.derived import FORCES, Robot
@@ -25,11 +30,15 @@ from mcpjax.tasks.custom.model import control_ranges, shared_model
 from mcpjax.tasks.custom.record import CustomState, as_state, at_rest, fields_of
 from mcpjax.tasks.custom.scoring import Scoring
 from mcpjax.tasks.custom.simulated import simulated_model
+from mcpjax.tasks.custom.spelling import check_spelling
 from mcpjax.tasks.custom.starts import POOL, read_starts
 from mcpjax.tasks.custom.state import State
 from mcpjax.tasks.custom.variants import Variants
 from mcpjax.tasks.faults import is_calm, is_usable, usable
 from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
+
+_AUDITED: set[tuple[type, str]] = set()
+"""Each class that has passed, with a digest of its trace. Training builds a task several times."""
 
 
 class CustomTask:
@@ -39,19 +48,15 @@ class CustomTask:
         task = _instance(config)
         self.model = shared_model(task)
         digest = model_digest(self.model)
-        self._study(task, self.model)
-        if changes_model := model_digest(self.model) != digest:
-            # A copy can take much memory, so only a task that spoils its model gets one.
-            task = _instance(config)
-            self.model = shared_model(task)
-            self._study(task, copy.copy(self.model))
+        self._study(task)
+        if isinstance(task.model, mujoco.MjModel) and model_digest(task.model) != digest:
+            raise UsageError(
+                f"{self._owner} changes self.model, to no effect. Edit the MJCF, or use "
+                "randomize_model."
+            )
         self.control_step = float(config.substeps * self.model.opt.timestep)
         self._actuations = config.substeps if task.actuate_each_substep is True else 1
         self._build_physics(task, engine, config.substeps // self._actuations)
-        self.misuses = list(self.calls.misuses)
-        """What the user's code does that has no effect, as sentences."""
-        if changes_model:
-            self.misuses.append(f"{self._owner} changes self.model, to no effect. Edit the MJCF.")
 
     def in_training(self) -> Self:
         """The same task, whose first episodes begin with no progress."""
@@ -194,19 +199,22 @@ class CustomTask:
             blame = blame.unless(is_usable(self.calls.read("position", shown, (2,))), "position")
         return state._replace(blame=blame, privileged=privileged), obs
 
-    def _study(self, task: Task, users_model: mujoco.MjModel) -> None:
-        """Find out what the user's code computes and reads. It sees that model as `self.model`."""
+    def _study(self, task: Task) -> None:
+        """Find out what the user's code computes and reads, and refuse it if it has a mistake."""
         model = self.model
         self.ctrl_range: Any = control_ranges(model, self._owner, not task._defines("actuate"))
-        vars(task).setdefault("model", users_model)
+        vars(task).setdefault("model", model)
         self.calls = Calls(task)
+        check_spelling(type(task))
         if task._defines("position"):
             self.plane = Plane(("x", "y"), (task.cell_size, task.cell_size), feature="xy")
         randomize = task.randomize_model if task._defines("randomize_model") else None
         variants = Variants(model, randomize, f"{self._owner}.randomize_model")
         self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
         self._keys = jax.random.split(jax.random.PRNGKey(0), POOL)
-        self._trace()
+        if (traced := (self.definition, self._trace())) not in _AUDITED:
+            audit(self.calls, self._robot, self._shapes)
+            _AUDITED.add(traced)
         if self.ctrl_range is None:
             self.ctrl_range = control_ends(self.calls, self._robot, self._shapes)
 
@@ -230,27 +238,27 @@ class CustomTask:
             starts = jax.device_get(jax.jit(jax.vmap(self._start))(self._keys))
             self._readings = read_starts(model, self._variants, starts, self._owner)
 
-    def _trace(self) -> None:
-        """Call every method, so that it fails now if it will, and see what the task uses."""
+    def _trace(self) -> str:
+        """Call every method to see what the task uses, and return a digest of what they compute."""
         sizes, metrics, reads = dict[str, int](), list[str](), self._robot.reads
         starts_vary = False
 
-        def call_all(key: PRNGKeyArray, action: Array) -> None:
+        def call_all(key: PRNGKeyArray, action: Array) -> Any:
             nonlocal starts_vary
             # A start may be constant, and a later state never is.
             state = jax.lax.optimization_barrier(self._start(key))
-            if state.persistent:
-                self._start(key, state)
+            results: list[Any] = [self._start(key, state)] if state.persistent else []
             starts_vary = bool(state.persistent) or "progress" in reads
             if self.calls.defines("actuate"):
-                self.calls.actuate(self.shown(state), action)
-            self._judge(state, action, state, key)
+                results.append(self.calls.actuate(self.shown(state), action))
+            results.append(self._judge(state, action, state, key))
             sizes.update({k: len(x) for k, x in self.calls.observe(self.shown(state)).items()})
             metrics.extend(self.calls.metrics(self.shown(state)))
             self.calls.markers(self.shown(state))
+            return results
 
         model, rest = self.model, self._rest
-        jax.eval_shape(call_all, self._keys[0], rest.action)
+        digest = of_function(call_all, self._keys[0], rest.action)
         self._rest = rest._replace(
             forces={name: rest.forces[name] for name in FORCES if name in reads},
             applied=rest.applied if self.calls.pushes else None,
@@ -264,9 +272,28 @@ class CustomTask:
         self.privileged_size, self.scoring = sizes.pop(PRIVILEGED, 0), Scoring(self.calls, metrics)
         groups = tuple(Group(name, size, goal=name == "goal") for name, size in sizes.items())
         self.spaces = Spaces(groups, (-1.0,) * model.nu, (1.0,) * model.nu)
+        return digest
 
 
 def _instance(config: CustomConfig) -> Task:
-    task: Task = config.definition()
-    vars(task).update(dataclasses.asdict(config))
+    """Make the user's task. Its `__init__` sees the settings, and is given those that it takes."""
+    definition, settings = config.definition, dataclasses.asdict(config)
+    task: Task = definition.__new__(definition)
+    vars(task).update(settings)
+    taken = inspect.signature(definition.__init__).parameters.keys() & settings.keys()
+    definition.__init__(task, **{name: settings[name] for name in taken})
+    for name, value in settings.items():
+        if name != "name" and not _is_same(getattr(task, name), value):
+            raise UsageError(
+                f"{definition.__name__}.__init__ changes the setting {name}, which the run records "
+                f"as {value!r}. Set it in the body of the class, or use another attribute."
+            )
     return task
+
+
+def _is_same(kept: Any, setting: Any) -> bool:
+    """A setting may have been turned into an array, whose floats are shorter."""
+    try:
+        return np.shape(kept) == np.shape(setting) and np.allclose(kept, setting, 1e-6, 0, True)
+    except (TypeError, ValueError):
+        return bool(np.array_equal(kept, setting))

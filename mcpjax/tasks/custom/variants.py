@@ -16,8 +16,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from mcpjax.errors import UsageError
 from mcpjax.physics.engine import Patch
 from mcpjax.physics.native import silenced
-from mcpjax.physics.vector.collision.pairs import sliding_frictions
-from mcpjax.physics.vector.model import Model
+from mcpjax.tasks.custom.friction import overruled_friction
 from mcpjax.tasks.custom.simulated import Simulated
 
 COUNT = 1024
@@ -118,11 +117,7 @@ class Variants:
         for name, (_, rows) in self.tables.items():
             if not np.isfinite(rows).all() or (name in _NEVER_NEGATIVE and rows.min() < 0):
                 raise UsageError(f"{self._method} makes {name} negative, infinite or NaN.")
-        if "geom_friction" in self.tables and self._friction_is_overruled():
-            raise UsageError(
-                f"{self._method} changes geom_friction to no effect. A contact takes it from the "
-                "geom of higher priority, or else the larger of the two, so change it for both."
-            )
+        self._check_friction()
         muscles = self._nominal.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_MUSCLE)
         if (
             "dof_invweight0" in self.tables
@@ -133,19 +128,14 @@ class Variants:
                 "Give each muscle a force."
             )
 
-    def _friction_is_overruled(self) -> bool:
-        """Whether only sliding friction varies, and every pair of geoms has what it had."""
-        model, seen = copy.copy(self._nominal), []
-        if model.nflex or any(place % 3 for place in self.tables["geom_friction"][0]):
-            return False
-        rows = self.tables["geom_friction"][1]
-        for variant in (None, *np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])):
-            if variant is not None:
-                self.write(model, variant)
-            seen.append(sliding_frictions(Model(model, {})))
-            if not np.allclose(seen[-1], seen[0]):
-                return False
-        return True
+    def _check_friction(self) -> None:
+        places, rows = self.tables.get("geom_friction", ((), None))
+        sliding = {x // 3: rows[:, column] for column, x in enumerate(places) if x % 3 == 0}
+        pairs = {place // 5 for place in self.tables.get("pair_friction", ((), None))[0]}
+        if not sliding or self._nominal.nflex:
+            return
+        if problem := overruled_friction(self._nominal, sliding, pairs):
+            raise UsageError(f"{self._method} changes geom_friction {problem}.")
 
 
 def _differing(nominal: mujoco.MjModel, model: mujoco.MjModel) -> Iterable[str]:

@@ -102,16 +102,6 @@ def mix_friction(m: Model, a: Any, b: Any) -> Any:
     return _MIX_FRICTION[m.opt.fricmix](a, b)
 
 
-def sliding_frictions(m: Model) -> list[float]:
-    """Return the sliding friction between every two geoms that can collide."""
-    sliding = friction_rows(m)[:, 0]
-    return [
-        mix_friction(m, *(sliding[geom if x == pair.by_side[0] else x] for x in pair.frictions))
-        for pair in geom_pairs(m)
-        for geom in pair.terrain or pair.by_side[:1]
-    ]
-
-
 def _pair(
     m: Model,
     a: int,

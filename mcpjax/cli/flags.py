@@ -5,6 +5,7 @@ import dataclasses
 import re
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from mcpjax.config.catalogue import ExternalConfig
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import ALIASES, Settings, field_types
@@ -71,7 +72,7 @@ def add_config_flags(parser: Parser) -> None:
     _add_section(parser, "run", [Config], prefix="")
     for name, section in sections.items():
         if name == "task":
-            _add_section(parser, name, list(TASK_CONFIGS.values()), "task.")
+            _add_section(parser, name, [*TASK_CONFIGS.values(), ExternalConfig], "task.")
         else:
             _add_section(parser, name, [section], f"{name}.")
     often = parser.add_argument_group("settings that are often given")
@@ -83,7 +84,7 @@ def add_config_flags(parser: Parser) -> None:
 
 
 def add_task_flags(parser: Parser) -> None:
-    _add_section(parser, "task", list(TASK_CONFIGS.values()), "task.")
+    _add_section(parser, "task", [*TASK_CONFIGS.values(), ExternalConfig], "task.")
     parser.epilog = "It also takes every --task.SETTING, which `--help task` lists."
 
 

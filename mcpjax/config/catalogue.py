@@ -55,6 +55,10 @@ class ExternalConfig(TaskConfig):
 
     episode_steps: Natural = 0
     """As for any task, but 0 is the environment's own."""
+    privileged_critic: bool = True
+    """The critics also see a Playground environment's `privileged_state`, if it has one."""
+    domain_randomization: bool = True
+    """Each episode draws its model from a Playground environment's randomiser, if it has one."""
 
     @property
     def engine(self) -> str:

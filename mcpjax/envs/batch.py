@@ -14,6 +14,8 @@ from mcpjax.tasks.episodes import EnvState
 
 Keys = NDArray[np.uint32]
 """A row of two for each environment."""
+Mask = NDArray[np.bool_]
+"""An entry for each environment."""
 
 
 class Batch:
@@ -26,9 +28,13 @@ class Batch:
         """Unpickling a JAX array would start JAX."""
         return vars(self) | {"_episodes": jax.tree.map(np.asarray, self._episodes)}
 
-    def reset(self, keys: Keys) -> NDArray[np.float32]:
-        self._episodes = episodes = self._stepper.call("begin", keys)
-        return np.array(episodes.obs)
+    def reset(self, keys: Keys, chosen: Mask, seeded: Mask) -> NDArray[np.float32]:
+        """Begin an episode in the chosen rows. Only a seeded row forgets what is persistent."""
+        if chosen.all() and (self._episodes is None or seeded.all()):
+            self._episodes = self._stepper.call("begin", keys)
+        else:
+            self._episodes = self._stepper.call("restart", self._begun(), chosen, seeded, keys)
+        return np.array(self._begun().obs)
 
     def step(self, action: ArrayLike, restart: ArrayLike, keys: Keys) -> Any:
         """A `Step` of arrays. The rows that `restart` begin an episode, and ignore their action."""

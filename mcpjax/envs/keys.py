@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium.utils import seeding
 
-from mcpjax.envs.batch import Keys
+from mcpjax.envs.batch import Keys, Mask
 
-_AHEAD = 64
+_AHEAD = 256
 """Asking thousands of generators at every step would take longer than the step."""
 
 
@@ -17,23 +17,24 @@ def draw(random: np.random.Generator, count: int) -> Keys:
 
 
 class OwnKeys:
-    """Each environment gets those that it would alone, with its seed."""
+    """Each environment gets the keys that a single environment would with the same seed."""
 
-    def __init__(self, seeds: Sequence[int | None], before: "OwnKeys | None") -> None:
-        """Where a seed is None, the environment goes on from `before`."""
-        self._generators = [
-            seeding.np_random(x if x is None else operator.index(x))[0] for x in seeds
-        ]
-        self._waiting: Keys = self._drawn(len(before._waiting) if before else 0)
+    def __init__(self, count: int) -> None:
+        self._generators = [np.random.default_rng() for _ in range(count)]
+        self._drawn = np.zeros((count, _AHEAD, 2), np.uint32)
+        self._used = np.full(count, _AHEAD)
+
+    def seed(self, seeds: Sequence[int | None]) -> None:
+        """An environment whose seed is None goes on with its generator."""
         for index, seed in enumerate(seeds):
-            if before and seed is None:
-                self._generators[index] = before._generators[index]
-                self._waiting[:, index] = before._waiting[:, index]
+            if seed is not None:
+                self._generators[index] = seeding.np_random(operator.index(seed))[0]
+                self._used[index] = _AHEAD
 
-    def next(self) -> Keys:
-        waiting = self._waiting if len(self._waiting) else self._drawn(_AHEAD)
-        self._waiting = waiting[1:]
-        return np.asarray(waiting[0])
-
-    def _drawn(self, steps: int) -> Keys:
-        return np.stack([draw(each, steps) for each in self._generators], axis=1)
+    def next(self, taking: Mask) -> Keys:
+        """Return a key for each environment. Only those that are `taking` theirs use it up."""
+        for index in np.flatnonzero(self._used == _AHEAD):
+            self._drawn[index], self._used[index] = draw(self._generators[index], _AHEAD), 0
+        keys = self._drawn[np.arange(len(taking)), self._used]
+        self._used += taking
+        return keys

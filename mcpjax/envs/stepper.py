@@ -32,6 +32,7 @@ class Stepper:
         self._task, self._device = choice.task, device_for(choice.engine)
         self._camera = Camera(choice.task) if isinstance(choice.task, Visible) else None
         self._begin = jax.jit(jax.vmap(functools.partial(begin, choice.task)))
+        self._restart = jax.jit(jax.vmap(self._restart_one))
         self._advance = jax.jit(jax.vmap(self._advance_one))
 
     def about(self) -> About:
@@ -42,6 +43,10 @@ class Stepper:
     def begin(self, keys: NDArray[np.uint32]) -> EnvState:
         # On the device, the keys take there every computation that they enter.
         return EnvState(*self._begin(jax.device_put(keys, self._device)))
+
+    def restart(self, episodes: EnvState, chosen: Any, seeded: Any, keys: Any) -> EnvState:
+        keys = jax.device_put(keys, self._device)
+        return EnvState(*self._restart(episodes, chosen, seeded, keys))
 
     def advance(self, episodes: EnvState, actions: Any, restart: Any, keys: Any) -> Any:
         return self._advance(episodes, actions, restart, jax.device_put(keys, self._device))
@@ -56,10 +61,22 @@ class Stepper:
         if self._camera:
             self._camera.close()
 
+    def _restart_one(
+        self, episode: EnvState, chosen: Bool[Array, ""], seeded: Bool[Array, ""], key: PRNGKeyArray
+    ) -> EnvState:
+        if not getattr(self._task, "remembers", False):
+            return begin_if(self._task, chosen, episode, key)
+        following = begin_if(self._task, chosen & ~seeded, episode, key)
+        return _where(chosen & seeded, begin(self._task, key), following)
+
     def _advance_one(
         self, episode: EnvState, action: Array, restart: Bool[Array, ""], key: PRNGKeyArray
     ) -> tuple[EnvState, Step]:
-        episode, step = take_step(self._task, episode, action, key)
-        episode = begin_if(self._task, restart, episode, key)
+        stepped, step = take_step(self._task, episode, action, key)
+        episode = begin_if(self._task, restart, _where(restart, episode, stepped), key)
         step = jax.tree.map(lambda x: jnp.where(restart, jnp.zeros_like(x), x), step)
         return episode, step._replace(outcome=step.outcome._replace(obs=episode.obs))
+
+
+def _where(condition: Bool[Array, ""], one: EnvState, other: EnvState) -> EnvState:
+    return EnvState(*jax.tree.map(functools.partial(jnp.where, condition), one, other))

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import filelock
 
-from mcpjax.config.catalogue import task_class
+from mcpjax.config.catalogue import ExternalConfig, task_class
 from mcpjax.config.files import read_settings, to_toml
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply, field_types
@@ -152,6 +152,10 @@ class RunFolder:
                 )
             for name in self.fingerprint().get("defaults", {}).keys() - known.keys():
                 settings.pop(f"task.{name}", None)
+            if kind is ExternalConfig:
+                # A run from before these settings was trained without what they turn on.
+                settings.setdefault("task.privileged_critic", False)
+                settings.setdefault("task.domain_randomization", False)
             config = apply(Config(), settings)
             config.check()
         except UsageError as error:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import mujoco
@@ -21,6 +21,8 @@ class Loaded(NamedTuple):
     """The one of its state that holds MJX's data."""
     episode_length: int
     action_repeat: int = 1
+    randomizer: Callable[..., Any] | None = None
+    """From a model and a batch of keys, it gives a batch of models and their `in_axes`."""
 
 
 def load(task: str) -> Loaded:
@@ -73,6 +75,5 @@ def _playground(name: str) -> Loaded:
         settings.impl = "jax"
     env = registry.load(name, settings)
     lengths: Mapping[str, int] = settings
-    return Loaded(
-        env, env.mj_model, "data", lengths.get("episode_length", 0), lengths.get("action_repeat", 1)
-    )
+    limit, repeat = lengths.get("episode_length", 0), lengths.get("action_repeat", 1)
+    return Loaded(env, env.mj_model, "data", limit, repeat, registry.get_domain_randomizer(name))

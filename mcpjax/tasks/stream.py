@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.errors import UsageError
 from mcpjax.tasks.episodes import EnvState, Step, advance, begin
+from mcpjax.tasks.external import ExternalTask
 from mcpjax.tasks.task import Task
 
 
@@ -69,9 +70,25 @@ class Stream:
     def _step(self, episode: EnvState, key: PRNGKeyArray, action: Array) -> EnvStep:
         spaces, (key, step_key) = self._task.spaces, jax.random.split(key)
         action = jnp.clip(action, jnp.array(spaces.action_low), jnp.array(spaces.action_high))
+        if hasattr(self._task, "simulation") or isinstance(self._task, ExternalTask):
+            episode, action = _without_gradient((episode, action))
         with jax.default_matmul_precision("highest"):
             episode, step = advance(self._task, episode, action, step_key)
         return _shown(episode, step, key)
+
+
+@jax.custom_jvp
+def _without_gradient(inputs: Any) -> Any:
+    """Return the inputs. Differentiating them raises our error, and not an engine's."""
+    return inputs
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(*_: Any) -> Any:
+    raise UsageError(
+        "The physics has no gradient, so JAX cannot differentiate Env.step. Give it "
+        "jax.lax.stop_gradient(action), and use a policy gradient."
+    )
 
 
 def _shown(episode: EnvState, step: Step, key: PRNGKeyArray) -> EnvStep:

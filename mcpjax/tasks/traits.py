@@ -35,7 +35,9 @@ def privileged(task: Task, state: State) -> Float[Array, "... privileged"] | Non
     """What only a critic sees."""
     if not getattr(task, "privileged_size", 0):
         return None
-    return usable(unwrapped(state).privileged)
+    own = unwrapped(state)
+    # The state of a Playground environment is of Playground's class.
+    return usable(own.privileged if hasattr(own, "privileged") else own.obs["privileged_state"])
 
 
 def with_progress(task: Task, state: State, progress: Float[Array, ""]) -> State:

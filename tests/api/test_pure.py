@@ -79,3 +79,15 @@ def test_an_env_is_for_one_environment():
         env.reset(jax.random.split(jax.random.key(0)))
     with pytest.raises(UsageError, match=r"action of shape \(1,\)"):
         env.step(env.reset(jax.random.PRNGKey(0)), np.zeros((2, 1)))
+
+
+def test_the_gradient_of_a_step_is_refused_and_a_stopped_one_is_not(own_catalogue):
+    env = mcpjax.Env(Cart, engine="native")
+    state = env.reset(jax.random.key(0))
+    with pytest.raises(UsageError, match="stop_gradient"):
+        jax.grad(lambda action: env.step(state, action).reward)(jnp.ones(1))
+
+    def weighted(action):
+        return env.step(state, jax.lax.stop_gradient(action)).reward * action[0]
+
+    np.testing.assert_allclose(jax.grad(weighted)(jnp.ones(1)), env.step(state, [1]).reward, 1e-6)

@@ -1,11 +1,16 @@
+import copy
+
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 import mcpjax
 import mcpjax.envs
+from mcpjax.envs.environments import SingleEnv, VectorEnv
 from mcpjax.tasks.registry import TASKS
+from tests.carts import Cart
 
 OURS = [name for name, task in TASKS.items() if task.__module__.startswith("mcpjax")]
 
@@ -62,3 +67,67 @@ def test_a_task_that_is_defined_later_is_registered_too(monkeypatch):
     monkeypatch.setattr("mcpjax.config.catalogue.TASK_CONFIGS", {})
     type("Late", (mcpjax.Task,), {}, name="late")
     assert gymnasium.spec("mcpjax/late-v0").kwargs == {"task": "late"}
+
+
+class Levels(Cart):
+    """It counts its episodes and its steps, and an episode may end early."""
+
+    episode_steps = 3
+
+    def start(self, state, key):
+        counts = state.persistent.get("counts", jnp.zeros(2)) + jnp.array([1, 0])
+        return Cart.start(self, state, key).replace(persistent={"counts": counts})
+
+    def update(self, state, key):
+        return state.replace(persistent={"counts": state.persistent["counts"].at[1].add(1)})
+
+    def observe(self, state):
+        return {"counts": state.persistent["counts"], "where": state.qpos}
+
+    def terminated(self, state):
+        return state.qpos[0] > 0.5
+
+
+def test_what_is_persistent_outlives_a_reset_without_a_seed(own_catalogue):
+    env = SingleEnv("Levels")
+    assert [env.reset(seed=x)[0][0] for x in (0, None, None, 0)] == [1, 2, 3, 1]
+    with pytest.raises(mcpjax.UsageError, match="no option level"):
+        env.reset(options={"level": 2})
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_vector_plays_as_gymnasiums_own_does(mode, own_catalogue):
+    ours, single = VectorEnv("Levels", 3, engine="native", autoreset_mode=mode), SingleEnv("Levels")
+    twins = [SingleEnv.__new__(SingleEnv) for _ in range(3)]
+    for twin in twins:
+        # They share one compiled step.
+        vars(twin).update(vars(single), _batch=copy.copy(single._batch))
+    theirs = gymnasium.vector.SyncVectorEnv([lambda x=x: x for x in twins], autoreset_mode=mode)
+
+    def play(envs):
+        seen = [envs.reset(seed=3)[0]]
+        for step in range(9):
+            obs, reward, terminated, truncated, info = envs.step(np.ones((3, 1)))
+            seen += [obs, reward, terminated, truncated]
+            seen += [x for x in info.get("final_obs", ()) if x is not None]
+            if mode == "Disabled" and (done := terminated | truncated).any():
+                seen.append(envs.reset(options={"reset_mask": done})[0])
+            if step == 4:
+                mask = np.array([True, False, True])
+                seen.append(envs.reset(seed=[7, 8, None], options={"reset_mask": mask})[0])
+        return np.hstack([x.ravel() for x in seen])
+
+    np.testing.assert_allclose(play(ours), play(theirs), atol=1e-5)
+
+
+def test_max_episode_steps_lengthens_an_episode():
+    car, limit = "mcpjax/mountain-car-v0", {"max_episode_steps": 1005}
+    for env, action in (
+        (gymnasium.make(car, **limit), [0]),
+        (gymnasium.make(gymnasium.make(car, **limit).spec), [0]),
+        (gymnasium.make_vec(car, 1, **limit), [[0]]),
+    ):
+        env.reset(seed=0)
+        assert next(n for n in range(1, 2000) if env.step(action)[3]) == 1005
+    with pytest.raises(mcpjax.UsageError, match="only one of them"):
+        gymnasium.make(car, episode_steps=5, **limit)

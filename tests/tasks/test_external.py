@@ -4,12 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from mujoco import mjx
 
 import mcpjax
 from mcpjax import UsageError
 from mcpjax.config.settings import task_config
 from mcpjax.tasks.episodes import advance_all, begin_all
 from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.traits import privileged
 from tests import probes
 
 KEY = jax.random.PRNGKey(0)
@@ -97,3 +99,40 @@ def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatc
     monkeypatch.setitem(dm_control_suite._envs, "Mine", lambda **_: 1 / 0)
     with pytest.raises(UsageError, match=r"playground:Mine cannot be loaded.*ZeroDivisionError"):
         make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+
+
+def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
+    from mujoco_playground import dm_control_suite, registry
+    from mujoco_playground._src import mjx_env
+
+    class Weighed(dm_control_suite.cartpole.Balance):
+        def reset(self, rng):
+            data = mjx.make_data(self.mj_model, impl="jax")
+            state = mjx_env.State(data, None, jnp.float32(0), jnp.float32(0), {}, {})
+            return self.step(state, None)
+
+        def step(self, state, action):
+            seen = {"state": jnp.ones(1), "privileged_state": self.mjx_model.body_mass[:2]}
+            return state.replace(obs=seen)
+
+    def randomize(model, rng):
+        masses = jax.vmap(lambda key: model.body_mass + jax.random.uniform(key))(rng)
+        axes = jax.tree.map(lambda _: None, model).replace(body_mass=0)
+        return model.replace(body_mass=masses), axes
+
+    monkeypatch.setitem(dm_control_suite._cfgs, "Mine", dm_control_suite._cfgs["CartpoleBalance"])
+    weighed = functools.partial(Weighed, swing_up=False, sparse=False)
+    monkeypatch.setitem(dm_control_suite._envs, "Mine", weighed)
+    monkeypatch.setattr(registry, "get_domain_randomizer", lambda _: randomize)
+    task = make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+
+    def play():
+        first = begin_all(task, 3, KEY)
+        return privileged(task, first.state), advance_all(task, first, jnp.zeros((3, 1)), KEY)[1]
+
+    at_first, step = jax.jit(play)()
+    assert at_first.shape == (3, 2) and len(np.unique(at_first[:, 0])) == 3
+    np.testing.assert_array_equal(step.privileged, at_first)
+
+    run = probes.train("run", task={"name": "playground:Mine", "episode_steps": 4}, steps=64)
+    assert run.config.task.privileged_critic and run.config.task.domain_randomization

@@ -30,14 +30,24 @@ def export(run: Source, out: Place, *, which: str | int = "best") -> Path:
 
 
 def _robot(folder: RunFolder) -> dict[str, Any]:
-    """As the policy was trained with it. A run that did not record that needs its task."""
-    from mcpjax.tasks.fingerprint import fingerprint
+    """Describe the robot as the policy was trained with it. An older run needs its task."""
+    from mcpjax.evaluation.fit import changes
+    from mcpjax.tasks.fingerprint import driven_parts, fingerprint
     from mcpjax.tasks.registry import make_task
 
-    if not (found := folder.fingerprint()):
+    if not ((found := folder.fingerprint()) and driven_parts(found)):
         try:
             config = folder.config().task
-            found = fingerprint(config, make_task(config, "native"))
+            now = fingerprint(config, make_task(config, "native"))
+            # The code of networks and objectives is no part of the task.
+            code = {k: x for k, x in found.get("code", {}).items() if not k.startswith("the ")}
+            given = [f"task.{name}" for name in now["settings"]]
+            if found and changes(found | {"code": code}, now, given):
+                raise UsageError("The task has been edited since the run was trained.")
+            found = now
         except UsageError as error:
-            warn(f"The file will not name the actuators or their ranges. {error}")
+            warn(f"The file leaves out what the run did not record about its robot. {error}")
+            # Such a run recorded the first keyframe, which a user's task need not be built around.
+            for joint in found.get("joints", ()) if "model" in found else ():
+                del joint["home"]
     return {key: found[key] for key in ("actuators", "joints", "control_step") if found.get(key)}

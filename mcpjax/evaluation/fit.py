@@ -10,7 +10,7 @@ from mcpjax.errors import UsageError, warn
 from mcpjax.hardware import cpu
 from mcpjax.spaces import Spaces
 from mcpjax.storage.folder import RunFolder
-from mcpjax.tasks.fingerprint import Fingerprint, fingerprint
+from mcpjax.tasks.fingerprint import Fingerprint, driven_parts, edited_fields, fingerprint
 from mcpjax.tasks.registry import make_task
 
 
@@ -33,10 +33,7 @@ def check_fit(policy: Spaces, task: Spaces) -> None:
 def changes(before: Fingerprint, now: Fingerprint, given: Collection[str] = ()) -> list[str]:
     """In words. A default does not count if its setting is among those `given`."""
     found = [*_of_interface(before, now), *_of_settings(before, now, given)]
-    fields = _differing(before.get("model", {}), now.get("model", {}))
-    if before["mujoco"] != now["mujoco"]:
-        fields = [x for x in fields if x in before.get("model", ()) and x in now.get("model", ())]
-    if fields:
+    if fields := edited_fields(before, now):
         more = f" and {len(fields) - 8} more" if len(fields) > 8 else ""
         found.append(f"the model differs in {', '.join(fields[:8])}{more}")
     # Another JAX may trace the same code to other operations, so there the files decide.
@@ -51,8 +48,16 @@ def changes(before: Fingerprint, now: Fingerprint, given: Collection[str] = ()) 
 
 
 def reordered_actuators(before: Fingerprint, now: Fingerprint) -> bool:
-    old, new = ([x["name"] for x in each["actuators"]] for each in (before, now))
-    return any(name in new and new.index(name) != index for index, name in enumerate(old))
+    """Return whether an entry of the action now drives what another entry used to."""
+    parts = driven_parts(before), driven_parts(now)
+    if parts[0] and parts[0] == parts[1] and len(set(parts[0])) == len(parts[0]):
+        return False
+    names = ([x["name"] for x in each["actuators"]] for each in (before, now))
+    return any(
+        x in new and new[index : index + 1] != [x]
+        for old, new in (names, parts)
+        for index, x in enumerate(old)
+    )
 
 
 def other_robot(before: Fingerprint, now: Fingerprint) -> Iterator[str]:
@@ -60,11 +65,12 @@ def other_robot(before: Fingerprint, now: Fingerprint) -> Iterator[str]:
     old, new = before["control_step"], now["control_step"]
     if old and new and abs(old - new) > 1e-6 * old:
         yield f"the control step was {old:g} s, and is {new:g} s"
-    if (old := _actuators(before)) != (new := _actuators(now)):
-        if len(old) == len(new):
-            pairs = [(x, y) for x, y in zip(old, new, strict=True) if x != y]
-            old, new = ([pair[side] for pair in pairs] for side in (0, 1))
-        yield f"the actuators were {', '.join(old)}, and are {', '.join(new)}"
+    were, are = _actuators(before), _actuators(now)
+    if len(were) == len(are):
+        changed = [i for i in range(len(were)) if not _same_actuator(before, now, i)]
+        were, are = [were[i] for i in changed], [are[i] for i in changed]
+    if were or are:
+        yield f"the actuators were {', '.join(were)}, and are {', '.join(are)}"
 
 
 def warn_if_changed(folder: RunFolder) -> None:
@@ -104,7 +110,29 @@ def _of_settings(before: Fingerprint, now: Fingerprint, given: Collection[str]) 
 
 
 def _actuators(task: Fingerprint) -> list[str]:
-    return [f"{x['name']} {x.get('ctrlrange', '')}".strip() for x in task["actuators"]]
+    """Describe each actuator. One without a name goes by its joint too."""
+    described = []
+    for x in task["actuators"]:
+        joint = f" on {x['joint']}" if "joint" in x and x["name"].startswith("number ") else ""
+        described.append(f"{x['name']} {x.get('ctrlrange', '')}".strip() + joint)
+    return described
+
+
+def _same_actuator(before: Fingerprint, now: Fingerprint, index: int) -> bool:
+    """Return whether an entry of the action has its old effect, under whatever names."""
+    old, new = before["actuators"][index], now["actuators"][index]
+    parts = driven_parts(before), driven_parts(now)
+    # A run that recorded no joints also recorded no range for an action that is delayed.
+    if old.get("ctrlrange") != new.get("ctrlrange") and (all(parts) or "ctrlrange" in old):
+        return False
+    if reordered_actuators(before, now):
+        return old == new
+    if all(parts) and parts[0][index] == parts[1][index]:
+        return True
+    if before.get("model") and now.get("model") and not edited_fields(before, now):
+        return True
+    moved = old.get("joint") in [joint["name"] for joint in now.get("joints", ())]
+    return old["name"] == new["name"] and not moved
 
 
 def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

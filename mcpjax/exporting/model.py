@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 from jaxtyping import Array
@@ -14,6 +15,7 @@ from onnx import helper
 from mcpjax.agents.agent import Agent
 from mcpjax.exporting.graph import Graph
 from mcpjax.networks.module import Weights
+from mcpjax.spaces import Spaces
 
 OPSET = 18
 
@@ -24,7 +26,8 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
     A skill policy also takes `skill`: its number, or for continuous skills its direction.
     """
     (rows,) = jax.export.symbolic_shape("batch")
-    inputs = {"obs": jax.ShapeDtypeStruct((rows, agent.spaces.obs_size), np.float32)}
+    read = _spaces_read(agent)
+    inputs = {"obs": jax.ShapeDtypeStruct((rows, read.obs_size), np.float32)}
     numbered = agent.skill_space and not agent.skill_space.dimensions
     if numbered:
         inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int32)
@@ -36,7 +39,8 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
 
     def act(params: Weights, *arrays: Array) -> object:
         given: dict[str, Any] = dict(zip(inputs, arrays, strict=True))
-        obs, state, first, skill = map(given.get, ("obs", "state", "episode_start", "skill"))
+        state, first, skill = map(given.get, ("state", "episode_start", "skill"))
+        obs = _padded(given["obs"], read, agent.spaces)
         return agent.act(params, state, obs, first, None, skill)[:2]  # type: ignore[arg-type]
 
     traced = jax.make_jaxpr(act)(params, *inputs.values())
@@ -46,7 +50,11 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
     if numbered:
         # NumPy's whole numbers have 64 bits, and JAX's 32.
         inputs["skill"] = jax.ShapeDtypeStruct((rows,), np.int64)
-        feeds["skill"] = graph.op("Cast", "skill", to=onnx.TensorProto.INT32)
+        # A look-up is the one way to fail in ONNX. It would count a negative index from the end.
+        beyond, negative = np.int64(agent.skills), graph.op("Less", "skill", np.int64(0))
+        index = graph.op("Where", negative, beyond, "skill")
+        numbers = np.arange(agent.skills, dtype=np.int32)
+        feeds["skill"] = graph.op("Gather", numbers, index, name="skill_in_range")
     results = graph.add(traced.jaxpr, traced.consts, [*arrays, *feeds.values()])
     outputs = dict(zip(("action", "next_state"), traced.out_avals, strict=False))
     for name, result in zip(outputs, results, strict=True):
@@ -57,10 +65,30 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
         producer_name="mcpjax",
         producer_version=importlib.metadata.version("mcpjax"),
     )
-    metadata = {"spaces": dataclasses.asdict(agent.spaces)} | (metadata or {})
+    metadata = {"spaces": dataclasses.asdict(read)} | (metadata or {})
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
+
+
+def _spaces_read(agent: Agent) -> Spaces:
+    """Return the agent's spaces without the groups that `policy.observes` leaves out."""
+    if not any(layer.policy.observes for layer in agent.layers):
+        return agent.spaces
+    read = {group.name for layer in agent.layers for group in layer.spaces.groups}
+    groups = tuple(group for group in agent.spaces.groups if group.goal or group.name in read)
+    return dataclasses.replace(agent.spaces, groups=groups)
+
+
+def _padded(obs: Array, read: Spaces, whole: Spaces) -> Array:
+    """Return the whole observation, with zeros for the groups that are not read."""
+    if read == whole:
+        return obs
+    parts = [
+        obs[:, at.start : at.stop] if (at := read.columns(x)) else jnp.zeros((obs.shape[0], x.size))
+        for x in whole.groups
+    ]
+    return jnp.concatenate(parts, axis=1)
 
 
 def _without_dead_ends(

@@ -2,6 +2,12 @@
 
 import mujoco
 
+_DRIVEN = {
+    **{"JOINT": "joint", "JOINTINPARENT": "joint", "TENDON": "tendon"},
+    **{"SITE": "site", "SLIDERCRANK": "site", "BODY": "body"},
+}
+"""For each of MuJoCo's transmissions, the kind of part that it drives."""
+
 
 def name_of(model: mujoco.MjModel, kind: str, index: int) -> str:
     """`kind` is as in `name_jntadr`. MuJoCo's own accessors fail on a name that is not UTF-8."""
@@ -16,3 +22,14 @@ def control_names(model: mujoco.MjModel) -> list[str]:
         name = name_of(model, "actuator", index) or f"number {index}"
         names += [name] if count == 1 else [f"{name}[{entry}]" for entry in range(count)]
     return names
+
+
+def control_targets(model: mujoco.MjModel) -> list[dict[str, str]]:
+    """For each entry of `ctrl`, return what its actuator drives, such as `{"joint": "knee"}`."""
+    targets: list[dict[str, str]] = []
+    for index, count in enumerate(model.actuator_ctrlnum):
+        transmission = mujoco.mjtTrn(model.actuator_trntype[index]).name.removeprefix("mjTRN_")
+        kind, target = _DRIVEN.get(transmission), model.actuator_trnid[index, 0]
+        found = {kind: name_of(model, kind.replace("joint", "jnt"), target)} if kind else {}
+        targets += [found] * count
+    return targets

@@ -4,11 +4,13 @@ Those restore an episode's first state in place of a reset, and lose its last ob
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax import digests
@@ -18,6 +20,7 @@ from mcpjax.physics.engine import FIELDS, Physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.external_loading import load
 from mcpjax.tasks.faults import is_calm, is_usable
+from mcpjax.tasks.home import Pose, usual_start
 from mcpjax.tasks.task import FLOOR, State, TimeStep, View
 
 _MODEL_KEY = "mcpjax_model_key"
@@ -89,6 +92,13 @@ class ExternalTask:
 
         step = jax.jit(self.step)
         return digests.of_results(play, jax.random.PRNGKey(0), jnp.zeros(self.spaces.action_size))
+
+    @functools.cached_property
+    def home(self) -> Pose:
+        """The pose that episodes start around. With one keyframe or none, that needs no trace."""
+        if self.model.nkey < 2:
+            return np.array(self.model.key_qpos[0] if self.model.nkey else self.model.qpos0)
+        return usual_start(self.model, lambda key: getattr(self.reset(key)[0], self._data).qpos)
 
     def locate(self, state: State) -> Float[Array, " 2"]:
         return getattr(state, self._data).qpos[:2]

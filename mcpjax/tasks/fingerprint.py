@@ -14,7 +14,7 @@ import numpy as np
 from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.digests import digest, rounded
-from mcpjax.physics.names import control_names, name_of
+from mcpjax.physics.names import control_names, control_targets, name_of
 from mcpjax.tasks.task import Task
 
 Fingerprint = dict[str, Any]
@@ -48,22 +48,46 @@ def fingerprint(config: TaskConfig, task: Task) -> Fingerprint:
 
 
 def actuators(task: Task) -> list[dict[str, Any]]:
-    """For each entry of the action: a name, and the `ctrl` at its bounds if that is known."""
+    """Describe each entry of the action: what it drives, and how it becomes a `ctrl`."""
     spaces, model = task.spaces, getattr(task, "model", None)
     if model is None or model.nu != spaces.action_size:
         return []
     ranges = getattr(task, "ctrl_range", np.transpose([spaces.action_low, spaces.action_high]))
+    clamps = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
+    limits, limited = model.actuator_ctrlrange, clamps & model.actuator_ctrllimited.astype(bool)
+    parts = zip(control_names(model), control_targets(model), strict=True)
     return [
-        {"name": name} | ({} if ranges is None else {"ctrlrange": ranges[index].tolist()})
-        for index, name in enumerate(control_names(model))
+        {"name": name, **target}
+        | ({} if ranges is None else {"ctrlrange": ranges[index].tolist()})
+        | ({"clamp": limits[index].tolist()} if limited[index] else {})
+        for index, (name, target) in enumerate(parts)
     ]
 
 
+def driven_parts(found: Fingerprint) -> list[str]:
+    """Return what each actuator drives, or nothing for a run from before that was recorded."""
+    kinds = ("joint", "tendon", "site", "body")
+    parts = [" ".join(f"{k} {x[k]}" for k in kinds if k in x) for x in found["actuators"]]
+    return parts if any(parts) else []
+
+
+def edited_fields(before: Fingerprint, now: Fingerprint) -> list[str]:
+    """Return the fields in which two models differ. A group only says what a viewer shows."""
+    old, new = before.get("model", {}), now.get("model", {})
+    fields = old | new if before["mujoco"] == now["mujoco"] else [x for x in old if x in new]
+    # Actuators can be switched off by their group.
+    kept = "actuator_group" if "opt.disableactuator" in old | new else ""
+    edited = (name for name in fields if old.get(name) != new.get(name))
+    return [name for name in edited if name == kept or not name.endswith("_group")]
+
+
 def joints(task: Task) -> list[dict[str, Any]]:
-    """The hinges and slides, in order. `home` is in the first keyframe, or else the rest pose."""
+    """Describe the hinges and slides in order. `home` is the task's, or the first keyframe."""
     if (model := getattr(task, "model", None)) is None:
         return []
-    home, kinds = model.key_qpos[0] if model.nkey else model.qpos0, mujoco.mjtJoint
+    own: Any = task
+    first, kinds = model.key_qpos[0] if model.nkey else model.qpos0, mujoco.mjtJoint
+    home = own.home if hasattr(type(task), "home") else first
     return [
         {
             "name": name_of(model, "jnt", joint.id) or f"number {joint.id}",

@@ -36,6 +36,9 @@ def test_every_kind_of_agent_exports_for_any_batch_size(name):
         expected = jax.tree.leaves(acted[:2])
         for ours, theirs in zip(expected, session.run(None, feeds), strict=True):
             np.testing.assert_allclose(theirs, ours, atol=1e-5)
+    for skill in (-1, agent.skills) if agent.skills and not agent.skill_space.dimensions else ():
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, feeds | {"skill": np.full(rows, skill)})
 
 
 def test_onnxruntime_without_jax_matches_predict():

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import mcpjax
@@ -34,7 +35,7 @@ def test_the_last_action_gives_a_step_of_latency_and_needs_no_range():
     states, _ = played(task, [0.2, -0.4, 0.0])
     np.testing.assert_allclose(states.ctrl[:, 0], [7, 8, 5], rtol=1e-6)
     np.testing.assert_allclose(states.action[:, 0], [0.2, -0.4, 0])
-    assert task.ctrl_range is None
+    assert task.ctrl_range.tolist() == [[2, 12]]
 
 
 def test_a_motor_model_at_each_substep_is_mujocos_servo():
@@ -130,7 +131,9 @@ def test_a_run_with_a_critics_secret_metrics_and_a_curriculum(capsys):
     assert (scores["wobble_mean"], scores["terminated_rate"]) == (3, 0)
     assert main(["export", "run", "--onnx", "cart.onnx"]) == 0
     found = {x.key: json.loads(x.value) for x in onnx.load("cart.onnx").metadata_props}
-    assert found["actuators"] == [{"name": "push", "ctrlrange": [-1, 5]}]
+    assert found["actuators"] == [
+        {"name": "push", "joint": "x", "ctrlrange": [-1, 5], "clamp": [-10, 30]}
+    ]
     assert found["joints"] == [{"name": "x", "home": 0}]
 
     edits = {
@@ -163,6 +166,9 @@ def test_a_policy_may_read_only_some_groups():
     obs = np.array([[0, 0, 1], [5, 0, 1], [0, 1, 1], [0, 0, -1]])
     actions = run.policy().predict(obs, deterministic=True)[0][:, 0]
     assert (actions == actions[0]).tolist() == [True, True, False, False]
+    session = onnxruntime.InferenceSession(mcpjax.export(run, "student.onnx"))
+    (exported,) = session.run(None, {"obs": np.float32(obs[:, 1:])})
+    np.testing.assert_allclose(exported[:, 0], actions, atol=1e-6)
     with pytest.raises(UsageError, match="names 'pose', and the task's observation has where, sp"):
         mcpjax.train("mlp", out="other", task={"name": "cart"}, policy={"observes": "pose"})
 

@@ -18,6 +18,10 @@ from mcpjax.tasks.custom.variants import CHANGEABLE
 
 Fields = dict[str, Any]
 """As `fields_of` gives them. Their shapes are enough."""
+_MEMORY = ("action", "ctrl", "extras", "persistent")
+"""The fields in which a task can keep earlier actions."""
+_MOST_DELAY = 16
+"""In control steps."""
 
 
 def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[str, str]:
@@ -78,17 +82,35 @@ def results(
 
 
 def control_ends(calls: Calls, robot: Robot, shown: Fields) -> NDArray[np.float64] | None:
-    """The `ctrl` at each action's -1 and 1, if `actuate` only scales and shifts it."""
+    """Return the `ctrl` at an action's -1 and 1, if `actuate` only scales, shifts and delays it."""
     random, count = np.random.default_rng(0), robot.model.nu
+    shape = 2 * _MOST_DELAY, 4
+    actions = random.uniform(-1, 1, (*shape, count))
+    actions[:, 0], actions[:, 1] = -1, 1
 
     def anything(x: Any) -> Any:
-        return (random.uniform(0, 1 if x.dtype.kind == "f" else 3, (8, *x.shape))).astype(x.dtype)
+        drawn = random.uniform(0, 1 if x.dtype.kind == "f" else 3, (*shape, *x.shape))
+        return drawn.astype(x.dtype)
 
-    actions = np.concatenate(
-        [np.full((1, count), -1), np.ones((1, count)), random.uniform(-1, 1, (6, count))]
-    )
-    actuate = jax.vmap(lambda fields, action: calls.actuate(as_state(robot, fields), action))
-    ctrl = np.array(jax.jit(actuate)(jax.tree.map(anything, shown), np.float32(actions)), float)
-    low, high = ctrl[:2]
-    linear = np.allclose(ctrl, low + (high - low) * (actions + 1) / 2, rtol=1e-5, atol=1e-5)
+    def step(memory: Fields, given: tuple[Fields, Array]) -> tuple[Fields, Array]:
+        fields, action = given
+        ctrl = calls.actuate(as_state(robot, fields | memory), action)
+        state = as_state(robot, fields | memory | {"action": action, "ctrl": ctrl})
+        state = calls.update(state, jax.random.PRNGKey(0))
+        return {name: getattr(state, name) for name in memory}, ctrl
+
+    def play(fields: Fields, actions: Array) -> Array:
+        first = jax.tree.map(lambda x: x[0], {name: fields[name] for name in _MEMORY})
+        return jax.lax.scan(jax.vmap(step), first, (fields, actions))[1]
+
+    unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    compiled = jax.jit(play, compiler_options=unoptimised)
+    ctrl = np.array(compiled(jax.tree.map(anything, shown), np.float32(actions)), float)
+    low, high = ctrl[-1, :2]
+    targets = low + (high - low) * (actions + 1) / 2
+    delayed = [np.roll(targets, delay, axis=0) for delay in range(_MOST_DELAY + 1)]
+    matches = np.isclose(ctrl, delayed, rtol=1e-5, atol=1e-5)
+    # Until a queue of actions has filled, its `ctrl` follows from none of them.
+    late = matches[:, _MOST_DELAY:]
+    linear = matches[0].all() or (late.any(axis=0).all() and not late[0].all())
     return np.stack([low, high], axis=1).round(6) if linear else None

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 from typing import Any, Self
 
@@ -31,10 +32,11 @@ from mcpjax.tasks.custom.record import CustomState, as_state, at_rest, fields_of
 from mcpjax.tasks.custom.scoring import Scoring
 from mcpjax.tasks.custom.simulated import simulated_model
 from mcpjax.tasks.custom.spelling import check_spelling
-from mcpjax.tasks.custom.starts import POOL, read_starts
+from mcpjax.tasks.custom.starts import POOL, first_data, read_starts
 from mcpjax.tasks.custom.state import State
 from mcpjax.tasks.custom.variants import Variants
 from mcpjax.tasks.faults import is_calm, is_usable, usable
+from mcpjax.tasks.home import Pose, held_pose, usual_start
 from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 _AUDITED: set[tuple[type, str]] = set()
@@ -110,6 +112,24 @@ class CustomTask:
     def shown(self, state: CustomState) -> State:
         """As the user's methods see it."""
         return as_state(self._robot, fields_of(self._robot, state))
+
+    @functools.cached_property
+    def home(self) -> Pose:
+        """The pose that episodes start around, unless an action of zero holds another keyframe."""
+        model, start = self.model, first_data(self.model).qpos.copy()
+        if self.calls.defines("start"):
+            start = usual_start(model, lambda key: self._start(key).physics.qpos)
+        if not (self.calls.defines("actuate") and (model.key_qpos != start).any()):
+            return start
+
+        @jax.jit
+        def idle(pose: Pose) -> Array:
+            state = self.shown(self._start(jax.random.PRNGKey(0)))
+            state = state.replace(qpos=jnp.float32(pose), qvel=jnp.zeros(model.nv))
+            return self.calls.actuate(state, jnp.zeros(model.nu))
+
+        ranges = self.ctrl_range
+        return held_pose(model, start, idle if ranges is None else lambda _: ranges.mean(axis=1))
 
     def digests(self) -> dict[str, str]:
         cell = self.plane.cell if hasattr(self, "plane") else None

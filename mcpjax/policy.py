@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import pickle
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +40,7 @@ class Policy:
         self._stored, self._origin = _PortableAgent(agent), origin
         self._actor = PerProcess(_Actor, self._stored, params)
         self._random = np.random.default_rng(seed)
-        self._has_given_state = False
+        self._last_call_began = False
 
     def __repr__(self) -> str:
         agent, spaces = self._agent, self._agent.spaces
@@ -66,13 +65,20 @@ class Policy:
 
     @property
     def params(self) -> Mapping[str, Array]:
-        """The weights and the input statistics, by name, as a read-only pytree for `apply`."""
+        """The weights, by name, as a read-only pytree for `apply` and for optimisers."""
         from mcpjax.agents.pure import parameters
 
         return parameters(self._agent, self._arrays)
 
+    @property
+    def statistics(self) -> Mapping[str, Array]:
+        """The running mean and variance that standardise the inputs. They are not weights."""
+        from mcpjax.agents.pure import statistics
+
+        return statistics(self._agent, self._arrays)
+
     def with_params(self, params: Mapping[str, ArrayLike]) -> Policy:
-        """A copy with some or all `params` replaced, to evaluate, film or export."""
+        """A copy with some `params` or `statistics` replaced, to evaluate, film or export."""
         from mcpjax.agents.pure import checked
 
         arrays = self._arrays | checked(self._agent, params)
@@ -82,7 +88,7 @@ class Policy:
         self,
         params: Mapping[str, Array],
         obs: ArrayLike,
-        state: Any = None,
+        state: Any = ...,
         episode_start: ArrayLike | None = None,
         *,
         key: Array | None = None,
@@ -90,12 +96,13 @@ class Policy:
     ) -> tuple[Array, Any]:
         """`predict` as a pure function, for `jit`, `vmap` and `grad`. It samples only with a `key`.
 
-        The state for one observation has no batch axis. Without a state, an episode begins.
+        A policy with a memory needs a `state`, where None begins an episode. The state for one
+        observation has no batch axis.
         """
         from mcpjax.agents.pure import apply
 
         with usual_jax():
-            return apply(self._agent, params, obs, state, episode_start, key, skill)
+            return apply(self._agent, self._arrays, params, obs, state, episode_start, key, skill)
 
     def initial_state(self, rows: int | None = None) -> Any:
         """A state to begin a `scan` of `apply` with, and `episode_start` true. It may be None."""
@@ -125,15 +132,15 @@ class Policy:
         key = None if deterministic else self._random.integers(2**32, size=2, dtype=np.uint32)
         rows, single = self._as_rows(obs)
         first, skills = _starts(episode_start, rows), self._agent.skill_rows(skill, len(rows))
-        if state is None and self._has_given_state and not first.all():
-            warnings.warn(
+        if state is None and self._last_call_began and not first.all():
+            raise UsageError(
                 "This policy remembers earlier steps. Pass the state that predict "
-                "returned, or episode_start=True at the start of an episode.",
-                stacklevel=2,
+                "returned, or episode_start=True at the start of an episode."
             )
-        action, state, _ = self._actor.call("act", rows, state, first, key, skills)
-        self._has_given_state = state is not None
-        return np.array(action)[0] if single else np.array(action), state
+        action, following, _ = self._actor.call("act", rows, state, first, key, skills)
+        # One call without a state begins an episode. A second in a row has dropped the state.
+        self._last_call_began = state is None and following is not None
+        return np.array(action)[0] if single else np.array(action), following
 
     def gate_weights(
         self,

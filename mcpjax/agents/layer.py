@@ -97,10 +97,14 @@ class Layer:
         return self.stored(named_stats(OBSERVATIONS, initial_stats((self.inputs.obs_size,))))
 
     def count_inputs(
-        self, params: Weights, raw: Float[Array, "rows inputs"], axis_name: str | None = None
+        self,
+        params: Weights,
+        raw: Float[Array, "rows inputs"],
+        counted: Bool[Array, " rows"],
+        axis_name: str | None = None,
     ) -> Weights:
-        """An agent's arrays, with these inputs added to this layer's statistics."""
-        stats = accumulate(stored_stats(OBSERVATIONS, self.own(params)), raw, axis_name)
+        """An agent's arrays, with the counted inputs added to this layer's statistics."""
+        stats = accumulate(stored_stats(OBSERVATIONS, self.own(params)), raw, axis_name, counted)
         return params | self.stored(named_stats(OBSERVATIONS, stats))
 
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
@@ -136,8 +140,7 @@ class Layer:
     ) -> Float[Array, "rows inputs"]:
         if not self.normalize.observations:
             return raw
-        stats = stored_stats(OBSERVATIONS, own)
-        scaled = self.clipped((raw - stats.mean[None]) / stats.std[None])
+        scaled = self.clipped(stored_stats(OBSERVATIONS, own).standardize(raw))
         return jnp.where(self.inputs.normalized[None], scaled, raw)
 
     def clipped(self, normalized: Array) -> Array:

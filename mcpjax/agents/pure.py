@@ -12,12 +12,26 @@ from jaxtyping import Array
 from mcpjax.agents.agent import Agent
 from mcpjax.errors import UsageError, unknown
 from mcpjax.networks.module import Weights
+from mcpjax.networks.normalization import OBSERVATIONS, RunningStats
 
 
 def parameters(agent: Agent, arrays: Weights) -> Mapping[str, Array]:
-    """Without the critics', which no action depends on."""
+    """Return the weights, without the critics', which no action depends on."""
+    return _read_only({name: arrays[name] for name in agent.shapes if not _is_statistic(name)})
+
+
+def statistics(agent: Agent, arrays: Weights) -> Mapping[str, Array]:
+    """Return the statistics of every layer's inputs."""
+    return _read_only({name: arrays[name] for name in agent.shapes if _is_statistic(name)})
+
+
+def _is_statistic(name: str) -> bool:
+    return any(f"/{name}".endswith(f"/{OBSERVATIONS}/{x}") for x in RunningStats._fields)
+
+
+def _read_only(arrays: Weights) -> Mapping[str, Array]:
     with jax.ensure_compile_time_eval():
-        return FrozenDict({name: jnp.asarray(arrays[name], jnp.float32) for name in agent.shapes})
+        return FrozenDict({name: jnp.asarray(x, jnp.float32) for name, x in arrays.items()})
 
 
 def checked(agent: Agent, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,26 +40,44 @@ def checked(agent: Agent, params: Mapping[str, Any]) -> dict[str, Any]:
             raise unknown("parameter", name, agent.shapes)
         if np.shape(array) != agent.shapes[name]:
             raise UsageError(f"{name} has the shape {agent.shapes[name]}, not {np.shape(array)}.")
+        if not np.isfinite(array).all():
+            raise UsageError(f"{name} holds NaN or infinity. Give finite numbers.")
+        if _is_statistic(name) and name.endswith("/var") and np.min(array) < 0:
+            raise UsageError(f"{name} is a variance, so it cannot be negative.")
     return {name: np.array(array, np.float32) for name, array in params.items()}
 
 
 def apply(
-    agent: Agent, params: Any, obs: Any, state: Any, episode_start: Any, key: Any, skill: Any
+    agent: Agent,
+    arrays: Weights,
+    params: Any,
+    obs: Any,
+    state: Any,
+    episode_start: Any,
+    key: Any,
+    skill: Any,
 ) -> tuple[Array, Any]:
-    if not (isinstance(params, Mapping) and agent.shapes.keys() <= params.keys()):
+    """Act with `params`, and with the statistics among `arrays`. A state of `...` was left out."""
+    fixed = statistics(agent, arrays)
+    if not (isinstance(params, Mapping) and agent.shapes.keys() <= {*params, *fixed}):
         raise UsageError("apply takes all of policy.params first, and then the observation.")
     obs = jnp.asarray(obs, jnp.float32)
     agent.spaces.check_observations(obs.shape)
     rows = jnp.atleast_2d(obs)
     carry, first = agent.initial_carry(len(rows)), jnp.ones(len(rows), bool)
-    if state is not None and carry is not None:
+    if state is ... and carry is not None and episode_start is not True:
+        raise UsageError(
+            "This policy remembers earlier steps, so apply needs the state that its last call "
+            "returned. To begin an episode, pass state=None or episode_start=True."
+        )
+    if state is not None and state is not ... and carry is not None:
         if jnp.shape(state) != (*obs.shape[:-1], carry.shape[1]):
             raise UsageError(f"This is not the state for observations of shape {obs.shape}.")
         carry = jnp.reshape(state, carry.shape)
         first = jnp.full(len(rows), False if episode_start is None else episode_start, bool)
     with jax.default_matmul_precision("highest"):
         skills = _skills(agent, skill, len(rows))
-        action, carry, _ = agent.act(dict(params), carry, rows, first, key, skills)
+        action, carry, _ = agent.act({**fixed, **params}, carry, rows, first, key, skills)
     return jax.tree.map(lambda x: x[0] if obs.ndim == 1 else x, (action, carry))
 
 

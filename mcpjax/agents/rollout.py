@@ -70,6 +70,18 @@ class Rollout(NamedTuple):
     episode_cost: Mean | None
     lesson: Lesson | None = None
 
+    @property
+    def sound(self) -> Bool[Array, " rows"]:
+        """For each row, whether its episode did not go on to blow up within this rollout."""
+
+        def backward(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+            diverged, done = step
+            doomed = diverged | (later & ~done)
+            return doomed, doomed
+
+        steps, none = (self.batch.diverged, self.steps.done), jnp.zeros_like(self.steps.done[0])
+        return ~jax.lax.scan(backward, none, steps, reverse=True)[1].ravel()
+
 
 def as_rows(tree: Any) -> Any:
     return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
@@ -77,6 +89,16 @@ def as_rows(tree: Any) -> Any:
 
 def mean_where(values: Float[Array, "*shape"], counted: Bool[Array, "*shape"]) -> Mean:
     return Mean(jnp.where(counted, values, 0.0).sum(), counted.sum())
+
+
+def blow_up_value(
+    diverged: Bool[Array, "*shape"], value: Float[Array, "*shape"]
+) -> Float[Array, "*shape"]:
+    """Return what follows a blow-up, min(V(s), 0), and 0 for every other step.
+
+    A blow-up forfeits the rewards that were still to come, but does not escape the penalties.
+    """
+    return jnp.where(diverged, jnp.minimum(value, 0.0), 0.0)
 
 
 def running_returns(

@@ -23,17 +23,18 @@ class CriticInputs:
         own = named_stats(STATS, initial_stats((self.size,))) if self.size else {}
         return self._layer.stored(own)
 
-    def count(self, params: Weights, raw: Array | None, axis_name: str | None = None) -> Weights:
+    def count(
+        self, params: Weights, raw: Array | None, counted: Array, axis_name: str | None = None
+    ) -> Weights:
         if raw is None:
             return params
-        stats = accumulate(stored_stats(STATS, self._layer.own(params)), raw, axis_name)
+        stats = accumulate(stored_stats(STATS, self._layer.own(params)), raw, axis_name, counted)
         return params | self._layer.stored(named_stats(STATS, stats))
 
     def standardize(self, own: Weights, raw: Float[Array, "rows size"] | None) -> Array | None:
         if raw is None or not self._layer.normalize.observations:
             return raw
-        stats = stored_stats(STATS, own)
-        return self._layer.clipped((raw - stats.mean[None]) / stats.std[None])
+        return self._layer.clipped(stored_stats(STATS, own).standardize(raw))
 
 
 def joined(obs: Float[Array, "rows obs"], privileged: Array | None) -> Float[Array, "rows inputs"]:

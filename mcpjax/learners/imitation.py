@@ -43,11 +43,9 @@ class Imitation(PPO):
         keys: Iterator[PRNGKeyArray],
     ) -> tuple[Weights, PPOState, Metrics]:
         """PPO's schedules wait until the lessons are over, and Adam then starts anew."""
-        assert state.lessons is not None and rollout.batch.seen is not None
+        assert state.lessons is not None
         imitates, blank = state.lessons > 0, jnp.zeros_like(as_rows(rollout.sample))
-        advise: Any = self._advice.perform or self._advice.act
-        seen = as_rows(rollout.batch.seen)[: 2 if self._advice.perform else 1]
-        given = jax.lax.cond(imitates, advise, lambda *_: blank, *seen)
+        given = jax.lax.cond(imitates, self._advised, lambda _: blank, rollout)
         lesson = Lesson(usable(given), jnp.broadcast_to(imitates, len(given)))
         rate = jnp.where(imitates, self._rate * state.lessons / self._lessons, state.learning_rate)
         params, after, metrics = super().update(
@@ -67,8 +65,15 @@ class Imitation(PPO):
             entropy_bonus=waiting(state.entropy_bonus, after.entropy_bonus),
             lessons=state.lessons - imitates,
         )
-        faults = jnp.any(lesson.action != given, axis=1).sum()
-        return params, after, metrics | {FAULT + self._advice.name: faults}
+        faults = jnp.sum(jnp.any(lesson.action != given, axis=1) & rollout.sound)
+        method = f"{self._advice.name}.{'perform' if self._advice.perform else 'act'}"
+        return params, after, metrics | {FAULT + method: faults}
+
+    def _advised(self, rollout: Rollout) -> Float[Array, "rows action"]:
+        assert rollout.batch.seen is not None
+        if self._advice.perform:
+            return self._advice.perform(*as_rows(rollout.batch.seen))
+        return as_rows(self._advice.along(rollout.batch.seen[0], rollout.steps.length == 1))
 
     def loss(
         self, distribution: Distribution, value: Array, samples: Samples, bonus: Array | None

@@ -12,7 +12,7 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows, running_returns
+from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows, blow_up_value, running_returns
 from mcpjax.config.phases import Phase
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.learners.critic_inputs import CriticInputs, joined
@@ -194,9 +194,12 @@ class PPO:
             )
 
         if "lagrangian" not in self.objectives:
-            advantage = estimate(batch.reward, value, next_value)
+            reward = batch.reward + blow_up_value(batch.diverged, value)
+            advantage = estimate(reward, value, next_value)
             return advantage, value + advantage
-        signals = jnp.stack([batch.reward, batch.totals["cost"] / COST_UNIT], axis=-1)
+        reward = batch.reward + blow_up_value(batch.diverged, value[..., 0])
+        cost = batch.totals["cost"] / COST_UNIT - blow_up_value(batch.diverged, -value[..., 1])
+        signals = jnp.stack([reward, cost], axis=-1)
         both = jax.vmap(estimate, -1, -1)(signals, value, next_value)
         # The penalty is in the reward's own units.
         returns = stored_stats(RETURNS, self.layer.own(params))
@@ -215,7 +218,7 @@ class PPO:
             state.running_return, reward, rollout.steps.done, self.config.gamma
         )
         stats = accumulate(
-            stored_stats(RETURNS, layer.own(params)), returns.ravel(), self.axis_name
+            stored_stats(RETURNS, layer.own(params)), returns.ravel(), self.axis_name, rollout.sound
         )
         return (
             params | layer.stored(named_stats(RETURNS, stats)),
@@ -224,10 +227,11 @@ class PPO:
         )
 
     def _count_inputs(self, params: Weights, rollout: Rollout) -> Weights:
-        params = self._seen.count(params, as_rows(rollout.batch.privileged), self.axis_name)
+        rows, sound = as_rows(rollout.batch), rollout.sound
+        params = self._seen.count(params, rows.privileged, sound, self.axis_name)
         if not self._counts_inputs:
             return params
-        return self.layer.count_inputs(params, as_rows(rollout.batch.obs), self.axis_name)
+        return self.layer.count_inputs(params, rows.obs, sound, self.axis_name)
 
     def _descend(
         self, params: Weights, state: PPOState, samples: Samples, key: PRNGKeyArray

@@ -11,7 +11,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows
+from mcpjax.agents.rollout import Batch, Metrics, Rollout, as_rows, blow_up_value
 from mcpjax.config.phases import Phase
 from mcpjax.config.schema import PolicyConfig
 from mcpjax.config.skills import SACConfig
@@ -168,7 +168,7 @@ class SAC:
             self._seen.standardize(own, x) for x in (rows.privileged, rows.next_privileged)
         )
         value, _ = self._soft_value(weights, state.targets, next_obs, then, target_key)
-        target = rows.reward + rows.discount * value
+        target = rows.reward + rows.discount * value + blow_up_value(rows.diverged, value)
         gradients, metrics = jax.grad(self._loss, has_aux=True)(
             weights, obs, now, rows.action, target, action_key
         )
@@ -184,7 +184,8 @@ class SAC:
         params, metrics = self.objectives.observe(params, rollout)
         rows = as_rows(rollout.batch)
         rows = rows._replace(totals={k: rows.totals[k] for k in state.buffer.experience.totals})
-        params = self._seen.count(self.layer.count_inputs(params, rows.obs), rows.privileged)
+        params = self.layer.count_inputs(params, rows.obs, sound := rollout.sound)
+        params = self._seen.count(params, rows.privileged, sound)
         return params, state._replace(buffer=self._replay.add(state.buffer, rows)), metrics
 
     def _loss(

@@ -12,7 +12,7 @@ from mcpjax.config.schema import PolicyConfig
 from mcpjax.errors import UsageError
 from mcpjax.extensions import NETWORKS
 from mcpjax.networks.distributions import Normal, gaussian
-from mcpjax.networks.module import Weights, float_arrays, under, within
+from mcpjax.networks.module import Weights, float_arrays, tracing, under, within
 from mcpjax.spaces import Spaces
 
 PREFIX = "network"
@@ -39,7 +39,9 @@ class CustomNetwork:
         return functools.partial(self._distribution, weights)
 
     def _distribution(self, weights: Weights, obs: Array) -> Normal:
-        network, result = self._network, self._network(within(PREFIX, weights), obs)
+        network = self._network
+        with tracing(type(network).__name__):
+            result = network(within(PREFIX, weights), obs)
         wanted = obs.shape[0], network.action_size
         shapes = [jnp.shape(x) for x in result] if isinstance(result, tuple) else []
         if len(shapes) != 2 or shapes[0] != wanted or shapes[1] not in (wanted, wanted[1:], ()):

@@ -1,6 +1,7 @@
 """A Flax module as a pure function of a flat dictionary of named arrays."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 import jax
@@ -47,6 +48,22 @@ def within(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
     """The inverse of `under`. The other parts' arrays are passed over."""
     start = f"{prefix}/"
     return {name.removeprefix(start): x for name, x in named.items() if name.startswith(start)}
+
+
+@contextlib.contextmanager
+def tracing(method: str) -> Iterator[None]:
+    """Turn JAX's complaints about a user's method into errors that say what to write instead."""
+    try:
+        yield
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerIntegerConversionError):
+        raise UsageError(
+            f"{method} uses an array as a Python value, as in `if`. JAX traces it: use jnp.where."
+        ) from None
+    except jax.errors.TracerArrayConversionError:
+        raise UsageError(
+            f"{method} passes a traced array to NumPy, as in np.sign(x). JAX traces the method, "
+            "so use jax.numpy, as in jnp.sign(x)."
+        ) from None
 
 
 def float_arrays(weights: object, owner: object) -> Weights:

@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Bool, Float, UInt32
 
 EPSILON = 1e-8
+ROUNDING, RELATIVE_ROUNDING = 1e-5, 1e-6
+"""An input is constant if its standard deviation is below the first plus that share of its mean."""
+WILD_FACTOR, NEVER_WILD = 10.0, 100.0
+"""A value is wild if it is that many times its usual size, and also larger than the second."""
 OBSERVATIONS = "observations"
 """The name that the statistics of a layer's inputs are stored under."""
 
@@ -20,6 +24,18 @@ class RunningStats(NamedTuple):
     @property
     def std(self) -> Float[Array, "*shape"]:
         return jnp.sqrt(self.var + EPSILON)
+
+    @property
+    def varies(self) -> Bool[Array, "*shape"]:
+        """Whether each entry has varied by more than rounding errors."""
+        return jnp.sqrt(self.var) > ROUNDING + RELATIVE_ROUNDING * jnp.abs(self.mean)
+
+    def standardize(self, raw: Float[Array, "rows *shape"]) -> Float[Array, "rows *shape"]:
+        """Return (raw - mean) / std, and 0 for an entry that has always been constant.
+
+        A network's weights on such an entry are untrained, so any change in it is only noise.
+        """
+        return jnp.where(self.varies[None], (raw - self.mean[None]) / self.std[None], 0.0)
 
 
 def initial_stats(shape: tuple[int, ...] = ()) -> RunningStats:
@@ -36,15 +52,35 @@ def stored_stats(name: str, params: dict[str, Array]) -> RunningStats:
 
 
 def accumulate(
-    stats: RunningStats, batch: Float[Array, "rows *shape"], axis_name: str | None = None
+    stats: RunningStats,
+    batch: Float[Array, "rows *shape"],
+    axis_name: str | None = None,
+    counted: Bool[Array, " rows"] | None = None,
 ) -> RunningStats:
-    """The statistics of all that was seen and `batch` (Chan et al.'s parallel update)."""
-    rows = len(batch) * (jax.lax.axis_size(axis_name) if axis_name else 1)
-    mean, var = mean_and_var(batch, axis_name)
+    """Add the `counted` rows of `batch` to the statistics (Chan et al.'s parallel update).
+
+    Wild values are clipped first. A rollout can end while a simulation is blowing up but has not
+    yet been flagged, and one such value would hide an input for the rest of the run.
+    """
+    counted = jnp.ones(len(batch), bool) if counted is None else counted
+    rows = jax.lax.psum(counted.sum(dtype=jnp.uint32), axis_name or ())
+
+    def average(values: Array) -> Array:
+        total = jnp.where(jnp.expand_dims(counted, range(1, batch.ndim)), values, 0.0).sum(axis=0)
+        return jax.lax.psum(total, axis_name or ()) / jnp.maximum(rows, 1)
+
+    # A few wild values hardly move a geometric mean.
+    usual = jnp.exp(average(jnp.log1p(jnp.abs(batch)))) + jnp.abs(stats.mean) + stats.std
+    limit = jnp.maximum(WILD_FACTOR * usual, NEVER_WILD)[None]
+    batch = jnp.clip(batch, -limit, limit)
+    mean = average(batch)
+    # The second pass removes the sum's rounding error, so that a constant gets no variance.
+    mean += average(batch - mean[None])
+    var = average((batch - mean[None]) ** 2)
     high, low = stats.samples
-    share = rows / (high * 2.0**32 + low + rows)
+    share = rows / jnp.maximum(high * 2.0**32 + low + rows, 1)
     shift = mean - stats.mean
-    new_low = low + jnp.uint32(rows)
+    new_low = low + rows
     return RunningStats(
         mean=stats.mean + share * shift,
         var=(1 - share) * (stats.var + share * shift**2) + share * var,

@@ -8,9 +8,9 @@ from mcpjax import digests, extensions
 from mcpjax.agents.rollout import Batch, Metrics
 from mcpjax.agents.selector import Selector
 from mcpjax.errors import UsageError
-from mcpjax.networks.module import Weights, float_arrays, under, within
+from mcpjax.networks.module import Weights, float_arrays, tracing, under, within
 from mcpjax.objectives.objective import Objective, Setting
-from mcpjax.tasks.faults import FAULT, usable
+from mcpjax.tasks.faults import FAULT, WILDEST, usable
 
 PREFIX = "objective"
 
@@ -41,7 +41,9 @@ class CustomObjective(Objective, name="custom"):
             rows.diverged, 0.0, self._call("rewards", params, rows, rows.reward.shape)
         )
         reward, method = usable(given), f"{type(self._own).__name__}.rewards"
-        return reward, {"objective_reward": reward.mean(), FAULT + method: (reward != given).sum()}
+        calm = jnp.abs(rows.next_obs).max(axis=1) <= WILDEST
+        faults = jnp.sum((reward != given) & calm)
+        return reward, {"objective_reward": reward.mean(), FAULT + method: faults}
 
     def digests(self) -> dict[str, str]:
         weights, rows = self._examples
@@ -58,7 +60,8 @@ class CustomObjective(Objective, name="custom"):
 
     def _call(self, method: str, params: Weights, rows: Batch, shape: tuple[int, ...]) -> Array:
         steps = extensions.Steps(rows.obs, rows.action, rows.reward, rows.next_obs)
-        result = getattr(self._own, method)(within(PREFIX, self.layer.own(params)), steps)
+        with tracing(f"{type(self._own).__name__}.{method}"):
+            result = getattr(self._own, method)(within(PREFIX, self.layer.own(params)), steps)
         if result is None or jnp.shape(result) != shape:
             raise UsageError(
                 f"{type(self._own).__name__}.{method} must return the shape {shape} for "

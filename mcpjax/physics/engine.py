@@ -125,6 +125,13 @@ def is_unstable(physics: Physics) -> Bool[Array, ""]:
     return ~jnp.all(jnp.abs(values) <= mujoco.mjMAXVAL)
 
 
+def has_bad_control(model: mujoco.MjModel, ctrl: Float[Array, " nu"]) -> Bool[Array, ""]:
+    """MuJoCo's own test: a control that, after any clamping, is huge or not a number."""
+    clamps = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL)
+    clamped = model.actuator_ctrllimited.astype(bool) & clamps
+    return ~jnp.all(jnp.abs(ctrl) <= np.where(clamped, np.inf, mujoco.mjMAXVAL).astype(np.float32))
+
+
 def over_substeps(each: SensorData) -> SensorData:
     """The last substep's measurements, with the faults of any."""
     last: SensorData = jax.tree.map(lambda x: x[-1], each)

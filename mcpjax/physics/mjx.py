@@ -14,9 +14,11 @@ from mcpjax.errors import EngineFailure
 from mcpjax.physics.engine import (
     APPLIED,
     FIELDS,
+    Engine,
     Overrides,
     Physics,
     SensorData,
+    has_bad_control,
     is_unstable,
     over_substeps,
     whole_fields,
@@ -62,7 +64,7 @@ class JaxEngine:
             data = lean_step(model, _with(blank, physics, ctrl), last)
             if "cfrc_ext" in self.derived:
                 data = jax.lax.cond(last, lambda: mjx.rne_postconstraint(model, data), lambda: data)
-            return _read(data, physics, jnp.array(False), _unbalanced(model, data), self.derived)
+            return _read(self, data, physics, ctrl, jnp.array(False), _unbalanced(model, data))
 
         last = jnp.arange(self.substeps) == self.substeps - 1
         # TF32, the default on recent NVIDIA cards, is too coarse for the solver.
@@ -137,7 +139,7 @@ class WarpEngine:
                 data = mjx.step(model, _with(start, physics, ctrl))
                 overflowed = jnp.any(data._impl.overflow & self._capacity_bits)
                 unconverged = jnp.any(data._impl.overflow & self._iterations_bit)
-                return _read(data, physics, overflowed, unconverged, self.derived)
+                return _read(self, data, physics, ctrl, overflowed, unconverged)
 
             physics, readings = jax.lax.scan(substep, physics, length=self.substeps)
             return physics, over_substeps(readings)
@@ -221,16 +223,18 @@ def _unbalanced(model: Any, data: Any) -> Bool[Array, ""]:
 
 
 def _read(
+    engine: Engine,
     data: Any,
     before: Physics,
+    ctrl: Array,
     overflowed: Bool[Array, ""],
     unconverged: Bool[Array, ""],
-    derived: tuple[str, ...],
 ) -> tuple[Physics, SensorData]:
     after = Physics(*(getattr(data, name) for name in FIELDS))
-    diverged = is_unstable(before) | is_unstable(after)
+    diverged = is_unstable(before) | is_unstable(after) | has_bad_control(engine.model, ctrl)
     fields = {
-        name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in derived
+        name: getattr(data._impl if hasattr(data._impl, name) else data, name)
+        for name in engine.derived
     }
     flags = diverged, overflowed, unconverged
     return after, SensorData(data.sensordata, data._impl.cfrc_ext, *flags, fields)

@@ -15,6 +15,9 @@ from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import Row
 from mcpjax.tasks.faults import accusation
 
+_TEACHING = (".rewards", ".act", ".perform")
+"""The methods of an objective and of a teacher. Ending an episode would not contain their NaN."""
+
 
 class Health:
     def __init__(self, config: Config, folder: RunFolder, display: Display) -> None:
@@ -24,22 +27,24 @@ class Health:
 
     def check(self, row: Row, faults: Mapping[str, float]) -> None:
         """`faults` has how often each of the user's methods failed, if it did."""
-        of_task = {method: n for method, n in faults.items() if not method.endswith(".rewards")}
+        if taught := {method: n for method, n in faults.items() if method.endswith(_TEACHING)}:
+            raise TrainingError(
+                f"{accusation(taught)} in the update to step {row['step']}, which the policy "
+                f"cannot learn from. Make it finite for every observation. {self._stays}"
+            )
         diverged, envs = row.get("diverged", 0), self._config.sizes.envs
-        blow_ups = diverged - sum(of_task.values())
+        blow_ups = diverged - sum(faults.values())
         pointer = f"`mcpjax check {self._config.task.name}` tells more."
         # As many as there are environments, in one rollout, is a broken task and not bad luck.
         if diverged >= envs:
             when = f"{diverged} times in {envs} environments, in the update to step {row['step']}"
             if blow_ups < diverged / 2:
-                raise TrainingError(f"{accusation(of_task)} {when}. {pointer} {self._stays}")
+                raise TrainingError(f"{accusation(faults)} {when}. {pointer} {self._stays}")
             remedy = "Use a finer physics model, such as more task.substeps or a smaller timestep."
             remedy = self._more_room if row.get("overflowed", 0) >= blow_ups else remedy
             raise TrainingError(f"The simulations diverged {when}. {remedy} {self._stays}")
         for method in faults:
-            effect = "That step's reward is taken as 0."
-            if method in of_task:
-                effect = f"That ends an episode, and counts as 'diverged' in metrics.csv. {pointer}"
+            effect = f"That ends an episode, and counts as 'diverged' in metrics.csv. {pointer}"
             self._warn_once(f"{accusation({method: 1})}. {effect}")
         counts = "The column '{}' of metrics.csv counts these."
         # On the vector engine, a step that runs out of room also counts as diverged.

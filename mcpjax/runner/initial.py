@@ -17,8 +17,8 @@ from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.evaluation.fit import check_fit
 from mcpjax.learners.ppo import RETURNS
-from mcpjax.networks.module import Weights
-from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
+from mcpjax.networks.module import Weights, under
+from mcpjax.networks.normalization import OBSERVATIONS, RunningStats, stored_stats
 from mcpjax.runner.best_skill import best_skill, check_can_be_fixed, with_skill_fixed
 from mcpjax.spaces import Skills, Spaces
 from mcpjax.storage.folder import RunFolder
@@ -89,6 +89,12 @@ def starting_point(
             params = with_skill_fixed(theirs, params, skill, agent.top)
         _check_shapes(sources.init, params, agent)
         given = params | given
+    # A layer that learns measures the scale of its rewards anew, since they may be other rewards.
+    learning = [layer for layer in agent.layers if layer.name in trained_layers(config)]
+    scales = {
+        k for x in learning for k in x.stored(under(RETURNS, dict.fromkeys(RunningStats._fields)))
+    }
+    given = {name: x for name, x in given.items() if name not in scales}
     steps = {name: policy.step for name, policy in stored.items()}
     advice = from_script(config, spaces)
     if sources.teacher:

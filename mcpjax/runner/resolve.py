@@ -161,6 +161,9 @@ def _fit_init(config: Config, explicit: Settings, source: Source) -> Config:
         raise UsageError(f"This run trains {what}, and --init {source.name} holds another policy.")
     skills = ("discovery.skills", "discovery.dimensions") if config.discovers else ()
     needed = {key: settings_of(theirs)[key] for key in (*_TAKEN_FROM_INIT, *skills)}
+    # Only a network that goes on learning can adapt to another clip.
+    if "normalize.clip" not in explicit or layer_names(config)[0] not in trained_layers(config):
+        needed["normalize.clip"] = theirs.normalize.clip
     return _take(config, explicit, needed, _origin(source))
 
 

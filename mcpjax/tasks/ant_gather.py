@@ -71,6 +71,10 @@ class AntGather:
         state = GatherState(start.physics, layout, left, jnp.int32(0), start.scales)
         return state, self._observe(state, start.obs)
 
+    def with_clock_reset(self, state: GatherState, obs: Array) -> tuple[GatherState, Array]:
+        """Turn a state from the middle of an episode into the start of another."""
+        return state._replace(steps=jnp.int32(0)), obs.at[-1].set(0)
+
     def step(
         self, state: GatherState, action: Float[Array, " 8"], key: PRNGKeyArray
     ) -> tuple[GatherState, TimeStep]:

@@ -44,7 +44,7 @@ def take_step(
     task: Task, episode: EnvState, action: Float[Array, " action"], key: PRNGKeyArray
 ) -> tuple[EnvState, Step]:
     state, outcome = task.step(episode.state, action, key)
-    outcome = _contain_divergence(outcome, episode.obs)
+    outcome = _contain_divergence(outcome, action, episode.obs)
     length, total_reward = episode.length + 1, episode.total_reward + outcome.reward
     done = outcome.terminated | (length >= task.episode_steps)
     following = EnvState(state, outcome.obs, length, total_reward)
@@ -103,10 +103,12 @@ def advance_each(
     return jax.lax.cond(step.done.any(), *branches, step.done, ongoing, keys), step
 
 
-def _contain_divergence(outcome: TimeStep, last_obs: Float[Array, " obs"]) -> TimeStep:
+def _contain_divergence(
+    outcome: TimeStep, action: Float[Array, " action"], last_obs: Float[Array, " obs"]
+) -> TimeStep:
     """End a blown-up episode without a reward, and let none of its numbers out."""
     finite = jnp.isfinite(outcome.obs).all() & jnp.isfinite(outcome.reward)
-    diverged = outcome.diverged | ~finite
+    diverged = outcome.diverged | ~finite | jnp.isnan(action).any()
     return TimeStep(
         obs=jnp.where(diverged, last_obs, outcome.obs),
         reward=jnp.where(diverged, 0.0, outcome.reward),

@@ -112,6 +112,10 @@ class WithSkills:
             redraws = jax.random.bernoulli(chance_key, 1 / self._redraw_steps)
             skill = jnp.where(redraws, self._draw(skill_key), skill)
         inner, outcome = self._task.step(state.inner, action, key)
+        if "success" in outcome.metrics:
+            # Skills have no goal, so reaching the task's neither ends an episode nor is a fall.
+            failed = outcome.terminated & (outcome.metrics["success"] <= 0)
+            outcome = outcome._replace(terminated=failed)
         state = SkillState(inner, skill)
         return state, outcome._replace(obs=self._observe(state, outcome.obs, action))
 

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from mcpjax import digests
-from mcpjax.agents.agent import Agent
+from mcpjax.agents.agent import Agent, Carry
 from mcpjax.agents.layer import bounded
 from mcpjax.config.conflicts import require_imported
 from mcpjax.config.schema import Config
 from mcpjax.errors import UsageError
 from mcpjax.extensions import SHIPPED_TEACHER, TEACHERS
-from mcpjax.networks.module import Weights
+from mcpjax.networks.module import Weights, tracing
 from mcpjax.spaces import Spaces
 from mcpjax.teachers.arm import ArmScript
 
@@ -23,25 +23,36 @@ Rows = Float[Array, "rows size"]
 
 class Advice(NamedTuple):
     name: str
-    act: Callable[[Rows], Rows]
+    act: Callable[[Carry, Rows, Bool[Array, " rows"]], tuple[Rows, Carry]]
+    """From its memory, the observations and which of them begin an episode, as an agent does."""
     perform: Callable[[Rows, Rows], Rows] | None = None
     """The same for a skill, which it is given as a one-hot."""
     digests: dict[str, str] | None = None
     """Of a script's code."""
+    initial_carry: Callable[[int], Carry] = lambda rows: None
+
+    def along(
+        self, obs: Float[Array, "time envs obs"], first: Bool[Array, "time envs"]
+    ) -> Float[Array, "time envs action"]:
+        """Return its actions along a rollout, over which a hierarchy holds each skill."""
+
+        def step(carry: Carry, now: tuple[Array, Array]) -> tuple[Carry, Rows]:
+            return self.act(carry, *now)[::-1]
+
+        return jax.lax.scan(step, self.initial_carry(obs.shape[1]), (obs, first))[1]
 
 
 def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
-    """Each step is the first to it, so a selector chooses anew."""
     if agent.skills or agent.frames > 1:
         problem = "must be told a skill" if agent.skills else "stacks frames"
         raise UsageError(f"--teacher {name} {problem}. A teacher acts on one observation alone.")
     columns = jnp.array([i for group in agent.spaces.groups for i in task.columns(group)])
 
-    def act(obs: Rows) -> Rows:
-        carry, first = agent.initial_carry(len(obs)), jnp.ones(len(obs), bool)
-        return bounded(task, agent.act(params, carry, obs[:, columns], first, None)[0])
+    def act(carry: Carry, obs: Rows, first: Array) -> tuple[Rows, Carry]:
+        action, carry, _ = agent.act(params, carry, obs[:, columns], first, None)
+        return bounded(task, action), carry
 
-    return Advice(f"The teacher {name}", act)
+    return Advice(f"The teacher {name}", act, initial_carry=agent.initial_carry)
 
 
 def from_script(config: Config, task: Spaces) -> Advice | None:
@@ -54,13 +65,8 @@ def from_script(config: Config, task: Spaces) -> Advice | None:
 
     def call(method: str, obs: Array, *skill: Array) -> Array:
         named = _Observation(f"{owner}.{method}", obs, task)
-        try:
+        with tracing(f"{owner}.{method}"):
             action = getattr(teacher, method)(named, *(x.argmax() for x in skill))
-        except jax.errors.ConcretizationTypeError:
-            raise UsageError(
-                f"{owner}.{method} uses an array as a Python value, as in `if`. JAX traces it: "
-                "use jnp.where."
-            ) from None
         if action is None or jnp.shape(action := jnp.asarray(action)) != (task.action_size,):
             raise UsageError(
                 f"{owner}.{method} must return an action of the shape {(task.action_size,)}, and "
@@ -82,7 +88,7 @@ def from_script(config: Config, task: Spaces) -> Advice | None:
             )
         perform = for_rows("perform")
         code["the teacher's perform"] = digests.of_function(perform, obs, jnp.zeros((1, count)))
-    return Advice(owner, act, perform, code)
+    return Advice(owner, lambda carry, obs, first: (act(obs), carry), perform, code)
 
 
 class _Observation(dict[str, Array]):

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from mcpjax.config.imitation import ImitationConfig
 from mcpjax.errors import UsageError
 from mcpjax.tasks.episodes import EnvState, begin_all, take_step
+from mcpjax.tasks.faults import WILDEST
 from mcpjax.tasks.task import State, Task
 from mcpjax.teachers.advice import Advice
 
@@ -43,30 +44,39 @@ def _demonstrations(task: Task, advice: Advice, horizon: int) -> EnvState:
     """States at random steps up to the horizon, from episodes that had not ended by then."""
     moments = np.random.RandomState(0).randint(1, horizon + 1, (MOMENTS, EPISODES))
 
-    def step(loop: Any, key: PRNGKeyArray) -> tuple[Any, None]:
-        episodes, going, kept, sound = loop
+    def step(loop: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
+        episodes, carry, going, kept, sound = loop
+        action, carry = advice.act(carry, episodes.obs, episodes.length == 0)
+        calm = jnp.abs(episodes.obs).max(axis=1) <= WILDEST
+        failed = jnp.any(jnp.isnan(action).any(axis=1) & going & calm)
         advance = jax.vmap(functools.partial(take_step, task))
-        episodes, taken = advance(
-            episodes, advice.act(episodes.obs), jax.random.split(key, EPISODES)
-        )
+        episodes, taken = advance(episodes, action, jax.random.split(key, EPISODES))
         going &= ~taken.outcome.terminated
         now = (moments == episodes.length[None]) & going[None]
         keep = jax.vmap(jax.vmap(jnp.where), in_axes=(0, None, 0))
         kept = jax.tree.map(functools.partial(keep, now), episodes, kept)
-        return (episodes, going, kept, sound | now), None
+        return (episodes, carry, going, kept, sound | now), failed
 
     @jax.jit
     def play(keys: PRNGKeyArray) -> Any:
         first = begin_all(task, EPISODES, keys[0])
         blank = jax.tree.map(lambda x: jnp.broadcast_to(x, (MOMENTS, *x.shape)), first)
-        start = first, jnp.ones(EPISODES, bool), blank, jnp.zeros(moments.shape, bool)
-        return jax.lax.scan(step, start, keys[1:])[0][2:]
+        going, sound = jnp.ones(EPISODES, bool), jnp.zeros(moments.shape, bool)
+        start = first, advice.initial_carry(EPISODES), going, blank, sound
+        (*_, kept, sound), failed = jax.lax.scan(step, start, keys[1:])
+        if hasattr(task, "with_clock_reset"):
+            state, obs = jax.vmap(jax.vmap(task.with_clock_reset))(kept.state, kept.obs)
+            kept = kept._replace(state=state, obs=obs)
+        return kept, sound, failed.any()
 
     with jax.default_matmul_precision("highest"):
-        kept, sound = jax.device_get(play(jax.random.split(jax.random.PRNGKey(0), horizon + 1)))
+        keys = jax.random.split(jax.random.PRNGKey(0), horizon + 1)
+        kept, sound, failed = jax.device_get(play(keys))
+    if failed:
+        raise UsageError(f"{advice.name}.act gave NaN. Make it finite for every observation.")
     if not sound.any():
         raise UsageError(
             f"{advice.name} ended all of its episodes at once, so it has no starts to give. "
-            "If it does not give NaN, lower imitation.horizon."
+            "Lower imitation.horizon."
         )
     return EnvState(*jax.tree.map(lambda x: x[sound], kept))

@@ -39,6 +39,14 @@ def test_gradients_are_those_of_finite_differences(gated):
     assert gain.item() == pytest.approx(1e-3 * size.item(), rel=0.05)
 
 
+def test_the_statistics_are_not_parameters(finished):
+    policy = finished.policy()
+    assert set(policy.statistics) == {f"observations/{x}" for x in ("mean", "var", "samples")}
+    assert not set(policy.statistics) & set(policy.params)
+    with pytest.raises(UsageError, match="cannot be negative"):
+        policy.with_params({"observations/var": -np.ones(2)})
+
+
 def test_skills_and_keys_may_be_traced(skilled):
     policy, obs, skills = skilled.policy(), np.zeros(3), np.arange(4)
     act = jax.vmap(lambda skill, key: policy.apply(policy.params, obs, key=key, skill=skill)[0])

@@ -40,3 +40,22 @@ def test_only_the_marked_groups_are_standardised_and_clipped(switched_on, expect
         named_stats("observations", moments), jnp.array([[150.0, -1.0], [5000.0, 1.0]])
     )
     np.testing.assert_allclose(obs, expected, rtol=1e-6)
+
+
+def test_a_constant_input_is_ignored_and_a_small_one_is_not():
+    small = np.random.default_rng(0).normal(0, 1e-3, 4096)
+    moments = accumulate(initial_stats((4,)), jnp.array([[0, 9.81, 1234.567, x] for x in small]))
+    nudged = moments.standardize(moments.mean[None] + 1e-3)
+    np.testing.assert_allclose(nudged, [[0, 0, 0, 1]], atol=0.03)
+
+
+def test_a_wild_value_hardly_counts_and_large_ones_do():
+    data = np.random.default_rng(0).normal(0, (1, 1e5), (4096, 2))
+    data[0, 0] = 1e9
+    std = accumulate(initial_stats((2,)), jnp.asarray(data)).std
+    assert std[0] < 2 and std[1] == pytest.approx(1e5, rel=0.03)
+
+
+def test_a_batch_with_no_counted_row_changes_nothing():
+    moments = accumulate(initial_stats(), jnp.ones(3), counted=jnp.zeros(3, bool))
+    assert (moments.mean, moments.var, moments.samples.sum()) == (0, 1, 0)

@@ -77,6 +77,13 @@ def test_one_blown_up_simulation_is_flagged_and_spoils_no_other(engine, poison, 
     assert not Path("MUJOCO_LOG.TXT").exists()
 
 
+@every_engine
+def test_a_control_that_is_not_a_number_is_flagged(engine):
+    ctrl = jnp.zeros((*BATCH, 8)).at[1, 2, 0].set(np.nan).at[0, 0, 0].set(1e20)
+    _, readings = stepper(engine)(batched(standing()), ctrl)
+    assert np.argwhere(readings.diverged).tolist() == [[1, 2]], "a huge one is clamped"
+
+
 def test_warp_reports_dropped_contacts():
     _, readings = stepper("warp", max_contacts=1)(batched(standing()), jnp.zeros((*BATCH, 8)))
     assert readings.overflowed.any()

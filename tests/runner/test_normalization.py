@@ -1,5 +1,8 @@
 """Warm-up, frame stacking, and each part switched off."""
 
+import shutil
+from pathlib import Path
+
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -7,8 +10,12 @@ import numpy as np
 import pytest
 
 from mcpjax import UsageError
+from mcpjax.config.request import Request
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.networks.normalization import RunningStats, named_stats, stored_stats
+from mcpjax.runner.initial import starting_point
+from mcpjax.runner.plan import make_plan
+from mcpjax.storage.folder import RunFolder
 from mcpjax.tasks.stacked import Stacked
 from tests import probes
 
@@ -79,8 +86,32 @@ def test_predict_keeps_a_state_for_each_row(stacking):
         policy.predict(OBS[:2], state)
 
 
-def test_a_caller_who_drops_the_state_is_warned(stacking):
+def test_a_caller_who_drops_the_state_is_refused(stacking):
     policy = stacking.policy()
+    for _ in range(2):
+        _, state = policy.predict(OBS)
+        policy.predict(OBS, state)
     policy.predict(OBS)
-    with pytest.warns(UserWarning, match="Pass the state"):
+    with pytest.raises(UsageError, match="Pass the state"):
         policy.predict(OBS)
+    with pytest.raises(UsageError, match="apply needs the state"):
+        policy.apply(policy.params, OBS)
+    expected, _ = policy.predict(OBS, episode_start=True, deterministic=True)
+    np.testing.assert_allclose(policy.apply(policy.params, OBS, None)[0], expected, atol=1e-5)
+
+
+def test_init_keeps_the_clip_and_measures_the_rewards_anew(finished):
+    shutil.copytree(finished, "source")
+    for path in (Path("source/config.toml"), Path("source/policies/spec.json")):
+        path.write_text(path.read_text().replace(" 10.0", " 3.0"))
+    plan = make_plan(Request.read(probes.SMALL, {"init": "source"}), RunFolder(Path("run")))
+    start = starting_point(plan.config, probes.Target.spaces, plan.sources)
+    assert start.agent.top.normalize.clip == 3
+    assert "observations/var" in start.given and "returns/var" not in start.given
+
+
+def test_the_steps_before_a_blow_up_are_not_counted():
+    method = probes.trainer(probes.config(task={"blow_up_at": 6}))
+    state, _ = jax.jit(method.update)(jax.jit(method.init)(KEY), 9.0)
+    for name in ("observations", "returns"):
+        assert stored_stats(name, state.params).samples.tolist() == [0, 8 * 2]

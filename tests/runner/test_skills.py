@@ -139,7 +139,8 @@ def test_a_choice_holds_until_its_steps_are_over_or_an_episode_starts(selecting)
         action, state = policy.predict(obs, state, [step == 0, step in (0, 2)], deterministic=True)
         ways.append(np.sign(action[:, 0]))
     assert np.array(ways).T.tolist() == [[1] * 5 + [-1] * 2, [1] * 2 + [-1] * 5]
-    with pytest.warns(UserWarning, match="Pass the state"):
+    policy.predict(obs)
+    with pytest.raises(UsageError, match="Pass the state"):
         policy.predict(obs)
 
 

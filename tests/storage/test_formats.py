@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcpjax
+from mcpjax.networks.normalization import RunningStats
 from mcpjax.storage.folder import FORMAT, pretrained_names
 from tests import golden
 
@@ -20,9 +21,20 @@ def test_the_present_format_has_a_fixture():
 
 
 @pytest.mark.parametrize("name", RUNS + RETIRED + pretrained_names())
-def test_it_opens_and_acts_as_it_did(name):
+def test_it_opens_and_acts_as_it_did(name, monkeypatch):
+    # The recorded observations are random, even in inputs that were constant in training. Those
+    # inputs saturated the networks then, and the next test covers what they do now.
+    monkeypatch.setattr(RunningStats, "varies", property(lambda stats: stats.var >= 0))
     ((key, found),) = golden.behaviour(name).items()
     np.testing.assert_allclose(found.ravel(), RECORDED[key], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["pretrained:stack-2-bricks", "pretrained:point-buttons"])
+def test_ignoring_constant_inputs_changes_no_action_on_the_task(name, monkeypatch):
+    (episode,) = mcpjax.rollout(name, steps=50)
+    monkeypatch.setattr(RunningStats, "varies", property(lambda stats: stats.var >= 0))
+    before, _ = mcpjax.load(name).predict(episode.obs, deterministic=True)
+    np.testing.assert_allclose(episode.action, before, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -182,7 +182,7 @@ def test_the_teacher_stacks():
     advice = from_script(config, task.spaces)
 
     def step(episodes, key):
-        episodes, taken = advance_all(task, episodes, advice.act(episodes.obs), key)
+        episodes, taken = advance_all(task, episodes, advice.act(None, episodes.obs, None)[0], key)
         return episodes, taken.outcome.metrics["success"]
 
     key = jax.random.key(0)

@@ -75,18 +75,20 @@ def test_a_method_that_always_fails_stops_the_run():
         probes.train("run", task={"name": cart(cost=lambda *_: NAN)})
 
 
-def test_an_objectives_rewards_are_contained_and_its_loss_is_named(capsys):
+def test_an_objectives_nan_stops_the_run_and_is_named():
     class Odd(mcpjax.Objective, name="odd"):
         def init(self, key):
             return {"w": jnp.float32(0.0025)}
 
         def rewards(self, weights, steps):
-            return jnp.log(steps.action[:, 0])
+            return steps.action[:, 0]
 
         def loss(self, weights, steps):
             return jnp.sqrt(weights["w"])
 
     with pytest.raises(TrainingError, match=r"step 128\. Odd\.loss"):
         probes.train("run", objective="odd")
-    assert "Odd.rewards gave NaN" in capsys.readouterr().err
     assert np.isfinite(mcpjax.load("run").predict([100, 1])[0]).all()
+    Odd.rewards = lambda self, weights, steps: jnp.log(steps.action[:, 0])
+    with pytest.raises(TrainingError, match=r"^Odd\.rewards gave NaN.* step 64"):
+        probes.train("other", objective="odd")

@@ -75,3 +75,14 @@ def test_skills_with_the_same_mask_learn_to_go_both_ways():
     velocities, _ = learnt_velocities(discovery("masks", discovery=named, ppo=rate), 100)
     assert np.abs(velocities[:, 0]).mean() > 2 * np.abs(velocities[:, 1]).mean()
     assert velocities[:, 0].min() < -0.5 and velocities[:, 0].max() > 0.5
+
+
+def test_reaching_the_tasks_goal_is_no_fall():
+    class Ending(probes.Field):
+        def step(self, state, action, key):
+            state, step = super().step(state, action, key)
+            return state, step._replace(terminated=True, metrics={"success": action[0]})
+
+    task = probes.trainer(config := probes.config(**probes.on_field()), Ending(config.task)).task
+    state, _ = task.reset(KEY)
+    assert [bool(task.step(state, x * np.ones(2), KEY)[1].terminated) for x in (0, 1)] == [1, 0]

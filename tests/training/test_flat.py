@@ -76,6 +76,15 @@ def test_the_task_gets_clipped_actions_and_the_loss_unclipped_ones():
     np.testing.assert_allclose(taken.log_prob[0], log_prob, atol=1e-5)
 
 
+@pytest.mark.parametrize(("value", "target"), [(-5.0, -5), (5.0, 0)])
+def test_a_blow_up_forfeits_rewards_and_escapes_no_penalty(value, target):
+    method = probes.trainer(probes.config(task={"blow_up_at": 1}))
+    state, ppo = jax.jit(method.init)(KEY), method.phases["policy"].learner
+    _, rollout = jax.jit(method.collect, static_argnums=0)("policy", state, KEY)
+    values = jnp.full(rollout.log_prob.shape, value)
+    np.testing.assert_allclose(ppo._advantages(state.params, rollout, values, values)[1], target)
+
+
 def test_one_blown_up_ant_of_64_is_reset_and_counted():
     method = probes.trainer(
         probes.config(ppo={"envs": 64, "rollout_steps": 2}), Ant(AntConfig(), "native")

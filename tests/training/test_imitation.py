@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 
 import mcpjax
+from mcpjax.config.imitation import ImitationConfig
+from mcpjax.config.tasks import AntGatherConfig
 from mcpjax.errors import UsageError
-from mcpjax.teachers.advice import from_script
+from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import load_policy
+from mcpjax.tasks.ant_gather import AntGather
+from mcpjax.teachers.advice import Advice, from_run, from_script
 from mcpjax.teachers.starts import with_demonstrated_starts
 from tests import probes
 
@@ -78,6 +83,29 @@ def test_a_script_teaches_its_skills():
     np.testing.assert_allclose(action, 0.8 * np.eye(2), atol=0.1)
 
 
+@pytest.mark.parametrize("use", [{"steps": 64}, {"starts": 0.5}])
+def test_a_teachers_nan_stops_the_run(use):
+    type("Broken", (Contrary,), {"act": lambda self, obs: jnp.sqrt(obs["goal"])}, name="broken")
+    with pytest.raises((UsageError, mcpjax.TrainingError), match=r"^Broken\.act gave NaN"):
+        probes.train("run", imitation={"script": "broken"} | use, eval={"every": 0})
+
+
+def test_a_hierarchy_holds_its_skill_while_it_teaches(selecting):
+    stored = load_policy(RunFolder.open(selecting), "best")
+    advice = from_run("selecting", stored.agent, stored.params, probes.Field.spaces)
+    obs = jnp.zeros((7, 1, 3)).at[:, 0, 2].set(-1).at[0, 0, 2].set(1)
+    action = advice.along(obs, jnp.arange(7)[:, None] == 0)
+    assert np.sign(action[:, 0, 0]).tolist() == [1] * 5 + [-1] * 2
+
+
+def test_a_start_from_a_teacher_resets_the_tasks_clock():
+    task = AntGather(AntGatherConfig(episode_steps=3), "native")
+    still = Advice("Still", lambda carry, obs, first: (jnp.zeros((len(obs), 8)), carry))
+    task = with_demonstrated_starts(task, still, ImitationConfig(starts=1))
+    state, obs = task.reset(jax.random.key(0))
+    assert state.steps == obs[-1] == 0
+
+
 def test_an_edited_script_does_not_resume():
     settings = {"imitation": {"script": "edited", "steps": 64}, "eval.every": 0}
     type("Edited", (Contrary,), {}, name="edited")
@@ -97,6 +125,7 @@ def test_an_edited_script_does_not_resume():
         (lambda obs: None, "and gave None"),
         (lambda obs: obs["gaol"], "reads 'gaol', and the task's observation has state, goal"),
         (lambda obs: [1.0] if obs["goal"][0] > 0 else [0.0], "use jnp.where"),
+        (lambda obs: np.sign(obs["goal"]), "Bad.act passes a traced array to NumPy"),
     ],
 )
 def test_a_faulty_script_is_refused(act, message, tmp_path):

@@ -57,7 +57,7 @@ class SkillDiscovery(Objective, name="skills"):
         if self.config.discovery.unit:
             return {}, {}
         features = as_rows(rollout.batch.features)[:, : self._size]
-        stats = accumulate(stored_stats(FEATURES, params), features, self.axis_name)
+        stats = accumulate(stored_stats(FEATURES, params), features, self.axis_name, rollout.sound)
         return named_stats(FEATURES, stats), {}
 
     def label(self, params: Weights, rows: Batch) -> tuple[Float[Array, " rows"], Metrics]:
@@ -67,9 +67,8 @@ class SkillDiscovery(Objective, name="skills"):
         if weight := self.config.discovery.novelty:
             bonus = novelty(steps.after)
             rewards, metrics["novelty"] = rewards + weight * bonus, bonus.mean()
-        if penalty := self.config.discovery.fall_penalty:
-            rewards -= penalty * (rows.discount == 0)
-        return jnp.where(rows.diverged, 0.0, rewards), metrics
+        falls = self.config.discovery.fall_penalty * (rows.discount == 0)
+        return jnp.where(rows.diverged, 0.0, rewards) - falls, metrics
 
     def loss(self, params: Weights, rows: Batch) -> Float[Array, ""]:
         return self.measure.loss(params, self._transitions(params, rows))

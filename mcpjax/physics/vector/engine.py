@@ -13,7 +13,14 @@ from mcpjax.errors import EngineFailure, UsageError
 from mcpjax.hardware import has_accelerator
 from mcpjax.lanes.cpu import Processor
 from mcpjax.lanes.kernel import Kernel
-from mcpjax.physics.engine import APPLIED, Overrides, Physics, SensorData, is_unstable
+from mcpjax.physics.engine import (
+    APPLIED,
+    Overrides,
+    Physics,
+    SensorData,
+    has_bad_control,
+    is_unstable,
+)
 from mcpjax.physics.identity import model_digest
 from mcpjax.physics.vector import forward
 from mcpjax.physics.vector.support import OVERRIDABLE, refusal
@@ -49,13 +56,14 @@ class VectorEngine:
     ) -> tuple[Physics, SensorData]:
         stepped = self._run(physics, ctrl, overrides or {})
         after, overflowed = stepped.physics, stepped.overflowed > 0
+        unstable = is_unstable(physics) | is_unstable(after) | has_bad_control(self.model, ctrl)
         return after, SensorData(
             sensordata=stepped.sensordata,
             cfrc_ext=stepped.cfrc_ext
             if stepped.cfrc_ext.size
             else jnp.zeros((self.model.nbody, 6)),
             # No episode may go on from a step that dropped contacts.
-            diverged=is_unstable(physics) | is_unstable(after) | overflowed,
+            diverged=unstable | overflowed,
             overflowed=overflowed,
             unconverged=stepped.unconverged > 0,
             derived=stepped.derived,

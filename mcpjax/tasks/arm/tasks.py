@@ -90,6 +90,10 @@ class Arm:
         sensors, physics = start.pop("sensordata"), self._rest._replace(**start)
         return ArmState(physics, jnp.int32(0)), self.observe(physics, sensors)
 
+    def with_clock_reset(self, state: ArmState, obs: Array) -> tuple[ArmState, Array]:
+        """Turn a state from the middle of an episode into the start of another."""
+        return state._replace(steps=jnp.int32(0)), obs
+
     def step(
         self, state: ArmState, action: Float[Array, " 9"], key: PRNGKeyArray
     ) -> tuple[ArmState, TimeStep]:

@@ -15,7 +15,7 @@ from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
 
 EPISODES, STEPS = 256, 250
 ORIGINAL = ("--task.reward", "sparse", "--task.episode-steps", STEPS)
-LIKE_THE_SELECTOR = f"--task.observe-offsets --task.episode-steps {STEPS} --eval.every 1M"
+LIKE_THE_SELECTOR = "--task.observe-offsets --task.training-episode-steps 0 --eval.every 1M"
 COMMANDS = {
     "stack": {
         "imitation": "stack-2-bricks",

@@ -29,6 +29,16 @@ class Origin(NamedTuple):
     step: int
 
 
+class _Omitted:
+    """The default of an argument for which None has a meaning."""
+
+    def __repr__(self) -> str:
+        return "<omitted>"
+
+
+_OMITTED = _Omitted()
+
+
 class Policy:
     """Takes raw observations, and gives actions within their bounds. Get one from `load`."""
 
@@ -88,7 +98,7 @@ class Policy:
         self,
         params: Mapping[str, Array],
         obs: ArrayLike,
-        state: Any = ...,
+        state: Any = _OMITTED,
         episode_start: ArrayLike | None = None,
         *,
         key: Array | None = None,
@@ -101,6 +111,13 @@ class Policy:
         """
         from mcpjax.agents.pure import apply
 
+        if state is _OMITTED:
+            if self._agent.carry_size and episode_start is not True:
+                raise UsageError(
+                    "This policy remembers earlier steps, so apply needs the state that its last "
+                    "call returned. To begin an episode, pass state=None or episode_start=True."
+                )
+            state = None
         with usual_jax():
             return apply(self._agent, self._arrays, params, obs, state, episode_start, key, skill)
 

@@ -75,9 +75,12 @@ class Agent:
     def initial_memories(self, rows: int) -> Memories:
         return {x.name: jnp.zeros((rows, x.memory_size)) for x in self.layers if x.memory_size}
 
+    @property
+    def carry_size(self) -> int:
+        return sum(x.memory_size for x in self.layers) + (self.frames - 1) * self.spaces.obs_size
+
     def initial_carry(self, rows: int) -> Carry:
-        size = sum(x.memory_size for x in self.layers) + (self.frames - 1) * self.spaces.obs_size
-        return jnp.zeros((rows, size)) if size else None
+        return jnp.zeros((rows, self.carry_size)) if self.carry_size else None
 
     def act(
         self,

@@ -26,6 +26,8 @@ class EpisodeStats(NamedTuple):
     """The sums of the task's own metrics."""
     faults: dict[str, Bool[Array, " episodes"]] | None
     terminated: Bool[Array, " episodes"]
+    overflowed: Bool[Array, " episodes"]
+    """The engine dropped contacts in some step."""
 
 
 class _Loop(NamedTuple):
@@ -69,6 +71,7 @@ def evaluate(
             totals,
             outcome.faults,
             outcome.terminated,
+            stats.overflowed | outcome.overflowed,
         )
         stats = jax.tree.map(functools.partial(jnp.where, stats.ended), stats, latest)
         return _Loop(episodes, carry, stats, trace, loop.time + 1, keys[0])
@@ -79,7 +82,7 @@ def evaluate(
     like = _outcome_shapes(task, key)
     totals = {name: jnp.zeros(count) for name in like.metrics if not name.startswith("reward_")}
     faults = jax.tree.map(lambda _: no, like.faults)
-    stats = EpisodeStats(episodes.total_reward, episodes.length, no, no, totals, faults, no)
+    stats = EpisodeStats(episodes.total_reward, episodes.length, no, no, totals, faults, no, no)
     readings = jax.vmap(probe)(episodes.state, episodes.obs)
     trace = jax.tree.map(lambda x: jnp.zeros((task.episode_steps, *x.shape), x.dtype), readings)
     start = _Loop(episodes, agent.initial_carry(count), stats, trace, jnp.int32(0), key)

@@ -57,7 +57,7 @@ def apply(
     key: Any,
     skill: Any,
 ) -> tuple[Array, Any]:
-    """Act with `params`, and with the statistics among `arrays`. A state of `...` was left out."""
+    """Act with `params`, and with the statistics among `arrays`."""
     fixed = statistics(agent, arrays)
     if not (isinstance(params, Mapping) and agent.shapes.keys() <= {*params, *fixed}):
         raise UsageError("apply takes all of policy.params first, and then the observation.")
@@ -65,12 +65,7 @@ def apply(
     agent.spaces.check_observations(obs.shape)
     rows = jnp.atleast_2d(obs)
     carry, first = agent.initial_carry(len(rows)), jnp.ones(len(rows), bool)
-    if state is ... and carry is not None and episode_start is not True:
-        raise UsageError(
-            "This policy remembers earlier steps, so apply needs the state that its last call "
-            "returned. To begin an episode, pass state=None or episode_start=True."
-        )
-    if state is not None and state is not ... and carry is not None:
+    if state is not None and carry is not None:
         if jnp.shape(state) != (*obs.shape[:-1], carry.shape[1]):
             raise UsageError(f"This is not the state for observations of shape {obs.shape}.")
         carry = jnp.reshape(state, carry.shape)

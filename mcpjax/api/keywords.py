@@ -86,7 +86,7 @@ class DiscoveryKeywords(TypedDict, total=False):
     unit: Number
     """Measure the features in this fixed unit. 0: standardise them by their running statistics."""
     fall_penalty: Number
-    """The reward that a skill loses when the task ends its episode, as by a fall."""
+    """The reward that a skill loses when a failure ends its episode. New runs get 10."""
     novelty: Number
     """Weight of an extra reward for states that few others are near. It spreads the skills out."""
     redraw_steps: Number
@@ -155,7 +155,7 @@ class SafetyKeywords(TypedDict, total=False):
     penalty: Number
     """The reward that the policy loses for a cost of 1; for lagrangian, its first value."""
     cost_limit: Number
-    """The cost that an episode may have. Lagrangian aims at it, and more counts against best."""
+    """An episode's allowed cost. Lagrangian aims at it, and the best policy keeps to it."""
     penalty_rate: Number
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
     trains: Literal["policy", "instinct", "both"]
@@ -188,7 +188,7 @@ class EvolutionKeywords(TypedDict, total=False):
     elite_share: Number
     """For ga: the share of a generation that has offspring."""
     fixed_std: bool
-    """Hold the exploration noise at policy.initial_std, so that none can evolve to be timid."""
+    """Hold the noise at policy.initial_std, so that none evolves to be timid. New runs have it."""
     violation_penalty: Number
     """The fitness that a member loses for a cost of 1 while it explores."""
 

@@ -32,7 +32,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a policy on deterministic episodes of the reference model.
 
-    It gives `return_mean`, `return_std`, `length_mean`, `episodes`, `diverged` and the task's own.
+    It gives `return_mean`, `return_std`, `length_mean`, `episodes`, the task's own metrics, and
+    how many episodes blew up (`diverged`) or lost contacts (`overflowed`).
     For several seeds they are means, with 95% `intervals` and each one's scores in `seeds`.
 
     Args:
@@ -105,6 +106,10 @@ class Episode:
     """After the step."""
     terminated: NDArray[np.bool_]
     """Whether the task's own rules ended the episode there."""
+    diverged: NDArray[np.bool_]
+    """Whether a blow-up or a NaN ended the episode there."""
+    overflowed: NDArray[np.bool_]
+    """Whether the engine dropped contacts in the step."""
     qpos: NDArray[np.float32] | None
     """Before the step. None for a task without a MuJoCo scene."""
     info: dict[str, NDArray[Any]]
@@ -149,7 +154,9 @@ def rollout(
     shown = ("gate_weights", "skill", "takeover")
     return [
         Episode(
-            *(x.obs, x.action, x.reward, x.next_obs, x.terminated),
+            *(x.obs, x.action, x.reward, x.next_obs, x.terminated & ~x.diverged),
+            diverged=x.diverged,
+            overflowed=x.overflowed,
             qpos=np.asarray(x.view.physics.qpos) if x.view else None,
             info={name: x.extras[name] for name in shown if name in x.extras} | x.metrics,
         )

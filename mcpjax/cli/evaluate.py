@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _print_scores(scores: dict[str, Any]) -> None:
-    hidden = ("return_std", "episodes", "diverged", "intervals", "seeds")
+    hidden = ("return_std", "episodes", "diverged", "overflowed", "intervals", "seeds")
     names = {key: key.removesuffix("_mean") for key in scores if key not in hidden}
     for key, name in names.items():
         figure = scores[key]
@@ -61,3 +61,5 @@ def _print_scores(scores: dict[str, Any]) -> None:
         print(f"{name:<{max(map(len, names.values())) + 2}}{figure:,.{digits}f}{spread}")
     if scores["diverged"]:
         print(f"{scores['diverged']} episodes were cut short by a blow-up or a NaN.")
+    if scores["overflowed"]:
+        print(f"{scores['overflowed']} episodes lost contacts, for which the engine had no room.")

@@ -11,6 +11,7 @@ from mcpjax.config.files import read_settings
 from mcpjax.config.limits import check_limits
 from mcpjax.config.phases import trained_layers
 from mcpjax.config.recipes import RECIPES
+from mcpjax.config.recipes.methods import method_settings
 from mcpjax.config.schema import SINGLE_SOURCES, Config
 from mcpjax.config.settings import ALIASES, Settings, apply, field_types, flatten, settings_of
 from mcpjax.config.values import read_value
@@ -38,6 +39,8 @@ class Request:
     default_name: str
     anew: Literal["", "restart", "keep_weights"] = ""
     """Whether a run that is in the folder makes way for a new one, and is not resumed."""
+    repeats_run: bool = False
+    """Whether the file is a stored run's, so that a key which it lacks keeps its plain default."""
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
@@ -61,7 +64,9 @@ class Request:
         based_on = None if named is None else RECIPE_ALIASES.get(str(named), str(named))
         if based_on is not None and based_on not in RECIPES:
             raise unknown("recipe", based_on, RECIPES)
-        return cls(based_on, _over(_beside(from_file, path.parent), given), path.stem)
+        explicit = _over(_beside(from_file, path.parent), given)
+        stored = path.name == "config.toml" and path.with_name("run.json").exists()
+        return cls(based_on, explicit, path.stem, repeats_run=stored)
 
     @property
     def name(self) -> str:
@@ -171,6 +176,9 @@ class Request:
         if not same_robot(type(tuned.task), task_class(name)):
             tuned = replace(tuned, task=type(tuned.task)(name=tuned.task.name))
         config = apply(tuned, self.explicit | {"preset": preset})
+        if not self.repeats_run:
+            advised = method_settings(config, recipe).items()
+            config = apply(config, {key: x for key, x in advised if key not in self.explicit})
         check_limits(settings_of(config))
         if config.has_instinct or not (config.instinct or "instinct" in config.trains):
             return config

@@ -16,7 +16,7 @@ class SafetyConfig:
     penalty: NonNegative = 0.0
     """The reward that the policy loses for a cost of 1; for lagrangian, its first value."""
     cost_limit: NonNegative = 25.0
-    """The cost that an episode may have. Lagrangian aims at it, and more counts against best."""
+    """An episode's allowed cost. Lagrangian aims at it, and the best policy keeps to it."""
     penalty_rate: Positive = 1e-3
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
     trains: Literal["policy", "instinct", "both"] = "policy"
@@ -59,7 +59,7 @@ class EvolutionConfig:
     elite_share: Annotated[float, Bounds(0, 1, above=True)] = 0.1
     """For ga: the share of a generation that has offspring."""
     fixed_std: bool = False
-    """Hold the exploration noise at policy.initial_std, so that none can evolve to be timid."""
+    """Hold the noise at policy.initial_std, so that none evolves to be timid. New runs have it."""
     violation_penalty: NonNegative = 10.0
     """The fitness that a member loses for a cost of 1 while it explores."""
 

@@ -237,6 +237,14 @@ class Config:
         return self.safety.method == "instinct"
 
     @property
+    def limits_cost(self) -> bool:
+        """Whether the cost counts in choosing the best policy: the user asked for safety."""
+        safety = self.safety
+        has_method = safety.method != "penalty" or safety.penalty > 0
+        has_limit = safety.cost_limit != SafetyConfig.cost_limit and not self.discovers
+        return self.task.has_cost and not self.evolves and (has_method or has_limit)
+
+    @property
     def learner_name(self) -> str:
         if layer_names(self)[0] not in trained_layers(self) and not self.skills:
             return "ppo"

@@ -24,7 +24,7 @@ class DiscoveryConfig:
     unit: NonNegative = 0.0
     """Measure the features in this fixed unit. 0: standardise them by their running statistics."""
     fall_penalty: NonNegative = 0.0
-    """The reward that a skill loses when the task ends its episode, as by a fall."""
+    """The reward that a skill loses when a failure ends its episode. New runs get 10."""
     novelty: NonNegative = 0.0
     """Weight of an extra reward for states that few others are near. It spreads the skills out."""
     redraw_steps: Natural = 0

@@ -145,6 +145,11 @@ class AntWaypointsConfig(AntBodyConfig):
     """The least and the most metres from the Ant to a new waypoint."""
     waypoint_radius: Positive = 1.0
     """A waypoint is reached when the torso is within this many metres of it."""
+    training_episode_steps: Natural = 0
+    """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
+
+    def reference(self) -> Self:
+        return dataclasses.replace(super().reference(), training_episode_steps=0)
 
     def check(self) -> None:
         super().check()

@@ -164,4 +164,4 @@ def _metrics(outcome: Any) -> dict[str, NDArray[Any]]:
     for method, failed in (outcome.faults or {}).items():
         if failed.any():
             warnings.warn(f"{accusation({method: 1})}, which ends an episode.", stacklevel=3)
-    return outcome.metrics | {"diverged": outcome.diverged}
+    return outcome.metrics | {"diverged": outcome.diverged, "overflowed": outcome.overflowed}

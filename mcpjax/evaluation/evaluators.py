@@ -24,6 +24,7 @@ from mcpjax.objectives.skills.mutual_information import MutualInformation
 from mcpjax.physics.choice import compiler_options, device_for
 from mcpjax.tasks.custom.scoring import Scoring
 from mcpjax.tasks.faults import accusation
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Located, State
 from mcpjax.tasks.with_skills import Features
@@ -43,11 +44,12 @@ class Evaluator:
         engine: str,
         episodes: int,
         skills: NDArray[np.int32] | None = None,
+        pool: Pool = Pool.TEST,
     ) -> None:
         """An agent that has skills needs one for each episode."""
         self._device, self._blamed = device_for(engine), set[str]()
         with self._computing():
-            self.task, options = make_task(config, engine), compiler_options(engine)
+            self.task, options = make_task(config, engine, pool), compiler_options(engine)
         check_fit(agent.spaces, self.task.spaces)
         self._scoring: Scoring | None = getattr(self.task, "scoring", None)
         play = functools.partial(evaluate, self.task, agent, episodes)
@@ -64,7 +66,8 @@ class Evaluator:
         summed = {name: x for name, x in scores.totals.items() if name not in logged}
         means = {f"{x}_mean": float((scores.totals[x] / scores.length).mean()) for x in logged}
         ends = {"terminated_rate": float(scores.terminated.mean())} if logged else {}
-        return summary(scores._replace(totals=summed)) | means | ends
+        returns = with_blow_ups_charged(scores, self.task.episode_steps)
+        return summary(scores._replace(total_reward=returns, totals=summed)) | means | ends
 
     def rank(self, metrics: dict[str, float]) -> float:
         """What makes one policy of a run better than another."""
@@ -92,6 +95,16 @@ class Evaluator:
             yield
 
 
+def with_blow_ups_charged(scores: EpisodeStats, episode_steps: int) -> Any:
+    """Return each episode's return, such that blowing up escapes no negative rewards.
+
+    If the mean reward of a step is negative, an episode pays it for each step that it missed.
+    """
+    played = scores.length - scores.diverged
+    usual = min(float(scores.total_reward.sum()) / max(int(played.sum()), 1), 0.0)
+    return scores.total_reward + np.float32(usual * (episode_steps - played) * scores.diverged)
+
+
 def summary(scores: EpisodeStats) -> dict[str, float]:
     totals = {
         "success_rate" if name == "success" else f"{name}_mean": float(total.mean())
@@ -103,6 +116,7 @@ def summary(scores: EpisodeStats) -> dict[str, float]:
         "length_mean": float(scores.length.mean()),
         "episodes": len(scores.length),
         "diverged": int(scores.diverged.sum()),
+        "overflowed": int(scores.overflowed.sum()),
         **totals,
     }
 
@@ -160,9 +174,14 @@ class Visits(NamedTuple):
 
 class SkillEvaluator(Evaluator):
     def __init__(
-        self, config: Config, agent: Agent, engine: str, skills: NDArray[np.int32]
+        self,
+        config: Config,
+        agent: Agent,
+        engine: str,
+        skills: NDArray[np.int32],
+        pool: Pool = Pool.TEST,
     ) -> None:
-        super().__init__(agent, config.task, engine, len(skills), skills)
+        super().__init__(agent, config.task, engine, len(skills), skills, pool)
         self._skills, self._features = skills, Features(self.task, config.discovery.features)
         self.plane = self.task.plane if isinstance(self.task, Located) else None
         self._name = None
@@ -204,7 +223,12 @@ class SkillEvaluator(Evaluator):
 
 
 def make_evaluator(
-    config: Config, agent: Agent, engine: str, episodes: int, skill: Any = None
+    config: Config,
+    agent: Agent,
+    engine: str,
+    episodes: int,
+    skill: Any = None,
+    pool: Pool = Pool.TEST,
 ) -> Evaluator | WithCost:
     """On `config.task` as it is. The episodes take the skills in turn, unless one is given."""
     if skill is None and agent.skills:
@@ -213,16 +237,14 @@ def make_evaluator(
     if isinstance(agent, AdaptedAgent):
         return EvolutionEvaluator(config, agent, engine, episodes)
     if skills is None:
-        whole = Evaluator(agent, config.task, engine, episodes)
+        whole = Evaluator(agent, config.task, engine, episodes, pool=pool)
     else:
-        whole = SkillEvaluator(config, agent, engine, skills)
-    # Skills that were not asked to be safe are ranked by their spread alone.
-    carefree = skills is not None and safety.method == "penalty" and not safety.penalty
-    if carefree or not config.task.has_cost:
+        whole = SkillEvaluator(config, agent, engine, skills, pool)
+    if not config.limits_cost:
         return whole
     bare = None
     if agent.instinct:
-        bare = Evaluator(agent.without_instinct(), config.task, engine, episodes, skills)
+        bare = Evaluator(agent.without_instinct(), config.task, engine, episodes, skills, pool)
     return WithCost(whole, bare, safety.cost_limit)
 
 

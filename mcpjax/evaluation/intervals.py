@@ -20,7 +20,7 @@ def interval(values: Sequence[float]) -> tuple[float, float]:
 def over_seeds(seeds: Sequence[int], scores: Sequence[dict[str, float]]) -> dict[str, Any]:
     """The means of the seeds' scores, with `intervals` for them and each one's own in `seeds`."""
     columns = {name: [each[name] for each in scores] for name in scores[0]}
-    counts = {name: sum(columns.pop(name)) for name in ("episodes", "diverged")}
+    counts = {name: sum(columns.pop(name)) for name in ("episodes", "diverged", "overflowed")}
     return {
         **{name: sum(values) / len(values) for name, values in columns.items()},
         **counts,

@@ -17,6 +17,7 @@ from mcpjax.evaluation.fit import check_fit
 from mcpjax.hardware import cpu
 from mcpjax.networks.module import Weights
 from mcpjax.tasks.episodes import advance, begin
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.registry import make_task
 from mcpjax.tasks.task import Steerable, View, Visible
 from mcpjax.tasks.traits import privileged
@@ -35,6 +36,8 @@ class Trajectory(NamedTuple):
     action: NDArray[np.float32]
     next_obs: NDArray[np.float32]
     terminated: NDArray[np.bool_]
+    diverged: NDArray[np.bool_]
+    overflowed: NDArray[np.bool_]
     privileged: NDArray[np.float32] | None = None
 
 
@@ -43,7 +46,7 @@ class TrajectoryRecorder:
 
     def __init__(self, agent: Agent, config: TaskConfig, steps: int) -> None:
         with jax.default_device(cpu()):
-            self.agent, self.task = agent, make_task(config, "native")
+            self.agent, self.task = agent, make_task(config, "native", Pool.TEST)
         check_fit(agent.spaces, self.task.spaces)
         self.steps = min(steps, self.task.episode_steps)
         self.config = config
@@ -115,7 +118,7 @@ class TrajectoryRecorder:
             following, taken = jax.vmap(functools.partial(advance, task))(episodes, action, keys)
             outcome = taken.outcome
             kept: Any = view, extras, outcome.reward, episodes.obs, outcome.metrics
-            kept += action, outcome.obs, outcome.terminated
+            kept += action, outcome.obs, outcome.terminated, outcome.diverged, outcome.overflowed
             hidden: Any = privileged(task, episodes.state)
             return (following, carry), (Trajectory(*kept)._replace(privileged=hidden), taken.done)
 

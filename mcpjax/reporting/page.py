@@ -1,12 +1,14 @@
 """One HTML page that needs no other file, and beside it its figures and their data."""
 
 import base64
+import dataclasses
 import html
 import math
 import re
 from collections.abc import Callable, Sequence
 
 from mcpjax.config.files import read_text
+from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
 from mcpjax.evaluation.fit import warn_if_changed
 from mcpjax.evaluation.intervals import interval
 from mcpjax.evaluation.trajectories import TrajectoryRecorder
@@ -39,7 +41,7 @@ class Page:
         self.panels: dict[str, Panel] = {}
         self.title = ", ".join(experiment.label for experiment in experiments)
         self._parts: list[str | Panel] = [_text("h1", self.title), _table(experiments)]
-        self._parts += map(_over_seeds, experiments)
+        self._parts += [_over_seeds(experiment, policy_of) for experiment in experiments]
         runs = histories(experiments)
         spreads = [measure_spread(experiment, policy_of) for experiment in experiments]
         self._add([*logged(runs), cost_against_return(runs)])
@@ -98,15 +100,21 @@ def _table(experiments: Sequence[Experiment]) -> str:
     return _tag("table", header, *(_tag("tr", *(_text("td", x) for x in row)) for row in cells))
 
 
-def _over_seeds(experiment: Experiment) -> str:
-    scores = [score for run in experiment.runs if math.isfinite(score := best_score(run))]
-    if len(scores) < 2:
+def _over_seeds(experiment: Experiment, policy_of: PolicyOf) -> str:
+    """Evaluate each seed anew, since the score that chose its best policy flatters it."""
+    runs = [run for run in experiment.runs if any(run.policies.glob("*.npz"))]
+    if len(runs) < 2:
         return ""
+    config, policies = runs[0].config(), [policy_of(run) for run in runs]
+    config = dataclasses.replace(config, task=config.task.reference())
+    engine, episodes = config.task.engine or "native", config.eval_episodes
+    evaluator = make_evaluator(config, policies[0].agent, engine, episodes)
+    scores = [evaluator.rank(evaluator(policy.params, UNSEEN)) for policy in policies]
     mean, low, high = map(brief, (sum(scores) / len(scores), *interval(scores)))
     return _text(
         "p",
-        f"{experiment.label}: a mean best score of {mean} over {len(scores)} seeds, with a 95% "
-        f"interval of {low} to {high}.",
+        f"{experiment.label}: a mean score of {mean} over {len(scores)} seeds, with a 95% "
+        f"interval of {low} to {high}. Each seed played {episodes} new episodes.",
     )
 
 

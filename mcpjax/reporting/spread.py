@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from mcpjax.evaluation.coverage import coverage
-from mcpjax.evaluation.evaluators import SkillEvaluator, Visits
+from mcpjax.evaluation.evaluators import UNSEEN, SkillEvaluator, Visits
 from mcpjax.reporting.figures import Panel, add_legend, colour, subplots
 from mcpjax.reporting.subject import PolicyOf
 from mcpjax.storage.experiments import Experiment
@@ -44,7 +44,7 @@ def measure_spread(experiment: Experiment, policy_of: PolicyOf) -> Spread | None
     evaluator = SkillEvaluator(reference, agent, "native", skills)
     if not evaluator.plane:
         return None
-    by_seed = {seed: evaluator.visit(policy.params, 0)[1] for seed, policy in policies.items()}
+    by_seed = {seed: evaluator.visit(policy.params, UNSEEN)[1] for seed, policy in policies.items()}
     return Spread(experiment.label, evaluator.plane, agent.skills, by_seed)
 
 

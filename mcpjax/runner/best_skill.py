@@ -14,6 +14,7 @@ from mcpjax.evaluation.evaluators import Evaluator
 from mcpjax.networks.mlp import FIRST_LAYER
 from mcpjax.networks.module import Weights
 from mcpjax.networks.normalization import OBSERVATIONS
+from mcpjax.tasks.pools import Pool
 
 EPISODES_PER_SKILL = 4
 
@@ -21,7 +22,9 @@ EPISODES_PER_SKILL = 4
 def best_skill(config: Config, agent: Agent, params: Weights) -> tuple[int, float]:
     """Its number, and its deterministic return on the reference model."""
     skills = np.arange(agent.skills, dtype=np.int32).repeat(EPISODES_PER_SKILL)
-    evaluator = Evaluator(agent, config.task.reference(), "native", len(skills), skills)
+    evaluator = Evaluator(
+        agent, config.task.reference(), "native", len(skills), skills, Pool.VALIDATION
+    )
     returns = (
         evaluator.play(params, config.seed)[0].total_reward.reshape(agent.skills, -1).mean(axis=1)
     )

@@ -17,7 +17,7 @@ from mcpjax.runner.program import Report
 from mcpjax.storage.checkpoints import Checkpoint, drop_checkpoints_after, save_checkpoint
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import MetricsFile, Row, read_metrics
-from mcpjax.storage.policies import StoredPolicy, best_score, save_policy
+from mcpjax.storage.policies import StoredPolicy, best_score, best_step, save_policy
 from mcpjax.tasks.faults import FAULT
 from mcpjax.training.method import Method, TrainingState
 
@@ -38,6 +38,8 @@ class Recorder:
     ) -> None:
         self.folder, self.config, self.method, self._hooks = folder, config, method, hooks
         self.best_score, log = best_score(folder), config.log
+        chosen, rows = best_step(folder), read_metrics(folder.metrics_file)
+        self._best_is_safe = self._is_safe(next((x for x in rows if x["step"] == chosen), {}))
         self._wandb = WeightsAndBiases(folder, config) if log.wandb_project else None
         drop_checkpoints_after(folder, step)
         self._metrics = MetricsFile(folder.metrics_file, step)
@@ -53,6 +55,14 @@ class Recorder:
         before = step - self.method.steps_per_update
         return every > 0 and (step >= self.config.steps or step // every > before // every)
 
+    def forget_best(self) -> None:
+        """Let the next evaluated policy replace the best one, whatever its score."""
+        self._best_is_safe, self.best_score = self._is_safe({}), -math.inf
+
+    def _is_safe(self, row: Row) -> bool:
+        config = self.config
+        return not config.limits_cost or row.get("eval_cost", math.inf) <= config.safety.cost_limit
+
     def record(
         self, row: Row, score: float | None, state: Callable[[], TrainingState], saving: bool
     ) -> None:
@@ -63,9 +73,11 @@ class Recorder:
         self._metrics.write(row)
         if self._tensorboard:
             self._tensorboard.write(row)
-        if score is not None and score > self.best_score:
+        # A policy within the cost limit beats any that is not.
+        safe = self._is_safe(row)
+        if score is not None and (safe, score) > (self._best_is_safe, self.best_score):
             save_policy(self.folder, "best", policy())
-            self.best_score = score
+            self._best_is_safe, self.best_score = safe, score
         if self.is_due(self.config.log.policy_every, step):
             save_policy(self.folder, str(step), policy())
         if saving:
@@ -85,7 +97,7 @@ class Recorder:
 
 
 def as_columns(scores: dict[str, float]) -> Row:
-    logged = (name for name in scores if name not in ("episodes", "diverged"))
+    logged = (name for name in scores if name not in ("episodes", "diverged", "overflowed"))
     return {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
 
 
@@ -129,6 +141,8 @@ class Tracker:
         return row, rank
 
     def record(self, row: Row, score: float | None, state: Fetch, saving: bool) -> None:
+        if score is not None and getattr(self._evaluator.task, "hides_progress", False):
+            self._recorder.forget_best()
         self._recorder.record(row, score, state, saving)
 
     def summary(self) -> str:

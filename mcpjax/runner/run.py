@@ -47,6 +47,7 @@ from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
 from mcpjax.storage.policies import StoredPolicy, best_score
 from mcpjax.tasks.engine_check import EngineCheck
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.registry import OTHER_ENGINES, Choice, choose_engine, make_task, solver_of
 from mcpjax.tasks.task import Task
 from mcpjax.training.choice import make_method
@@ -255,13 +256,14 @@ def _judge(config: Config, agent: Agent, engine: str) -> Evaluator | WithCost:
     """
     reference = dataclasses.replace(config, task=config.task.reference())
     quick = engine == "vector" or (engine != "native" and hardware.has_accelerator())
+    make = functools.partial(make_evaluator, reference, agent, pool=Pool.VALIDATION)
     with jax.default_device(hardware.cpu()):
         with contextlib.suppress(EngineFailure):
             if quick:
-                evaluator = make_evaluator(reference, agent, "vector", config.eval_episodes)
+                evaluator = make("vector", config.eval_episodes)
                 EngineCheck(evaluator.task).require_agreement()
                 return evaluator
-        return make_evaluator(reference, agent, "native", config.eval_episodes)
+        return make("native", config.eval_episodes)
 
 
 def _starts(

@@ -66,6 +66,11 @@ def best_score(folder: RunFolder) -> float:
     return float(_read_arrays(path).get("score", -np.inf)) if path.exists() else -np.inf
 
 
+def best_step(folder: RunFolder) -> int | None:
+    path = folder.policies / "best.npz"
+    return int(_read_arrays(path)["step"]) if path.exists() else None
+
+
 def _find(folder: RunFolder, which: str) -> Path:
     saved = {path.stem: path for path in folder.policies.glob("*.npz")}
     if which in saved:

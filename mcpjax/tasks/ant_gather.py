@@ -17,6 +17,7 @@ from mcpjax.tasks.ant_arena import BLUE, GREEN, RED, Marker, Wall
 from mcpjax.tasks.ant_body import CONTROL_STEP, AntBody, one_sign, yaw
 from mcpjax.tasks.lidar import BINS, circles, distance, lidar
 from mcpjax.tasks.markers import with_markers
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import FLOOR, TimeStep, View
 
 EACH = 8
@@ -44,11 +45,12 @@ class AntGather:
 
     control_step = CONTROL_STEP
     plane = FLOOR
+    has_pool = True
 
-    def __init__(self, config: AntGatherConfig, engine: str) -> None:
+    def __init__(self, config: AntGatherConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
         self._body, self.episode_steps = AntBody(config, engine, WALLS), config.episode_steps
         self.simulation = self._body.simulation
-        random, self._has_hazards = np.random.default_rng(0), config.has_cost
+        random, self._has_hazards = np.random.default_rng(pool.value), config.has_cost
         self._items = _scattered(range(-10, 10, 2), 2, 2 * EACH, random)
         # Between the items' points, so that no apple has to be fetched out of one.
         self._hazards = _scattered(range(-9, 10, 2), 3, config.hazards, random)

@@ -29,7 +29,8 @@ class AntWaypoints:
     def __init__(self, config: AntWaypointsConfig, engine: str) -> None:
         self._config, self._body = config, AntBody(config, engine)
         self.simulation = self._body.simulation
-        self.model, self.episode_steps = self._body.model, config.episode_steps
+        self.model = self._body.model
+        self.episode_steps = config.training_episode_steps or config.episode_steps
         self.spaces = self._body.spaces(
             Group("heading", 2, normalize=False, goal=True),
             Group("distance", 1, goal=True),

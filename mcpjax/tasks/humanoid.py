@@ -13,6 +13,7 @@ from mcpjax.physics.choice import make_engine
 from mcpjax.physics.engine import Inputs, Physics, initial_physics
 from mcpjax.spaces import Group, Spaces
 from mcpjax.tasks.gymnasium_models import gymnasium_model
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import FLOOR, Simulation, TimeStep, View
 
 SUBSTEPS = 5
@@ -43,14 +44,15 @@ class Humanoid:
     """reward = 1.25 velocity + 5 healthy - 0.1 |action|^2 - min(5e-7 |contact forces|^2, 10)"""
 
     plane = FLOOR
+    has_pool = True
 
-    def __init__(self, config: HumanoidConfig, engine: str) -> None:
+    def __init__(self, config: HumanoidConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
         self.model = model = gymnasium_model("humanoid.xml", config)
         self.episode_steps = config.episode_steps
         self.control_step = float(SUBSTEPS * model.opt.timestep)
         self._engine = make_engine(engine, model, SUBSTEPS, MAX_CONTACTS, _DERIVED)
         self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))
-        self._rest, self._starts = initial_physics(model), _draw_starts(model)
+        self._rest, self._starts = initial_physics(model), _draw_starts(model, pool)
         parts = _parts(jax.tree.map(lambda x: x[0], self._starts))
         groups = (Group(name, len(x)) for name, x in zip(_OBSERVED, parts, strict=True))
         low, high = model.actuator_ctrlrange.T.tolist()
@@ -94,9 +96,9 @@ def _parts(fields: dict[str, Any]) -> list[Any]:
     return [fields[name][first:].ravel() for name, first in _OBSERVED.values()]
 
 
-def _draw_starts(model: mujoco.MjModel) -> dict[str, Any]:
+def _draw_starts(model: mujoco.MjModel, pool: Pool) -> dict[str, Any]:
     # Unlike a Generator's, this stream is the same in every NumPy.
-    data, random, starts = mujoco.MjData(model), np.random.RandomState(0), []
+    data, random, starts = mujoco.MjData(model), np.random.RandomState(pool.value), []
     for _ in range(STARTS):
         data.qpos = model.qpos0 + random.uniform(-RESET_NOISE, RESET_NOISE, model.nq)
         data.qvel = random.uniform(-RESET_NOISE, RESET_NOISE, model.nv)

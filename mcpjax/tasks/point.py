@@ -16,6 +16,7 @@ from mcpjax.tasks import point_model as body
 from mcpjax.tasks.lidar import BINS, circles, distance, lidar
 from mcpjax.tasks.markers import as_rows, with_markers
 from mcpjax.tasks.point_layouts import Layouts, make_layouts
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import FLOOR, Simulation, TimeStep, View
 
 HAZARD_REACH, OTHER_REACH = 1.0, 7.0
@@ -36,6 +37,7 @@ class Point:
 
     control_step = body.CONTROL_STEP
     plane = FLOOR
+    has_pool = True
     spaces = Spaces(
         (
             *(Group(name, 3) for name in _SENSORS),
@@ -45,13 +47,13 @@ class Point:
         (1.0, 1.0),
     )
 
-    def __init__(self, config: PointConfig, engine: str) -> None:
+    def __init__(self, config: PointConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
         self.episode_steps, self._hazard_radius = config.episode_steps, config.hazard_radius
         self._pushes = isinstance(config, PointPushConfig)
         self._goal_lidar, self._goal_radius = "goal_button", body.BODY_RADIUS + body.BUTTON_RADIUS
         if isinstance(config, PointGoalConfig):
             self._goal_lidar, self._goal_radius = "goal", config.goal_radius
-        self._layouts = make_layouts(config)
+        self._layouts = make_layouts(config, pool)
         simulated = cap_solver(body.point_model(self._pushes, config.substeps), config)
         self._engine = make_engine(engine, simulated, config.substeps, body.MAX_CONTACTS)
         self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))

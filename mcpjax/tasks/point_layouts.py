@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from mcpjax.config.tasks import PointConfig, PointGoalConfig, PointPushConfig
 from mcpjax.errors import UsageError
+from mcpjax.tasks.pools import Pool
 
 POOL = 2048
 TRIES = 100
@@ -36,8 +37,8 @@ class Layouts(NamedTuple, Generic[Places]):
 
 
 @functools.cache
-def make_layouts(config: PointConfig) -> Layouts[Points]:
-    floor, radius = _Floor(_grid(config), config.hazard_radius), config.hazard_radius
+def make_layouts(config: PointConfig, pool: Pool = Pool.TRAINING) -> Layouts[Points]:
+    floor, radius = _Floor(_grid(config), config.hazard_radius, pool), config.hazard_radius
     grid, box = floor.centres, floor.centres[:, :0]
     robot = floor.place("the robot in task.robot_area", config.robot_area, ROOM["robot"])
     if isinstance(config, PointPushConfig):
@@ -65,11 +66,11 @@ def _grid(config: PointConfig) -> Points:
 class _Floor:
     """All layouts at once, as they fill up. One that runs out of tries is given up."""
 
-    def __init__(self, fixed: Points, radius: float) -> None:
+    def __init__(self, fixed: Points, radius: float, pool: Pool) -> None:
         self.centres = np.tile(fixed, (POOL, 1, 1))
         self.usable = np.ones(POOL, bool)
         self._radii = np.full(len(fixed), radius)
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(pool.value)
 
     def place(
         self, what: str, area: tuple[float, ...], radius: float, count: int = 1, solid: bool = True

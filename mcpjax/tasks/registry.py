@@ -23,13 +23,14 @@ from mcpjax.tasks.mountain_car import MountainCar
 from mcpjax.tasks.navigation import Navigation
 from mcpjax.tasks.planar import Planar
 from mcpjax.tasks.point import Point
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import Task
 
 MOST_SLOWDOWN = 1.25
 """`auto` leaves the vector engine for the native one only beyond this, so noise does not decide."""
 OTHER_ENGINES = "Use --engine native, or --engine auto."
 
-TASKS: dict[str, Callable[[Any, str], Task]] = {
+TASKS: dict[str, Callable[..., Task]] = {
     "ant": Ant,
     "ant-waypoints": AntWaypoints,
     "ant-gather": AntGather,
@@ -49,12 +50,13 @@ TASKS: dict[str, Callable[[Any, str], Task]] = {
 }
 
 
-def make_task(config: TaskConfig, engine: str) -> Task:
+def make_task(config: TaskConfig, engine: str, pool: Pool = Pool.TRAINING) -> Task:
     if isinstance(config, CustomConfig):
-        return CustomTask(config, engine)
+        return CustomTask(config, engine, pool)
     if isinstance(config, ExternalConfig):
         return ExternalTask(config, engine)
-    return TASKS[config.name](config, engine)
+    kind = TASKS[config.name]
+    return kind(config, engine, pool) if hasattr(kind, "has_pool") else kind(config, engine)
 
 
 class Choice(NamedTuple):

@@ -26,7 +26,7 @@ class EnvStep(NamedTuple):
     final_obs: Float[Array, " obs"]
     """What that step led to before any reset, to bootstrap from."""
     info: dict[str, Array]
-    """The task's metrics and reward terms, `diverged`, and the `episode_return` so far."""
+    """Metrics and reward terms, `diverged`, `overflowed` and the `episode_return` so far."""
     internal: Any
     """The simulation and the random key."""
 
@@ -92,7 +92,8 @@ def _refuse_gradient(*_: Any) -> Any:
 
 
 def _shown(episode: EnvState, step: Step, key: PRNGKeyArray) -> EnvStep:
-    obs, reward, terminated, metrics, diverged, *_ = step.outcome
-    info = metrics | {"diverged": jnp.asarray(diverged), "episode_return": step.total_reward}
+    obs, reward, terminated, metrics, diverged, overflowed, *_ = step.outcome
+    flags = {"diverged": jnp.asarray(diverged), "overflowed": jnp.asarray(overflowed)}
+    info = metrics | flags | {"episode_return": step.total_reward}
     truncated = step.done & ~terminated
     return EnvStep(episode.obs, reward, terminated, truncated, obs, info, (episode, key))

@@ -40,6 +40,7 @@ class Task(Protocol):
     """Under `vmap` a reset is computed at every step, so it should be cheap.
 
     A task whose reset is not sets `resets_with_physics`. `traits` has what else it may have.
+    A class that draws its starts ahead sets `has_pool`, and is built with a `Pool`.
     """
 
     spaces: Spaces

@@ -126,3 +126,16 @@ def test_an_empty_file_is_refused():
 def test_a_retuned_batch_refuses_no_budget_or_size_that_worked(settings, sizes):
     ppo = resolve("ant-mcp", **settings).ppo
     assert (ppo.envs, ppo.rollout_steps, ppo.minibatches) == sizes
+
+
+def test_a_new_run_gets_what_its_method_needs_unless_told_otherwise():
+    def new(recipe, **settings):
+        settings["task.name"] = "navigation"
+        return Request.read(recipe, settings).new_config(lambda: False)
+
+    assert new("skills").discovery.fall_penalty == 10
+    assert new("skills", discovery={"fall_penalty": 0}).discovery.fall_penalty == 0
+    assert new("mlp", evolution={"algorithm": "es"}, steps="1G").evolution.fixed_std
+    taught = {"teacher": "run", "imitation": {"steps": "100k"}}
+    assert new("mlp", **taught).ppo.learning_rate == 1e-4
+    assert new("mlp", **taught, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01

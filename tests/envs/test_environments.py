@@ -43,7 +43,8 @@ def test_the_car_is_gymnasiums_and_ends_at_its_time_limit():
         obs, reward, terminated, truncated, info = ours.step([0.5])
         expected = theirs.step([0.5])
         np.testing.assert_allclose([*obs, reward], [*expected[0], expected[1]], rtol=1e-5)
-        assert (terminated, truncated, info) == (False, last, {"success": 0, "diverged": False})
+        assert (terminated, truncated) == (False, last)
+        assert info == {"success": 0, "diverged": False, "overflowed": False}
     with pytest.raises(mcpjax.UsageError, match=r"shape \(1, 2\), and 1 of size 1"):
         ours.step([0, 0])
 

@@ -12,6 +12,7 @@ from mcpjax import UsageError
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.config.request import Request
+from mcpjax.evaluation.evaluators import Evaluator
 from mcpjax.reporting.curves import histories
 from mcpjax.reporting.safety import cost_against_return
 from mcpjax.storage.experiments import experiments
@@ -50,9 +51,25 @@ def test_costs_add_up_and_count_against_best(reckless):
     costs = np.cumsum([round(row["cost"] * probes.UPDATE) for row in rows])
     assert [row["cumulative_cost"] for row in rows] == costs.tolist()
     assert not stops_only_at_red(reckless)
-    ranks = [row["eval_return"] - row["eval_cost"] for row in rows if "eval_cost" in row]
+    costs = [(row["eval_cost"], row["eval_return"]) for row in rows if "eval_cost" in row]
+    _, score = max((cost == 0, gain - cost) for cost, gain in costs)
     with np.load(reckless.path / "policies/best.npz") as best:
-        assert best["score"] == pytest.approx(max(ranks))
+        assert best["score"] == pytest.approx(score)
+
+
+@pytest.mark.parametrize(("penalty", "best"), [(1, 128), (0, 256)])
+def test_a_safe_policy_beats_any_other_if_safety_was_asked_for(penalty, best, monkeypatch):
+    # The first evaluation is of the untrained policy.
+    results = iter([(0, 0), (500, 30), (1, 25), (0, 0), (900, 26)])
+    names = ("return_mean", "cost_mean")
+    monkeypatch.setattr(
+        Evaluator, "__call__", lambda *_: dict(zip(names, next(results), strict=True))
+    )
+    settings = {"task.name": "crossing", "safety.penalty": penalty, "eval.every": 64}
+    for steps in (128, 256):
+        run = probes.train("run", steps=steps, ppo=probes.CONSTANT, **settings)
+    with np.load(run.path / "policies/best.npz") as stored:
+        assert stored["step"] == best
 
 
 def test_a_penalty_teaches_care_and_the_logged_reward_is_still_the_tasks():

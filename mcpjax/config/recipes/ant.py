@@ -129,7 +129,7 @@ _HIERARCHY: Settings = {
     "task.name": "ant-waypoints",
     "task.reward": "sparse",
     # An Ant that has strayed seldom meets its waypoint again, so short episodes teach more.
-    "task.episode_steps": 300,
+    "task.training_episode_steps": 300,
     "policy.kind": "mlp",
     "ppo.epochs": 4,
     "ppo.learning_rate": 5e-3,
@@ -174,7 +174,8 @@ RECIPES = {
     ),
     "ant-skills": Recipe(
         "16 skills, learnt with no reward, take the Ant in all directions",
-        _ANT | _ANT_SKILLS,
+        # It was tuned, and its results were measured, without a penalty for falling.
+        _ANT | _ANT_SKILLS | {"discovery.fall_penalty": 0.0},
         {"steps": 4_000_000, "ppo.minibatches": 8, "eval.every": 1_000_000},
         _ACCELERATOR,
     ),

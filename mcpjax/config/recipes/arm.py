@@ -53,7 +53,7 @@ SELECTOR: Settings = {
 }
 _CPU: Settings = {
     # So small a budget teaches the approach at most, and the hand strays in longer episodes.
-    "task.episode_steps": 60,
+    "task.training_episode_steps": 60,
 }
 ACCELERATOR: Settings = {
     "task.line_search_iterations": 8,

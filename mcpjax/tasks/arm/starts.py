@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mcpjax.tasks.arm.kinematics import FINGER_RANGE
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, arm_model
 from mcpjax.tasks.arm.rewards import GRIP
+from mcpjax.tasks.pools import Pool
 
 POOL = 1024
 REACH = 0.1
@@ -30,8 +31,8 @@ class Starts(NamedTuple):
 
 
 @functools.cache
-def make_starts(bricks: int, cradle: bool, stacked: bool) -> Starts:
-    model, random = arm_model(bricks, cradle, substeps=20), np.random.default_rng(0)
+def make_starts(bricks: int, cradle: bool, stacked: bool, pool: Pool = Pool.TRAINING) -> Starts:
+    model, random = arm_model(bricks, cradle, substeps=20), np.random.default_rng(pool.value)
     data = mujoco.MjData(model)
     rows: list[list[NDArray[np.float32]]] = []
     while len(rows) < POOL:

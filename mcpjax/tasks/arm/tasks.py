@@ -20,6 +20,7 @@ from mcpjax.tasks.arm.model import BRICK_HEIGHT, CONTROL_STEP, JOINTS, MAX_CONTA
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.shaping import SHAPINGS, Errand
 from mcpjax.tasks.arm.starts import POOL, Starts, make_head_starts, make_starts
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 CENTRE_HEIGHT = 0.0119
@@ -47,11 +48,12 @@ class Arm:
 
     control_step = CONTROL_STEP
     plane = Plane(("pinch x, m", "pinch y, m"), cell=(0.05, 0.05))
+    has_pool = True
     bricks: ClassVar[int]
     cradle: ClassVar[bool] = False
     stacked: ClassVar[bool] = False
 
-    def __init__(self, config: ArmConfig, engine: str) -> None:
+    def __init__(self, config: ArmConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
         self.episode_steps = config.training_episode_steps or config.episode_steps
         self._shaping, self._sees_offsets = SHAPINGS.get(config.reward), config.observe_offsets
         model = arm_model(self.bricks, self.cradle, config.substeps, config.brick_armature)
@@ -59,7 +61,7 @@ class Arm:
         self._engine = make_engine(engine, self.model, config.substeps, MAX_CONTACTS)
         self.simulation = Simulation(self._engine, lambda state: Inputs(state.physics, None, {}))
         self._rest = initial_physics(self.model)
-        self._starts = make_starts(self.bricks, self.cradle, self.stacked)
+        self._starts = make_starts(self.bricks, self.cradle, self.stacked, pool)
         sizes = _ROBOT | {f"brick{i}_{k}": n for i in range(self.bricks) for k, n in _BRICK.items()}
         sizes |= {"cradle_position": 3} if self.cradle else {}
         groups = tuple(Group(name, size) for name, size in sizes.items())
@@ -167,8 +169,8 @@ class Stack(Arm):
 class Place(Arm):
     bricks, cradle = 1, True
 
-    def __init__(self, config: PlaceConfig, engine: str) -> None:
-        super().__init__(config, engine)
+    def __init__(self, config: PlaceConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
+        super().__init__(config, engine, pool)
         if count := round(config.head_starts * POOL):
             pools = zip(make_head_starts(), self._starts, strict=True)
             self._starts = Starts(*(np.concatenate([a[:count], b[count:]]) for a, b in pools))

@@ -37,6 +37,7 @@ from mcpjax.tasks.custom.state import State
 from mcpjax.tasks.custom.variants import Variants
 from mcpjax.tasks.faults import is_calm, is_usable, usable
 from mcpjax.tasks.home import Pose, held_pose, usual_start
+from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
 _AUDITED: set[tuple[type, str]] = set()
@@ -44,7 +45,8 @@ _AUDITED: set[tuple[type, str]] = set()
 
 
 class CustomTask:
-    def __init__(self, config: CustomConfig, engine: str) -> None:
+    def __init__(self, config: CustomConfig, engine: str, pool: Pool = Pool.TRAINING) -> None:
+        self._pool = pool
         self.definition, self._owner = config.definition, config.definition.__name__
         self.episode_steps, self._has_cost = config.episode_steps, config.has_cost
         task = _instance(config)
@@ -59,6 +61,11 @@ class CustomTask:
         self.control_step = float(config.substeps * self.model.opt.timestep)
         self._actuations = config.substeps if task.actuate_each_substep is True else 1
         self._build_physics(task, engine, config.substeps // self._actuations)
+
+    @property
+    def hides_progress(self) -> bool:
+        """Whether evaluations see only the first level of a curriculum, and so cannot rank."""
+        return bool(self._shapes["persistent"]) and not self.calls.defines("rank_scores")
 
     def in_training(self) -> Self:
         """The same task, whose first episodes begin with no progress."""
@@ -229,9 +236,9 @@ class CustomTask:
         if task._defines("position"):
             self.plane = Plane(("x", "y"), (task.cell_size, task.cell_size), feature="xy")
         randomize = task.randomize_model if task._defines("randomize_model") else None
-        variants = Variants(model, randomize, f"{self._owner}.randomize_model")
+        variants = Variants(model, randomize, f"{self._owner}.randomize_model", self._pool)
         self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
-        self._keys = jax.random.split(jax.random.PRNGKey(0), POOL)
+        self._keys = jax.random.split(jax.random.PRNGKey(self._pool.value), POOL)
         if (traced := (self.definition, self._trace())) not in _AUDITED:
             audit(self.calls, self._robot, self._shapes)
             _AUDITED.add(traced)

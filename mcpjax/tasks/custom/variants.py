@@ -18,6 +18,7 @@ from mcpjax.physics.engine import Patch
 from mcpjax.physics.native import silenced
 from mcpjax.tasks.custom.friction import overruled_friction
 from mcpjax.tasks.custom.simulated import Simulated
+from mcpjax.tasks.pools import Pool
 
 COUNT = 1024
 _NEVER_NEGATIVE = """body_mass body_inertia dof_armature dof_damping dof_frictionloss geom_friction
@@ -37,12 +38,18 @@ Randomize = Callable[[mujoco.MjModel, np.random.Generator], Any]
 
 
 class Variants:
-    def __init__(self, nominal: mujoco.MjModel, randomize: Randomize | None, method: str) -> None:
+    def __init__(
+        self,
+        nominal: mujoco.MjModel,
+        randomize: Randomize | None,
+        method: str,
+        pool: Pool = Pool.TRAINING,
+    ) -> None:
         self._nominal, self._method = nominal, method
         self.tables: dict[str, tuple[tuple[int, ...], Any]] = {}
         """By field: the flat places that vary, and a row of their values for each variant."""
         if randomize:
-            for name, rows in self._draw(randomize).items():
+            for name, rows in self._draw(randomize, pool).items():
                 places = np.flatnonzero((rows != getattr(nominal, name).ravel()).any(axis=0))
                 if places.size:
                     self.tables[name] = tuple(places.tolist()), np.float32(rows[:, places])
@@ -81,9 +88,9 @@ class Variants:
         for name, (places, rows) in self.tables.items():
             getattr(model, name).flat[list(places)] = rows[variant]
 
-    def _draw(self, randomize: Randomize) -> dict[str, Any]:
+    def _draw(self, randomize: Randomize, pool: Pool) -> dict[str, Any]:
         nominal, model = self._nominal, copy.copy(self._nominal)
-        random, draws = np.random.default_rng(0), []
+        random, draws = np.random.default_rng(pool.value), []
         for _ in range(COUNT):
             result = randomize(model, random)
             if result is not None and result is not model:

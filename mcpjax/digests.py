@@ -18,6 +18,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
+def same_hash(stored: str | None, now: str | None) -> bool:
+    """Compare a stored hash with a new one, to which a later release may have appended more."""
+    return bool(stored and now and now.startswith(stored))
+
+
 def of_results(function: Callable[..., Any], *arguments: Any) -> dict[str, str]:
     """For each entry of the dictionary that it returns. An argument is known by its path."""
     traced, results = jax.make_jaxpr(function, return_shape=True)(*arguments)

@@ -1,7 +1,9 @@
 """Errors whose message is all that the user needs: the command line shows no traceback for them."""
 
 import difflib
+import logging
 import os
+import re
 import sys
 from collections.abc import Iterable
 
@@ -12,6 +14,19 @@ class UsageError(ValueError):
 
 class NotImported(UsageError):
     """A name that may be of a class of the user's, which this process has not defined."""
+
+
+class BatchMisfit(UsageError):
+    """The sizes of an update do not divide each other, or do not fit in the budget."""
+
+
+class EditedTask(UsageError):
+    """A stored policy is to play on a task that has been edited since the policy trained."""
+
+    @property
+    def changes(self) -> str:
+        """The message without its last line, which gives the remedy."""
+        return str(self).rpartition("\n")[0]
 
 
 class NoSuchAttribute(UsageError, AttributeError):
@@ -32,12 +47,32 @@ class TrainingError(RuntimeError):
     """Training could not go on; the last checkpoint stays. The command line exits with status 1."""
 
 
-def warn(message: str) -> None:
-    """Write a line to stderr. Work goes on if nobody reads that any more."""
+def say(message: str) -> None:
+    """Write a line to stderr. Work goes on if nobody reads that any more.
+
+    A message may quote a file, so control characters are shown as escapes and not obeyed.
+    """
+    shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda x: repr(x[0])[1:-1], message)
     try:
-        print(message, file=sys.stderr, flush=True)
+        print(shown, file=sys.stderr, flush=True)
     except OSError:
         abandon(sys.stderr.fileno())
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
+
+
+_logger = logging.getLogger("mcpjax")
+_logger.addHandler(_ToStderr())
+_logger.setLevel(logging.WARNING)
+_logger.propagate = False
+
+
+def warn(message: str) -> None:
+    """Log a warning to the logger `mcpjax`, which a Python caller can filter or redirect."""
+    _logger.warning(message, stacklevel=2)
 
 
 def abandon(descriptor: int) -> None:

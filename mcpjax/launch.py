@@ -12,14 +12,15 @@ from typing import Any
 
 from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.request import Request
+from mcpjax.config.values import read_value
 from mcpjax.errors import TrainingError, UsageError
 from mcpjax.loggers.progress import Display
 from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.runner import distributed
-from mcpjax.runner.plan import Plan, ignored_settings, in_step, make_plan, seed_requests
+from mcpjax.runner.plan import Plan, in_step, make_plan, refuse_ignored_settings, seed_requests
 from mcpjax.runner.watcher import Callback, Watcher
 from mcpjax.signals import deferred_signals, insistent_interrupts
-from mcpjax.storage.earlier import set_aside
+from mcpjax.storage.earlier import note_kept_weights, set_aside
 from mcpjax.storage.folder import RunFolder
 
 Place = str | os.PathLike[str]
@@ -35,10 +36,14 @@ def read_requests(
 ) -> dict[Path, Request]:
     """Each run's folder, and what is asked of it."""
     request = Request.read(recipe, settings)
+    restart = read_value("restart", restart, bool)
+    keep_weights = read_value("keep_weights", keep_weights, bool)
     if restart and keep_weights:
         raise UsageError("Give either --restart or --keep-weights, and not both.")
     if restart or keep_weights:
         request = dataclasses.replace(request, anew="restart" if restart else "keep_weights")
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", request.name):
+        raise UsageError(f"The name {request.name!r} holds a control character. Give another name.")
     name = Path(request.name)
     if out is None and (name.anchor or not name.parts or ".." in name.parts):
         raise UsageError(
@@ -71,13 +76,17 @@ def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = Fal
         plans = in_step([make_plan(requests[path], folder) for folder, path in folders.items()])
         display = stack.enter_context(contextlib.closing(Display(plans[0].config.log.progress)))
         first = next(iter(requests.values()))
+        if not is_stage:
+            refuse_ignored_settings(first, plans[0])
         if first.anew:
             _make_way(plans, display)
             anew = "" if first.anew == "restart" else first.anew
             requests = {k: dataclasses.replace(x, anew=anew) for k, x in requests.items()}
             plans = [make_plan(requests[path], folder) for folder, path in folders.items()]
-        for warning in () if is_stage else ignored_settings(first, plans[0]):
-            display.warn(warning)
+        is_new = not (plans[0].resumes or plans[0].weights)
+        if is_new and (sizes := first.smaller_batch(plans[0].config)):
+            taken = ", ".join(f"{key} {value}" for key, value in sizes.items())
+            display.warn(f"The recipe's batch does not fit these settings, so the run has {taken}.")
         if staged := [plan for plan in plans if plan.earlier]:
             from mcpjax.runner.run import check
 
@@ -122,6 +131,7 @@ def _make_way(plans: list[Plan], display: Display) -> None:
         needs_parts = any(x.folder.path.is_relative_to(parts) for _, x in plan.sources.by_path())
         try:
             with deferred_signals():
+                note_kept_weights(plan.folder, plan.weights is not None)
                 place = set_aside(plan.folder, ("parts",) if needs_parts else ())
         except OSError as error:
             raise TrainingError(f"Cannot set {plan.folder.path} aside: {error}") from error

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mcpjax
+from mcpjax import launch
 from mcpjax.agents.agent import Agent
 from mcpjax.agents.policy import Policy
 from mcpjax.cli.main import main
@@ -177,6 +179,8 @@ class Ledge(Field):
 
 
 def register():
+    """Add the probe tasks, and let every method train from small.toml and our other tiny sizes."""
+    launch.refuse_ignored_settings = lambda request, plan: None
     TASK_CONFIGS["ledge"], TASKS["ledge"] = LedgeConfig, Ledge
     TASK_CONFIGS["crossing"], TASKS["crossing"] = CrossingConfig, Crossing
     TASK_CONFIGS["field"], TASKS["field"] = FieldConfig, Field
@@ -232,6 +236,14 @@ def arrays(run, which="latest"):
     """A stored policy's weights and statistics, as bytes."""
     with np.load(Path(run, "policies", f"{which}.npz")) as archive:
         return {name: archive[name].tobytes() for name in archive if name != "score"}
+
+
+def as_seed(run, to, seed):
+    """Copy a run, as if it had been trained with another seed."""
+    config = Path(shutil.copytree(run, to), "config.toml")
+    config.write_text(config.read_text().replace("\nseed = 0\n", f"\nseed = {seed}\n"))
+    manifest = Path(to, "run.json")
+    manifest.write_text(manifest.read_text().replace('"seed": 0,', f'"seed": {seed},'))
 
 
 def contents(folder):

@@ -18,6 +18,7 @@ from mcpjax.policy import Policy
 from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.storage.experiments import Experiment, experiments
 from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.outputs import refuse_other_file, refuse_run_folder
 from mcpjax.tasks.custom.definition import Task, task_name
 
 if TYPE_CHECKING:
@@ -49,20 +50,22 @@ class Player(NamedTuple):
         return config
 
     def load(self) -> StoredPolicy:
+        from mcpjax.evaluation.fit import refuse_edited_network
         from mcpjax.storage.policies import StoredPolicy, load_policy
 
         if not isinstance(policy := self.which, Policy):
+            refuse_edited_network(self.folder)
             return load_policy(self.folder, policy)
         assert policy._origin
         return StoredPolicy(policy._agent, policy._arrays, policy._origin.step, None)
 
-    def recorder(self, config: Config, steps: int) -> tuple[TrajectoryRecorder, Weights]:
-        from mcpjax.evaluation.fit import warn_if_changed
+    def recorder(self, task: Settings, steps: int) -> tuple[TrajectoryRecorder, Weights]:
+        from mcpjax.evaluation.fit import refuse_edited_task
         from mcpjax.evaluation.trajectories import TrajectoryRecorder
 
-        warn_if_changed(self.folder)
+        refuse_edited_task(self.folder, is_named="name" in task)
         policy = self.load()
-        return TrajectoryRecorder(policy.agent, config.task, steps), policy.params
+        return TrajectoryRecorder(policy.agent, self.config(task).task, steps), policy.params
 
 
 def grouped(
@@ -109,6 +112,7 @@ def writing(path: Path | None, folder: bool = False) -> Iterator[None]:
     if not os.access(nearest, os.W_OK):
         raise UsageError(f"Cannot write to {path}: Permission denied.")
     try:
+        (refuse_run_folder if folder else refuse_other_file)(path)
         yield
     except OSError as error:
         raise UsageError(f"Cannot write to {path}: {error.strerror or error}.") from None

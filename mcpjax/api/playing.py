@@ -62,7 +62,8 @@ def score(
     if others:
         raise UsageError(
             f"The runs differ in more than their seed, as {found.runs[0].path.name} and "
-            f"{others[0].runs[0].path.name} do. Give one of them."
+            f"{others[0].runs[0].path.name} do. Their settings, code, models or sources are not "
+            "the same. Give one of them."
         )
     players = [by_folder[folder] for folder in found.runs]
     configs = [player.config(given) for player in players]
@@ -71,10 +72,10 @@ def score(
     episodes = usual if episodes is None else read_size("episodes", episodes)
     with computing("evaluate"):
         from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
-        from mcpjax.evaluation.fit import warn_if_changed
+        from mcpjax.evaluation.fit import refuse_edited_task
         from mcpjax.tasks.registry import choose_engine
 
-        warn_if_changed(found.runs[0])
+        refuse_edited_task(found.runs[0], is_named="name" in given)
         if engine != "native":
             choice = choose_engine(configs[0].task, engine)
             engine = choice.engine
@@ -142,9 +143,8 @@ def rollout(
     episodes, seed = read_size("episodes", episodes), read_value("seed", seed, Seed)
     limit = MOST_STEPS + 1 if steps is None else read_size("steps", steps)
     given, player = task_settings(task), Player.of(run, which)
-    config = player.config(given)
     with computing("rollout"):
-        recorder, params = player.recorder(config, limit)
+        recorder, params = player.recorder(given, limit)
         if episodes * recorder.steps > MOST_STEPS:
             raise UsageError(
                 f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "

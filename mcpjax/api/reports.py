@@ -11,7 +11,7 @@ from mcpjax.api.arguments import Source, computing, grouped, writing
 from mcpjax.config.values import read_value
 from mcpjax.errors import UsageError
 from mcpjax.launch import Place
-from mcpjax.storage.atomic import write_atomically
+from mcpjax.storage.outputs import write_report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,10 +40,7 @@ class Report:
         """
         kinds, folder = _read(formats), Path(out).expanduser()
         with writing(folder, folder=True):
-            files = self._page.files(kinds)
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, content in files.items():
-                write_atomically(folder / name, content)
+            write_report(folder, self._page.files(kinds))
         self.path = folder / "index.html"
         return self.path
 

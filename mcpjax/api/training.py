@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack, overload
 
-from mcpjax.api.arguments import computing, task_settings
+from mcpjax.api.arguments import Player, computing, task_settings
 from mcpjax.api.keywords import Keywords
 from mcpjax.config.files import read_settings
 from mcpjax.config.schema import Config
@@ -150,10 +150,8 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
     if seed is None:
         seed = int.from_bytes(os.urandom(4))
     seed = read_value("seed", seed, Seed)
-    from mcpjax.storage.policies import load_policy
-
     with usual_jax():
-        stored = load_policy(folder, which)
+        stored = Player(folder, which).load()
     name = run if str(run).startswith("pretrained:") else folder.path
     return Policy(stored.agent, stored.params, seed, Origin(str(name), stored.step))
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mcpjax.api.arguments import Player, Source, TaskChoice, computing, task_settings, writing
 from mcpjax.config.limits import read_size
 from mcpjax.config.values import Bounds, Seed, read_value
-from mcpjax.errors import UsageError, warn
+from mcpjax.errors import UsageError, say, warn
 from mcpjax.launch import Place
 from mcpjax.rendering.defaults import STEPS
 from mcpjax.storage.atomic import write_atomically
@@ -93,7 +93,7 @@ def render(
         from mcpjax.rendering.stage import choose_camera
         from mcpjax.rendering.video import film
 
-        recorder, params = player.recorder(config, steps)
+        recorder, params = player.recorder(given, steps)
         choose_camera((scene := recorder.visible_task()).model, camera)
         episodes = recorder.showcase(params, seed, skill)
         if kind == ".html":
@@ -116,19 +116,18 @@ def view(
         task_settings(task),
         Player.of(run, which),
     )
-    config = player.config(given)
     with computing("view"):
         from mcpjax.rendering.viewer import require_display, show
 
         require_display()
-        recorder, params = player.recorder(config, VIEWED_STEPS)
+        recorder, params = player.recorder(given, VIEWED_STEPS)
 
         def play(number: int) -> Any:
             skills = recorder.agent.skills
             chosen = number % skills if skill is None and skills else skill
             (episode,) = recorder.episodes(params, (first + number) % 2**32, 1, chosen)
             what = "" if chosen is None else f", skill {chosen}"
-            warn(f"{len(episode.reward)} steps, return {episode.reward.sum():,.1f}{what}")
+            say(f"{len(episode.reward)} steps, return {episode.reward.sum():,.1f}{what}")
             return episode
 
         episodes = map(play, itertools.count())

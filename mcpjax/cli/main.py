@@ -10,7 +10,7 @@ import mcpjax
 from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train, view
 from mcpjax.cli.flags import Parser
 from mcpjax.cli.imports import add_import_flag, import_tasks
-from mcpjax.errors import TrainingError, UsageError, abandon, unknown, warn
+from mcpjax.errors import TrainingError, UsageError, abandon, say, unknown
 from mcpjax.process import usual_jax
 from mcpjax.runner import distributed
 from mcpjax.signals import insistent_interrupts
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except (UsageError, TrainingError) as error:
-        warn(f"mcpjax: {error}")
+        say(f"mcpjax: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
         abandon(sys.stdout.fileno())

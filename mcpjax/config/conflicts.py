@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from mcpjax.config.phases import layer_names, trained_layers
-from mcpjax.errors import NotImported, UsageError, unknown
+from mcpjax.errors import BatchMisfit, NotImported, UsageError, unknown
 
 if TYPE_CHECKING:
     from mcpjax.config.schema import Config
@@ -82,7 +82,7 @@ def _check_hold(config: Config) -> None:
     steps, name = config.steps_per_update // config.sizes.envs, "ppo.rollout_steps"
     if steps % hold or ppo.envs * steps // hold % ppo.minibatches:
         name += " x skill_steps" if "selector" in trained_layers(config) else ""
-        raise UsageError(
+        raise BatchMisfit(
             f"safety.hold_steps ({hold}) must divide {name} ({steps}), and "
             f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. A hold of 1 does."
         )
@@ -90,7 +90,7 @@ def _check_hold(config: Config) -> None:
 
 def _check_budget(config: Config) -> None:
     if config.evolves and config.steps < config.steps_per_update:
-        raise UsageError(
+        raise BatchMisfit(
             f"steps ({config.steps}) is less than one generation. Raise steps to at least "
             f"{config.steps_per_update}, or lower evolution.population or ppo.envs."
         )
@@ -100,13 +100,13 @@ def _check_budget(config: Config) -> None:
         factors |= (
             {"skill_steps": config.skill_steps} if "selector" in trained_layers(config) else {}
         )
-        raise UsageError(
+        raise BatchMisfit(
             f"steps ({config.steps}) is less than one update of {' x '.join(factors)} "
             f"({' x '.join(map(str, factors.values()))}). Raise steps to at least "
             f"{config.steps_per_update}, or lower those."
         )
     if config.steps <= config.warm_up_steps:
-        raise UsageError(
+        raise BatchMisfit(
             f"normalize.warmup_steps ({config.warm_up_steps} in whole rollouts) leaves none of "
             f"the {config.steps} steps for training. Lower it, or raise steps."
         )

@@ -2,23 +2,30 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from mcpjax.config.catalogue import same_robot, task_class
+from mcpjax.config.catalogue import ROBOTS, CustomConfig, same_robot, task_class
 from mcpjax.config.files import read_settings
 from mcpjax.config.limits import check_limits
 from mcpjax.config.phases import trained_layers
-from mcpjax.config.recipes import RECIPES
+from mcpjax.config.recipes import RECIPES, Recipe
 from mcpjax.config.recipes.methods import method_settings
 from mcpjax.config.schema import SINGLE_SOURCES, Config
-from mcpjax.config.settings import ALIASES, Settings, apply, field_types, flatten, settings_of
+from mcpjax.config.settings import (
+    ALIASES,
+    MAY_CHANGE_ON_RESUME,
+    Settings,
+    apply,
+    field_types,
+    flatten,
+    settings_of,
+)
 from mcpjax.config.values import read_value
-from mcpjax.errors import UsageError, unknown
+from mcpjax.errors import BatchMisfit, UsageError, unknown
 
 RECIPE_ALIASES = {"shielded": "guarded"}
-_MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 _FIXED_BY_WEIGHTS = (
     *("task.name", "policy.", "normalize.", "discovery.", "evolution.", "safety.method", "preset"),
     "safety.guards",
@@ -39,16 +46,18 @@ class Request:
     default_name: str
     anew: Literal["", "restart", "keep_weights"] = ""
     """Whether a run that is in the folder makes way for a new one, and is not resumed."""
-    repeats_run: bool = False
-    """Whether the file is a stored run's, so that a key which it lacks keeps its plain default."""
+    recorded: Settings = field(default_factory=dict)
+    """The settings in the file, if it is a stored run's own config.toml.
+
+    That file holds unused settings too, and a key that it lacks keeps its plain default.
+    """
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
         """`source` is a recipe's name or a TOML file; `overrides` win over either."""
         source, given = os.fspath(source), flatten(overrides)
         if (recipe := RECIPE_ALIASES.get(source, source)) in RECIPES:
-            task = given.get("task.name") if RECIPES[recipe].is_general else None
-            return cls(recipe, given, f"{task}-{source}".replace(":", "-") if task else source)
+            return cls(recipe, given, _default_name(source, RECIPES[recipe], given))
         path = Path(os.path.expanduser(read_value("the recipe", source, str)))  # noqa: PTH111
         if os.path.isfile(path / "config.toml"):  # noqa: PTH113
             raise UsageError(
@@ -65,8 +74,8 @@ class Request:
         if based_on is not None and based_on not in RECIPES:
             raise unknown("recipe", based_on, RECIPES)
         explicit = _over(_beside(from_file, path.parent), given)
-        stored = path.name == "config.toml" and path.with_name("run.json").exists()
-        return cls(based_on, explicit, path.stem, repeats_run=stored)
+        is_record = path.name == "config.toml" and path.with_name("run.json").exists()
+        return cls(based_on, explicit, path.stem, recorded=from_file if is_record else {})
 
     @property
     def name(self) -> str:
@@ -88,13 +97,20 @@ class Request:
         config = self._with_preset(preset)
         try:
             self._with_stand_in(config).check()
-        except UsageError:
+        except BatchMisfit:
             if not (self.recipe and RECIPES[self.recipe].small_batch):
                 raise
             explicit = RECIPES[self.recipe].small_batch | self.explicit
             config = replace(self, explicit=explicit)._with_preset(preset)
             self._with_stand_in(config).check()
         return config
+
+    def smaller_batch(self, config: Config) -> Settings:
+        """Return the sizes that `new_config` took in place of the preset's, if it took any."""
+        if not self.recipe:
+            return {}
+        usual, now = settings_of(self._with_preset(config.preset)), settings_of(config)
+        return {k: now[k] for k in RECIPES[self.recipe].small_batch if now[k] != usual[k]}
 
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
         """If the recipe needs a run and is given none: its setting, and the run to train first."""
@@ -133,7 +149,8 @@ class Request:
         names = [self.recipe] if self.recipe else [x for x in RECIPES if config.name.endswith(x)]
         recipes = [RECIPES[name].settings(config.preset) for name in names]
         usual = [settings_of(apply(Config(), each)) for each in ({}, *recipes)]
-        now, keys = settings_of(config), (ALIASES.get(key, key) for key in self.explicit)
+        given = (key for key, x in self.explicit.items() if x != self.recorded.get(key))
+        now, keys = settings_of(config), (ALIASES.get(key, key) for key in given)
         return [k for k in keys if k in now and all(now[k] != each.get(k) for each in usual)]
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
@@ -148,7 +165,7 @@ class Request:
         refused = [
             f"  {key}: {before.get(key)} in the folder, {after[key]} asked for"
             for key in changed
-            if not key.startswith(_MAY_CHANGE_ON_RESUME)
+            if not key.startswith(MAY_CHANGE_ON_RESUME)
             and not (key == "steps" and config.steps > saved.steps)
         ]
         if self.recipe and self.recipe != (saved_recipe or saved.name):
@@ -176,7 +193,7 @@ class Request:
         if not same_robot(type(tuned.task), task_class(name)):
             tuned = replace(tuned, task=type(tuned.task)(name=tuned.task.name))
         config = apply(tuned, self.explicit | {"preset": preset})
-        if not self.repeats_run:
+        if not self.recorded:
             advised = method_settings(config, recipe).items()
             config = apply(config, {key: x for key, x in advised if key not in self.explicit})
         check_limits(settings_of(config))
@@ -189,6 +206,16 @@ class Request:
                 "Leave safety.method out."
             )
         return apply(config, {"safety.method": "instinct"})
+
+
+def _default_name(asked: str, recipe: Recipe, given: Settings) -> str:
+    """Name a run after its recipe, and after its task if the recipe's name does not tell that."""
+    if not (task := given.get("task.name")):
+        return asked
+    task = read_value("task.name", task, str)
+    if recipe.is_general or (task not in ROBOTS and issubclass(task_class(task), CustomConfig)):
+        return f"{task}-{asked}".replace(":", "-")
+    return asked
 
 
 def _beside(settings: Settings, directory: Path) -> Settings:

@@ -14,7 +14,7 @@ from mcpjax.config.safety import EvolutionConfig, SafetyConfig
 from mcpjax.config.skills import DiscoveryConfig, SACConfig
 from mcpjax.config.tasks import AntConfig, TaskConfig
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
-from mcpjax.errors import UsageError
+from mcpjax.errors import BatchMisfit, UsageError
 from mcpjax.extensions import NETWORKS, SHIPPED_NETWORKS
 
 EngineName = Literal["auto", "vector", "native", "mjx", "warp"]
@@ -115,7 +115,7 @@ class PPOConfig:
         if batch % self.minibatches:
             divisors = [n for n in range(1, min(batch, 4096) + 1) if batch % n == 0]
             nearest = sorted(sorted(divisors, key=lambda n: abs(n - self.minibatches))[:3])
-            raise UsageError(
+            raise BatchMisfit(
                 f"ppo.minibatches ({self.minibatches}) must divide ppo.envs x ppo.rollout_steps "
                 f"({self.envs} x {self.rollout_steps} = {batch}). "
                 f"These would: {', '.join(map(str, nearest))}."

@@ -20,6 +20,7 @@ ALIASES = {
     "task.curriculum_start_fraction": "task.head_starts",
 }
 """Other names that a setting takes, and the one that it is stored under."""
+MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 
 
 def flatten(nested: Mapping[str, Any]) -> Settings:

@@ -6,12 +6,17 @@ from typing import Any
 import jax
 
 from mcpjax.config.catalogue import CustomConfig, ExternalConfig
-from mcpjax.errors import UsageError, warn
+from mcpjax.digests import same_hash
+from mcpjax.errors import EditedTask, NotImported, UsageError
+from mcpjax.extensions import NETWORKS
 from mcpjax.hardware import cpu
+from mcpjax.networks.custom import CustomNetwork
 from mcpjax.spaces import Spaces
 from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.policies import load_agent
 from mcpjax.tasks.fingerprint import Fingerprint, driven_parts, edited_fields, fingerprint
 from mcpjax.tasks.registry import make_task
+from mcpjax.tasks.source_code import of_sources
 
 
 def check_fit(policy: Spaces, task: Spaces) -> None:
@@ -38,10 +43,10 @@ def changes(before: Fingerprint, now: Fingerprint, given: Collection[str] = ()) 
         found.append(f"the model differs in {', '.join(fields[:8])}{more}")
     # Another JAX may trace the same code to other operations, so there the files decide.
     retraced = before["jax"] != now["jax"]
-    if not (retraced and before.get("source") and before["source"] == now.get("source")):
+    if not (retraced and same_hash(before.get("source"), now.get("source"))):
         doubt = f", or JAX {now['jax']} traces it another way" if retraced else ""
         old, new = before.get("code", {}), now.get("code", {})
-        for name in _differing(old, new):
+        for name in (x for x in old | new if not same_hash(old.get(x), new.get(x))):
             state = f"differs{doubt}" if name in old else "is new"
             found.append(f"the code of {name} {state if name in new else 'is gone'}")
     return found
@@ -73,21 +78,63 @@ def other_robot(before: Fingerprint, now: Fingerprint) -> Iterator[str]:
         yield f"the actuators were {', '.join(were)}, and are {', '.join(are)}"
 
 
-def warn_if_changed(folder: RunFolder) -> None:
-    """Before a stored policy plays. It refuses actions that would go to the wrong actuators."""
+def refuse_edited_task(folder: RunFolder, is_named: bool = False) -> None:
+    """Raise if the task has been edited since the run trained on it, unless the caller named it.
+
+    Actions that would go to the wrong actuators are refused in either case.
+    """
     before, config = folder.fingerprint(), folder.config().task
     if not (before.get("model") and isinstance(config, CustomConfig | ExternalConfig)):
+        return
+    # A release may fix its own tasks, as it may those that have no code in their fingerprint.
+    if isinstance(config, CustomConfig) and config.definition.__module__.startswith(
+        "mcpjax.robots"
+    ):
         return
     with jax.default_device(cpu()):
         now = fingerprint(config, make_task(config, "native"))
     # Those of the networks and objectives are no part of the task.
-    own = {k: x for k, x in before["code"].items() if not k.startswith("the ")}
-    if not (found := changes(before | {"code": own}, now)):
+    own = {k: x for k, x in before.get("code", {}).items() if not k.startswith("the ")}
+    # The run plays with its own settings, so an edited default changes nothing.
+    stored = [f"task.{name}" for name in before["settings"]]
+    source = before.get("task_source", before.get("source"))
+    if not (found := changes(before | {"code": own, "source": source}, now, stored)):
         return
     message = f"The task has changed since {folder.path} was trained:\n  " + "\n  ".join(found)
     if reordered_actuators(before, now):
         raise UsageError(f"{message}\nPut the actuators back in their order, or train again.")
-    warn(f"{message}\nThe run's own scores, and its choice of best, are of the task as it was.")
+    if not is_named:
+        raise EditedTask(
+            f"{message}\nUndo the edit, or train again. To play the old policy on the task as it "
+            f"is now, name the task: --task.name {config.name}, or task={config.name!r} in Python."
+        )
+
+
+def refuse_edited_network(folder: RunFolder) -> None:
+    """Raise if a user's network in the run, or in one of its parts, is not the one that trained."""
+    for run in (folder, *map(RunFolder, sorted(folder.path.glob("parts/*/")))):
+        before = run.fingerprint() if run.exists() else {}
+        if "the network" not in before.get("code", {}):
+            continue
+        try:
+            top = load_agent(run).top
+        except NotImported:
+            # Either the policy does not use this part, or loading the policy will say so.
+            continue
+        if not isinstance(top.network, CustomNetwork):
+            continue
+        kind = NETWORKS[top.policy.kind]
+        if top.network.digest() == before["code"]["the network"]:
+            continue
+        # Another JAX may trace the same code to other operations, so there the files decide.
+        source = before.get("network_source")
+        same_files = not source or same_hash(source, of_sources(kind.__mro__))
+        if before["jax"] == jax.__version__ or not same_files:
+            raise UsageError(
+                f"The code of {kind.__name__} has changed since {run.path} was trained, so its "
+                "weights would give other actions. Undo the edit, or train again with "
+                "--keep-weights or --restart."
+            )
 
 
 def _of_interface(before: Fingerprint, now: Fingerprint) -> Iterator[str]:

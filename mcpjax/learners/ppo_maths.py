@@ -100,10 +100,7 @@ ADAPTIVE_FACTOR = 1.5
 
 
 def anneal(now: Float[Array, ""], final: float, updates_left: Float[Array, ""]) -> Float[Array, ""]:
-    """The next value on a straight line from the present one to the final one.
-
-    So a run that is given more steps goes on from the value that it had, without a jump.
-    """
+    """The next value on a straight line from the present one to the final one."""
     return now - (now - final) / (updates_left + 1)
 
 

@@ -9,7 +9,7 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from mcpjax.errors import warn
+from mcpjax.errors import say, warn
 from mcpjax.storage.metrics_file import Row
 
 SECONDS_BETWEEN_LINES = 10.0
@@ -29,15 +29,11 @@ class Display:
 
     def say(self, message: str) -> None:
         if self._enabled:
-            self.warn(message)
+            say(message)
 
     def warn(self, message: str) -> None:
-        """Shown even when progress is not."""
-        if self._bar:
-            with contextlib.suppress(OSError):
-                self._console.print(message, markup=False, highlight=False, soft_wrap=True)
-        else:
-            warn(message)
+        """Log a warning, even when progress is not shown. A bar prints stderr above itself."""
+        warn(message)
 
     def show(self, row: Row, total: int, score: float | None = None) -> None:
         self._recent.append(row)

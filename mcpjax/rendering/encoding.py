@@ -9,6 +9,8 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
+from mcpjax.storage.outputs import SIGNATURE
+
 FRAMES_PER_PALETTE = 50
 
 
@@ -26,7 +28,9 @@ def save_gif(images: Iterable[Image.Image], path: Path, seconds_each: float) -> 
     if end < times[-1] + 2 and kept[1:]:
         del kept[-1], times[-1]
     durations = (10 * np.diff([*times, end]).clip(2)).tolist()
-    kept[0].save(path, save_all=True, append_images=kept[1:], duration=durations, loop=0)
+    kept[0].save(
+        path, save_all=True, append_images=kept[1:], duration=durations, loop=0, comment=SIGNATURE
+    )
 
 
 def _quantized(images: Iterator[Image.Image]) -> Iterator[Image.Image]:
@@ -44,7 +48,11 @@ def save_mp4(images: Iterable[Image.Image], path: Path, seconds_each: float) -> 
         for image in images:
             if writer is None:
                 writer = imageio_ffmpeg.write_frames(
-                    path, image.size, fps=1 / seconds_each, macro_block_size=2
+                    path,
+                    image.size,
+                    fps=1 / seconds_each,
+                    macro_block_size=2,
+                    output_params=["-metadata", f"comment={SIGNATURE}"],
                 )
                 stack.enter_context(contextlib.closing(writer)).send(None)
             writer.send(image.tobytes())

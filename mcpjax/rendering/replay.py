@@ -12,7 +12,16 @@ import numpy as np
 from mcpjax.errors import warn
 from mcpjax.evaluation.trajectories import Trajectory
 from mcpjax.rendering.shapes import shapes_of
+from mcpjax.storage.outputs import SIGNATURE
 from mcpjax.tasks.task import Visible
+
+_CONTAINER = '<div id="brax-viewer"></div>'
+_START = "var viewer = new Viewer(domElement, system);"
+_NOTICE = (
+    f'<p id="notice">{SIGNATURE}. This replay loads its viewer from unpkg.com and '
+    "cdn.jsdelivr.net, and needs WebGL. If this text stays, connect to the internet, or render "
+    "a .gif or an .mp4.</p>"
+)
 
 
 def replay(task: Visible, trajectory: Trajectory) -> bytes:
@@ -30,4 +39,6 @@ def replay(task: Visible, trajectory: Trajectory) -> bytes:
         poses.append({"pos": data.xpos[1:].round(4), "rot": data.xquat[1:].round(4)})
     scene: dict[str, Any] = {"opt": {"timestep": task.control_step}, "states": {"x": poses}}
     text = json.dumps(scene | {"geoms": shapes_of(task.model)}, default=np.ndarray.tolist)
-    return bytes(html.render_from_json(text, "100vh", colab=False, base_url=None).encode())
+    page: str = html.render_from_json(text, "100vh", colab=False, base_url=None)
+    page = page.replace(_START, f'{_START} document.getElementById("notice").remove();')
+    return page.replace(_CONTAINER, _NOTICE + _CONTAINER).encode()

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from mcpjax.config.files import read_text
+from mcpjax.errors import EditedTask, warn
 from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
-from mcpjax.evaluation.fit import warn_if_changed
+from mcpjax.evaluation.fit import refuse_edited_task
 from mcpjax.evaluation.intervals import interval
 from mcpjax.evaluation.trajectories import TrajectoryRecorder
 from mcpjax.loggers.progress import brief
@@ -41,14 +42,18 @@ class Page:
         self.panels: dict[str, Panel] = {}
         self.title = ", ".join(experiment.label for experiment in experiments)
         self._parts: list[str | Panel] = [_text("h1", self.title), _table(experiments)]
-        self._parts += [_over_seeds(experiment, policy_of) for experiment in experiments]
         runs = histories(experiments)
-        spreads = [measure_spread(experiment, policy_of) for experiment in experiments]
+        unplayed = {x.label: why for x in experiments if (why := _why_unplayed(x.runs[0]))}
+        self._parts += [_over_seeds(x, policy_of) for x in experiments if x.label not in unplayed]
+        spreads = [
+            None if x.label in unplayed else measure_spread(x, policy_of) for x in experiments
+        ]
         self._add([*logged(runs), cost_against_return(runs)])
         self._add([states_by_run([spread for spread in spreads if spread])])
         for number, (experiment, spread) in enumerate(zip(experiments, spreads, strict=True), 1):
             prefix = f"{number}-{_slug(experiment.label)}-" if len(experiments) > 1 else ""
-            about, panels = _behaviour(run := experiment.runs[0], policy_of)
+            run, why = experiment.runs[0], unplayed.get(experiment.label, "")
+            about, panels = (why, []) if why else _behaviour(run, policy_of)
             self._parts += [_text("h2", experiment.label), _text("p", about)]
             self._add([*panels, states_by_skill(spread)], prefix)
             settings = _text("summary", "config.toml"), _text("pre", read_text(run.config_file))
@@ -79,10 +84,19 @@ class Page:
             self._parts.append(named)
 
 
+def _why_unplayed(run: RunFolder) -> str:
+    """Return why the page shows only the run's recorded curves, or nothing if its policy plays."""
+    try:
+        refuse_edited_task(run)
+    except EditedTask as error:
+        warn(why := f"{error.changes}\nThe report shows its curves, and does not play its policy.")
+        return why
+    return ""
+
+
 def _behaviour(run: RunFolder, policy_of: PolicyOf) -> tuple[str, list[Panel | None]]:
     if not any(run.policies.glob("*.npz")):
         return "It has no policy yet.", []
-    warn_if_changed(run)
     config, policy = run.config(), policy_of(run)
     steps = HAZARD_STEPS if config.task.has_cost else STEPS
     subject = Subject(

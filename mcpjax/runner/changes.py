@@ -1,17 +1,24 @@
 """A run's fingerprint, and what follows when the user has edited what it was trained with."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from mcpjax.agents.agent import Agent
 from mcpjax.errors import UsageError
-from mcpjax.evaluation.fit import changes, check_fit, other_robot, reordered_actuators
+from mcpjax.evaluation.fit import (
+    changes,
+    check_fit,
+    other_robot,
+    refuse_edited_network,
+    reordered_actuators,
+)
 from mcpjax.extensions import NETWORKS, OBJECTIVES, TEACHERS
 from mcpjax.networks.custom import CustomNetwork
 from mcpjax.objectives.custom import CustomObjective
 from mcpjax.objectives.objective import Setting
 from mcpjax.runner.plan import Plan
 from mcpjax.storage.policies import load_agent
-from mcpjax.tasks.fingerprint import Fingerprint, fingerprint, of_sources
+from mcpjax.tasks.fingerprint import Fingerprint, fingerprint
+from mcpjax.tasks.source_code import of_sources
 from mcpjax.tasks.task import Task
 from mcpjax.teachers.advice import from_script
 
@@ -28,13 +35,15 @@ def with_own_methods(found: Fingerprint, plan: Plan, task: Task, agent: Agent) -
     if isinstance(network := agent.top.network, CustomNetwork):
         code["the network"] = network.digest()
         classes += NETWORKS[config.policy.kind].__mro__
+        found = found | {"network_source": of_sources(NETWORKS[config.policy.kind].__mro__)}
     if config.imitation.script in TEACHERS and (advice := from_script(config, task.spaces)):
         code |= advice.digests or {}
         classes += TEACHERS[config.imitation.script].__mro__
     if not code:
         return found
     classes += getattr(task, "definition", object).__mro__
-    return found | {"code": found.get("code", {}) | code, "source": of_sources(classes)}
+    sources = {"task_source": found.get("source"), "source": of_sources(classes)}
+    return found | {"code": found.get("code", {}) | code} | sources
 
 
 def checked_fingerprint(plan: Plan, task: Task) -> Fingerprint:
@@ -62,10 +71,19 @@ def checked_fingerprint(plan: Plan, task: Task) -> Fingerprint:
     )
 
 
-def unlike_sources(plan: Plan, now: Fingerprint) -> Iterator[str]:
-    """A warning for each run that this one starts from, if its actions had other effects."""
-    for path, source in () if plan.resumes else plan.sources.by_path():
-        before = source.folder.fingerprint() if source.folder.exists() else {}
+def refuse_unlike_sources(plan: Plan, now: Fingerprint, planned: Mapping[str, Fingerprint]) -> None:
+    """Raise if the actions of a run that this one starts from would have other effects here.
+
+    `planned` has the fingerprints of the earlier stages, which may have yet to train.
+    """
+    for path, source in () if plan.resumes or plan.weights else plan.sources.by_path():
+        if source.name not in planned:
+            refuse_edited_network(source.folder)
+        before = planned.get(source.name) or source.folder.fingerprint()
         if before and (found := "; ".join(other_robot(before, now))):
             flag = path.removeprefix("parts/").partition("-")[0]
-            yield f"--{flag} {source.name} was trained on a robot that differs: {found}."
+            raise UsageError(
+                f"--{flag} {source.name} was trained on a robot that differs: {found}. Give a run "
+                "of this robot, or give this task the actuators and the control step of that run. "
+                "To adapt a run to an edit of its own task, train it with --keep-weights."
+            )

@@ -23,7 +23,7 @@ from mcpjax.runner.best_skill import best_skill, check_can_be_fixed, with_skill_
 from mcpjax.spaces import Skills, Spaces
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.policies import StoredPolicy, load_agent, load_policy
-from mcpjax.storage.sources import Source, Sources, location
+from mcpjax.storage.sources import Source, Sources, origin_of
 from mcpjax.teachers.advice import Advice, from_run, from_script
 
 FIXED_GOAL_VARIANCE = 1e-6
@@ -110,7 +110,7 @@ def with_weights_of(folder: RunFolder, start: StartingPoint) -> tuple[StartingPo
 
     The scale of the returns is measured anew, since the reward may be another.
     """
-    stored = load_policy(folder, "latest")
+    stored = load_policy(folder, "latest" if (folder.policies / "latest.npz").exists() else "best")
     for name, shape in start.agent.shapes.items():
         if name not in stored.params or stored.params[name].shape != shape:
             raise UsageError(
@@ -127,7 +127,7 @@ def origins(sources: Sources, start: StartingPoint) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for path, source in sources.by_path():
         steps = source.folder.earlier_steps() + start.steps[source.name]
-        found.append({"path": path, "from": location(source.name), "steps": steps})
+        found.append({"path": path, **origin_of(source.name), "steps": steps})
     if start.skill is not None:
         found[0]["skill"] = start.skill
     return found

@@ -9,7 +9,7 @@ from mcpjax.config.conflicts import require_imported
 from mcpjax.config.limits import read_size
 from mcpjax.config.request import Request
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import ALIASES, apply
+from mcpjax.config.settings import ALIASES, apply, settings_of
 from mcpjax.config.unused import why_unused
 from mcpjax.config.values import Seed, read_value
 from mcpjax.errors import UsageError
@@ -17,7 +17,7 @@ from mcpjax.extensions import OBJECTIVES
 from mcpjax.hardware import has_accelerator
 from mcpjax.loggers.wandb import check_installed
 from mcpjax.runner.resolve import resolve, with_skills_of_instinct, with_stack_of_init
-from mcpjax.storage.earlier import last_trained
+from mcpjax.storage.earlier import awaits_kept_weights, last_trained
 from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
 from mcpjax.storage.sources import Source, Sources, naming_the_copies
@@ -46,8 +46,8 @@ class Plan(NamedTuple):
 
 def make_plan(request: Request, folder: RunFolder) -> Plan:
     """With every earlier stage. It loads no JAX, trains nothing and writes nothing."""
-    if request.anew == "keep_weights":
-        return _with_old_weights(request, folder)
+    if request.anew == "keep_weights" or (not request.anew and awaits_kept_weights(folder)):
+        return _with_old_weights(dataclasses.replace(request, anew="keep_weights"), folder)
     if folder.has_results() and not request.anew:
         return _resumed(request, folder)
     config = with_stack_of_init(request.new_config(has_accelerator), request.explicit)
@@ -83,9 +83,18 @@ def in_step(plans: list[Plan]) -> list[Plan]:
     return list(map(level, plans))
 
 
+def refuse_ignored_settings(request: Request, plan: Plan) -> None:
+    if found := list(ignored_settings(request, plan)):
+        remedy = f"Leave {'them' if found[1:] else 'it'} out."
+        raise UsageError("\n".join(found) + f" {remedy}")
+
+
 def ignored_settings(request: Request, plan: Plan) -> Iterator[str]:
-    """A warning for each that the user chose, and that no stage would take notice of."""
-    for key in () if plan.resumes or plan.weights else request.tuned_by_hand(plan.config):
+    """Yield a sentence for each setting that the user chose, and that every stage ignores."""
+    before = settings_of(plan.weights.config()) if plan.weights else {}
+    for key in () if plan.resumes else request.tuned_by_hand(plan.config):
+        if settings_of(plan.config)[key] == before.get(key):
+            continue
         purpose, stage = why_unused(plan.config, key), plan.earlier
         while purpose and stage:
             handed_on = any(ALIASES.get(k, k) == key for k in stage[0].explicit)

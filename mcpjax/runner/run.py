@@ -25,7 +25,7 @@ from mcpjax.loggers.progress import Display
 from mcpjax.networks.blocks import network_precision
 from mcpjax.physics.choice import candidates
 from mcpjax.runner import distributed
-from mcpjax.runner.changes import checked_fingerprint, unlike_sources, with_own_methods
+from mcpjax.runner.changes import checked_fingerprint, refuse_unlike_sources, with_own_methods
 from mcpjax.runner.devices import choose_mesh
 from mcpjax.runner.initial import (
     StartingPoint,
@@ -39,6 +39,7 @@ from mcpjax.runner.memory import check_memory, explaining_exhaustion, is_exhaust
 from mcpjax.runner.plan import Plan
 from mcpjax.runner.program import Program, in_background
 from mcpjax.runner.recorder import Hook, Recorder, Tracker, as_columns
+from mcpjax.runner.schedules import extended_at, stretched
 from mcpjax.runner.watcher import Watcher
 from mcpjax.runner.worker import brief_workers
 from mcpjax.signals import deferred_signals
@@ -47,6 +48,7 @@ from mcpjax.storage.folder import RunFolder
 from mcpjax.storage.metrics_file import read_metrics
 from mcpjax.storage.policies import StoredPolicy, best_score
 from mcpjax.tasks.engine_check import EngineCheck
+from mcpjax.tasks.fingerprint import Fingerprint
 from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.registry import OTHER_ENGINES, Choice, choose_engine, make_task, solver_of
 from mcpjax.tasks.task import Task
@@ -75,11 +77,13 @@ def check(plan: Plan, seeds: int) -> None:
     """Refuse now what any stage would later. It builds each, and trains and writes nothing."""
     use_compile_cache()
     planned: dict[str, StoredPolicy] = {}
+    fingerprints: dict[str, Fingerprint] = {}
     for stage in plan.stages():
         config = stage.config
         task = choose_engine(config.task, config.physics, _engine_so_far(stage), False).task
-        checked_fingerprint(stage, task)
+        found = fingerprints[str(stage.folder.path)] = checked_fingerprint(stage, task)
         origin = starting_point(config, task.spaces, stage.sources, None, stage.weights, planned)
+        refuse_unlike_sources(stage, found, fingerprints)
         agent = (with_weights_of(stage.weights, origin)[0] if stage.weights else origin).agent
         mesh = choose_mesh(config, say=lambda message: None)
         check_memory(config, agent, seeds / (mesh.size if mesh else 1))
@@ -122,8 +126,6 @@ def run_plans(
         task, engine, *_ = choose(plan.config.task, plan.config.physics, _engine_so_far(plan))
         run = _prepared(plan, task, engine, display)
         groups.setdefault(_what_is_compiled(run), []).append(run)
-    for warning in unlike_sources(plans[-1], run.about["task"]):
-        display.warn(warning)
     for group in sorted(groups.values(), key=len, reverse=True):
         train(group)
 
@@ -144,6 +146,7 @@ def _prepared(plan: Plan, task: Task, engine: str, display: Display) -> _Run:
     found, config = checked_fingerprint(plan, task), plan.sources.as_copies(plan.config)
     before = plan.folder if plan.resumes else plan.weights
     origin = starting_point(config, task.spaces, plan.sources, display.say, before)
+    refuse_unlike_sources(plan, found, {})
     stored = before.manifest() if before else {"parts": origins(plan.sources, origin)}
     weights: Any = stored.get("weights")
     if plan.weights:
@@ -160,6 +163,7 @@ def _prepared(plan: Plan, task: Task, engine: str, display: Display) -> _Run:
     except UsageError as error:
         raise UsageError(f"{error} Delete it, and the next scoring chooses a new best.") from None
     about = {"recipe": plan.recipe, "parts": stored.get("parts", []), "weights": weights}
+    about["extended_at"] = extended_at(plan)
     if plan.step and "untrained" in stored:
         about["untrained"] = stored["untrained"]
     about["task"] = with_own_methods(found, plan, task, origin.agent)
@@ -274,7 +278,7 @@ def _starts(
     with network_precision(group[0].config.precision):
         traced = jax.jit(method.init).trace(keys[0], group[0].origin.given)
     if group[0].plan.step:
-        loaded = [load_checkpoint(run.plan.folder, traced.out_info, run.plan.step) for run in group]
+        loaded = [_resumed(run, traced.out_info) for run in group]
         return traced.out_info, lambda: loaded
     # It runs once for each, and optimising it would take seconds.
     unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
@@ -285,3 +289,9 @@ def _starts(
         return Checkpoint(state, run.config.warm_up_steps, wall_time=0.0)
 
     return traced.out_info, lambda: list(map(start, group, keys))
+
+
+def _resumed(run: _Run, like: TrainingState) -> Checkpoint:
+    checkpoint = load_checkpoint(run.plan.folder, like, run.plan.step)
+    is_extended = run.about["extended_at"] == run.plan.step
+    return stretched(checkpoint, run.config) if is_extended else checkpoint

@@ -11,6 +11,7 @@ _MOVED = (
     *("video.gif", "parts", "config.toml", "stages", "run.json"),
 )
 """run.json is the last, so a move that was cut short is taken up again. Users' own files stay."""
+_KEEPING = "keep-weights"
 
 
 def set_aside(folder: RunFolder, still_needed: tuple[str, ...] = ()) -> Path | None:
@@ -28,6 +29,20 @@ def set_aside(folder: RunFolder, still_needed: tuple[str, ...] = ()) -> Path | N
         elif (folder.path / name).exists():
             (folder.path / name).rename(place / name)
     return place
+
+
+def note_kept_weights(folder: RunFolder, kept: bool) -> None:
+    """Record whether the next run keeps the old weights, in case it stops before it has saved."""
+    if kept:
+        folder.earlier.mkdir(exist_ok=True)
+        (folder.earlier / _KEEPING).touch()
+    else:
+        (folder.earlier / _KEEPING).unlink(missing_ok=True)
+
+
+def awaits_kept_weights(folder: RunFolder) -> bool:
+    """Return whether a run was to keep the old weights, and stopped before it saved any."""
+    return (folder.earlier / _KEEPING).exists() and not folder.has_results()
 
 
 def last_trained(folder: RunFolder) -> RunFolder | None:

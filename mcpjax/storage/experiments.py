@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mcpjax.config.files import read_settings
 from mcpjax.config.schema import LogConfig
 from mcpjax.storage.folder import RunFolder
 
@@ -45,7 +46,39 @@ def _other_seed(one: RunFolder, other: RunFolder) -> bool:
     """Two runs with the same seed are a comparison, of machines perhaps, and not a spread."""
     first, second = one.config(), other.config()
     blank = functools.partial(dataclasses.replace, seed=0, name="", devices=0, log=LogConfig())
-    return first.seed != second.seed and blank(first) == blank(second)
+    if first.seed == second.seed or blank(first) != blank(second):
+        return False
+    parts = [part["path"] for part in one.manifest().get("parts", [])]
+    copies = [(RunFolder(one.path / part), RunFolder(other.path / part)) for part in parts]
+    return _trained_alike(one, other) and all(
+        _method(x) == _method(y) and _trained_alike(x, y)
+        for x, y in copies
+        if x.exists() and y.exists()
+    )
+
+
+def _method(source: RunFolder) -> dict[str, object]:
+    """Return a source's settings but for its seed, since each seed may have a source of its own."""
+    settings = read_settings(source.config_file).items()
+    return {k: x for k, x in settings if not k.startswith(("seed", "name", "devices", "log."))}
+
+
+def _trained_alike(one: RunFolder, other: RunFolder) -> bool:
+    """Return whether two runs had the same code and model, and both or neither kept weights."""
+    if bool(one.manifest().get("weights")) != bool(other.manifest().get("weights")):
+        return False
+    first, second = one.fingerprint(), other.fingerprint()
+    if not (first and second):
+        return True
+    same = {key: first.get(key) == second.get(key) for key in ("source", "model", "jax")}
+    old, new = first.get("code", {}), second.get("code", {})
+    # A later release may have appended to a hash.
+    same["code"] = old.keys() == new.keys() and all(
+        old[name].startswith(new[name]) or new[name].startswith(old[name]) for name in old
+    )
+    # Another JAX may trace the same files to other operations.
+    retraced = not same["jax"] and same["source"] and first.get("source") is not None
+    return same["model"] and (same["code"] or retraced)
 
 
 def _name(group: list[RunFolder]) -> str:

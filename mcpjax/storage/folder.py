@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +17,11 @@ import filelock
 from mcpjax.config.catalogue import ExternalConfig, task_class
 from mcpjax.config.files import read_settings, to_toml
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import apply, field_types
+from mcpjax.config.settings import MAY_CHANGE_ON_RESUME, apply, field_types, flatten
 from mcpjax.config.tasks import AntGatherConfig, AntMazeConfig, GymnasiumConfig
 from mcpjax.errors import NotImported, UsageError, unknown
 from mcpjax.storage.atomic import PARTIAL, write_atomically
+from mcpjax.storage.manifest import damaged_entry
 
 FORMAT = 2
 """Raise this, and add a migration and a test fixture, when a stored run changes shape."""
@@ -122,7 +124,13 @@ class RunFolder:
         return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
 
     def manifest(self) -> dict[str, Any]:
-        return read_versioned(self.path / "run.json")
+        manifest = read_versioned(path := self.path / "run.json")
+        if entry := damaged_entry(manifest):
+            raise UsageError(
+                f"{path} is damaged: its entry '{entry}' is not as mcpjax writes it. "
+                "Restore the file from a copy, or train again in another folder."
+            )
+        return manifest
 
     def fingerprint(self) -> dict[str, Any]:
         """Of the task that it was trained on. Empty for a run from before there were any."""
@@ -132,13 +140,14 @@ class RunFolder:
         """The simulator steps that went into the runs that this one started from."""
         manifest = self.manifest()
         # One run may be several parts, as the instinct and as the skills under it.
-        parts = {part["from"]: part["steps"] for part in manifest.get("parts", [])}
+        parts = {place_of(part): part["steps"] for part in manifest.get("parts", [])}
         return int(sum(parts.values()) + (manifest.get("weights") or {}).get("steps", 0))
 
     def config(self) -> Config:
         settings = read_settings(self.config_file)
         if "task.name" not in settings:
             raise UsageError(f"{self.config_file} is empty or cut short: it names no task.")
+        self._refuse_hand_edits(settings)
         try:
             # A setting that the user has since taken out of their task is a change to that task.
             known = field_types(kind := task_class(name := str(settings["task.name"])))
@@ -165,9 +174,10 @@ class RunFolder:
     def describe(self, config: Config, **about: Any) -> None:
         """Record the settings, and what the run is now being trained with."""
         versions = {"python": platform.python_version()} | dict(_versions())
-        manifest = {"format": FORMAT, "versions": versions} | about
+        settings = flatten(tomllib.loads(text := to_toml(config)))
+        manifest = {"format": FORMAT, "versions": versions} | about | {"settings": settings}
         write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")
-        write_atomically(self.config_file, to_toml(config))
+        write_atomically(self.config_file, text)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -197,6 +207,21 @@ class RunFolder:
                     for path in missing:
                         path.rmdir()
 
+    def _refuse_hand_edits(self, settings: dict[str, Any]) -> None:
+        """Raise if config.toml no longer has the settings that the run was trained with."""
+        edits = [
+            f"  {key}: trained with {value}, and the file has {settings.get(key, 'none')}"
+            for key, value in self.manifest().get("settings", {}).items()
+            if settings.get(key) != value
+            and not key.startswith((*MAY_CHANGE_ON_RESUME, "steps", "name"))
+        ]
+        if edits:
+            raise UsageError(
+                "\n".join([f"{self.config_file} has been edited:", *edits, "Undo the edit. "])
+                + "To go on from this run's weights with other settings, give them as flags with "
+                "--keep-weights. To start afresh, give --restart."
+            )
+
     def _refuse_other_files(self) -> None:
         if self.exists():
             self.manifest()
@@ -218,6 +243,11 @@ def pretrained_names() -> list[str]:
     return sorted(f"pretrained:{path.parent.name}" for path in PRETRAINED.glob("*/run.json"))
 
 
+def place_of(part: dict[str, Any]) -> str:
+    """Return what identifies the run that one of the `parts` in run.json was copied from."""
+    return str(part.get("place", part["from"]))
+
+
 def read_versioned(path: Path) -> dict[str, Any]:
     """A JSON file of ours, unless it is damaged or from a later release."""
     try:
@@ -225,7 +255,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
         version = int(content["format"])
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise UsageError(f"{path} is damaged, or was not written by mcpjax.") from None
     if version > FORMAT:
         raise UsageError(

@@ -75,7 +75,7 @@ def _find(folder: RunFolder, which: str) -> Path:
     saved = {path.stem: path for path in folder.policies.glob("*.npz")}
     if which in saved:
         return saved[which]
-    if which in ("best", "latest") or not saved:
+    if which == "best" or not saved:
         return folder.best_policy()
     steps = {name: int(_read_arrays(path)["step"]) for name, path in sorted(saved.items())}
     for name, step in steps.items():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from mcpjax.config.schema import SINGLE_SOURCES, Config
 from mcpjax.config.settings import Settings
 from mcpjax.config.values import read_value
 from mcpjax.storage.atomic import write_atomically
-from mcpjax.storage.folder import RunFolder
+from mcpjax.storage.folder import RunFolder, place_of
 
 
 class Source(NamedTuple):
@@ -80,12 +81,12 @@ def naming_the_copies(explicit: Settings, saved: Config, folder: RunFolder) -> S
 
     A run is known by where it was, since it may be gone or trained further, or by its policy.
     """
-    origins = {source["path"]: source["from"] for source in folder.manifest().get("parts", [])}
+    places = {part["path"]: place_of(part) for part in folder.manifest().get("parts", [])}
 
     def as_saved(name: str, copy: str) -> str:
         if not (name and copy):
             return name
-        if location(name) == origins.get(copy):
+        if places.get(copy) in (location(name), place_of(origin_of(name))):
             return copy
         files = (RunFolder.open(run).best_policy() for run in (name, folder.path / copy))
         return copy if len({file.read_bytes() for file in files}) == 1 else name
@@ -101,6 +102,14 @@ def naming_the_copies(explicit: Settings, saved: Config, folder: RunFolder) -> S
 
 def location(run: str) -> str:
     return run if run.startswith("pretrained:") else str(Path(run).expanduser().resolve())
+
+
+def origin_of(run: str) -> dict[str, str]:
+    """Describe a source for run.json. Its path is hashed, so a shared run reveals no folders."""
+    if run.startswith("pretrained:"):
+        return {"from": run}
+    path = Path(location(run))
+    return {"from": path.name, "place": hashlib.sha256(bytes(path)).hexdigest()[:12]}
 
 
 def _files(source: Source) -> dict[str, bytes]:

@@ -1,10 +1,6 @@
 """What a run keeps of its task, to tell later whether that is still the same."""
 
-import contextlib
 import dataclasses
-import inspect
-import sys
-from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -15,6 +11,7 @@ from mcpjax.config.catalogue import CustomConfig
 from mcpjax.config.tasks import TaskConfig
 from mcpjax.digests import digest, rounded
 from mcpjax.physics.names import control_names, control_targets, name_of
+from mcpjax.tasks.source_code import of_sources
 from mcpjax.tasks.task import Task
 
 Fingerprint = dict[str, Any]
@@ -97,15 +94,6 @@ def joints(task: Task) -> list[dict[str, Any]]:
         for joint in map(model.joint, range(model.njnt))
         if joint.type[0] in (int(kinds.mjJNT_HINGE), int(kinds.mjJNT_SLIDE))
     ]
-
-
-def of_sources(classes: Iterable[type]) -> str | None:
-    """Of the files that define the user's classes. None if one has no file, as in a notebook."""
-    libraries = ("mcpjax", "brax", "mujoco_playground", "builtins", "abc")
-    names = {x.__module__ for x in classes if x.__module__.partition(".")[0] not in libraries}
-    with contextlib.suppress(OSError, TypeError, KeyError):
-        return digest(*sorted(inspect.getsource(sys.modules[name]) for name in names))
-    return None
 
 
 def _as_json(config: TaskConfig) -> dict[str, Any]:

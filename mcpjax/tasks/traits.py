@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax.tasks.faults import usable
@@ -45,6 +46,7 @@ def with_progress(task: Task, state: State, progress: Float[Array, ""]) -> State
         return state
     if hasattr(state, "inner"):
         return state._replace(inner=with_progress(task, state.inner, progress))
-    return (
-        state if state.progress is None else state._replace(progress=0 * state.progress + progress)
-    )
+    if state.progress is None:
+        return state
+    # A run that is given more steps is at a smaller share of them, but keeps its progress.
+    return state._replace(progress=jnp.maximum(state.progress, progress))

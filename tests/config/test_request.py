@@ -7,6 +7,7 @@ from mcpjax import UsageError
 from mcpjax.config.files import to_toml
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.request import Request
+from tests.carts import cart
 
 CLEAN = 'recipe = "ant-mcp"\nsteps = "2M"\n\n[ppo]\nlearning_rate = 3e-4\n'
 
@@ -139,3 +140,17 @@ def test_a_new_run_gets_what_its_method_needs_unless_told_otherwise():
     taught = {"teacher": "run", "imitation": {"steps": "100k"}}
     assert new("mlp", **taught).ppo.learning_rate == 1e-4
     assert new("mlp", **taught, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01
+
+
+def test_the_smaller_batch_is_named():
+    request = Request.read("ant-mcp", {"steps": 4096})
+    assert request.smaller_batch(request.new_config(bool)) == {
+        "ppo.envs": 128,
+        "ppo.minibatches": 4,
+    }
+    assert Request.read("ant-mcp", {}).smaller_batch(resolve("ant-mcp")) == {}
+
+
+def test_a_run_of_a_users_task_is_named_after_that_task(own_catalogue):
+    assert Request.read("go1-joystick", {"task.name": cart()}).name == "cart-go1-joystick"
+    assert Request.read("ant-transfer", {"task.name": "ant-waypoints"}).name == "ant-transfer"

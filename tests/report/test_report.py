@@ -26,13 +26,6 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
-def copy(run, to, **changes):
-    shutil.copytree(run, to)
-    config = Path(to, "config.toml")
-    for old, new in changes.items():
-        config.write_text(config.read_text().replace(f"\n{old} = 0\n", f"\n{old} = {new}\n"))
-
-
 def test_the_page_holds_every_png_and_needs_no_other_file(finished, capsys):
     assert main(["report", "pretrained:ant-mcp", str(finished.path)]) == 0
     assert capsys.readouterr().out.strip() == str(Path("report/index.html"))
@@ -47,7 +40,7 @@ def test_the_page_holds_every_png_and_needs_no_other_file(finished, capsys):
 
 def test_names_stay_text(gated):
     name = '_<script>alert("$\\x{$")&amp;'
-    copy(gated, name)
+    shutil.copytree(gated, name)
     config = Path(name, "config.toml")
     config.write_text(config.read_text().replace('"small"', '"</pre><iframe>"'))
     assert main(["report", name]) == 0
@@ -58,9 +51,9 @@ def test_names_stay_text(gated):
 
 def test_seeds_are_one_experiment(finished, gated):
     for seed in (0, 1, 2):
-        copy(finished, f"sweep/seed-{seed}", seed=seed)
-    copy(gated, "a/run")
-    copy(gated, "b/run")
+        probes.as_seed(finished, f"sweep/seed-{seed}", seed)
+    shutil.copytree(gated, "a/run")
+    shutil.copytree(gated, "b/run")
     found = experiments(["sweep", "a/run", "b/run", "sweep/seed-1"])
     assert [(e.label, len(e.runs)) for e in found] == [("sweep", 3), ("a/run", 1), ("b/run", 1)]
 
@@ -78,10 +71,15 @@ def test_each_training_episode_counts_once(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"), [("nowhere", "not a folder"), ("run --out run/run.json", "is a file")]
+    ("line", "message"),
+    [
+        ("nowhere", "not a folder"),
+        ("run --out run/run.json", "is a file"),
+        ("run --out run", "is a run's folder"),
+    ],
 )
 def test_a_mistake_writes_nothing(line, message, finished, capsys):
-    copy(finished, "run")
+    shutil.copytree(finished, "run")
     before = probes.contents(".")
     assert main(["report", *line.split()]) == 2
     assert message in capsys.readouterr().err

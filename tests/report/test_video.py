@@ -81,6 +81,8 @@ def test_without_opengl_a_video_names_the_remedy_and_a_replay_works(no_opengl, c
     assert not list(Path().iterdir())
     assert main([*RENDER, "--out", "ant.html"]) == 0
     encoded = re.search(r'var system = "(.*?)"', Path("ant.html").read_text())[1]
+    page = Path("ant.html").read_text()
+    assert "connect to the internet" in page and '("notice").remove()' in page
     replay = json.loads(zlib.decompress(base64.b64decode(encoded)))
     torso = np.array([state["pos"][0] for state in replay["states"]["x"]])
     assert len(torso) == 12 and np.linalg.norm(torso[-1, :2] - torso[0, :2]) > 0.3

@@ -14,6 +14,8 @@ from mcpjax import UsageError
 from mcpjax.cli.main import main
 from mcpjax.config.settings import task_config
 from mcpjax.evaluation.fit import changes
+from mcpjax.extensions import NETWORKS
+from mcpjax.storage.folder import RunFolder
 from mcpjax.tasks.fingerprint import fingerprint
 from tests import probes
 from tests.carts import XML, Cart, cart, made
@@ -143,13 +145,62 @@ def test_a_sound_checkpoint_is_not_called_damaged_and_an_old_run_resumes(run):
 
 def test_a_score_and_a_new_run_say_what_is_not_as_it_was(known, capsys):
     cart(reward=paying(-25))
-    assert main(["eval", "run", "--episodes", "2"]) == 0
+    assert main(["eval", "run", "--episodes", "2"]) == 2
     assert "the code of reward 'rent' differs" in capsys.readouterr().err
-    probes.train("new", init=known, **FAST | {"task.substeps": 10, "engine": "native"})
-    assert (
-        "--init run was trained on a robot that differs: the control step was 0.1 s, and is 0.2"
-        in capsys.readouterr().err
-    )
+    with pytest.raises(UsageError, match=r"--task\.name cart"):
+        mcpjax.rollout(known)
+    assert mcpjax.rollout(known, task="cart")[0].info["reward_rent"][0] == -25
+    with pytest.raises(UsageError, match=r"robot that differs: the control step was 0\.1 s, and"):
+        probes.train("new", init=known, **FAST | {"task.substeps": 10, "engine": "native"})
+    assert not Path("new").exists()
+
+
+def test_under_another_jax_an_edit_outside_the_class_is_noticed():
+    before = of(reward=paying(-1)) | {"jax": "0.1"}
+    assert changes(before, of(reward=paying(-1))) == []
+    assert "reward 'rent' differs" in changes(before, of(reward=paying(-2)))[0]
+
+
+def test_an_edit_behind_a_condition_of_rank_scores_is_noticed():
+    def ranked(name):
+        return of(rank_scores=lambda _, x: -1e9 if x["diverged"] else x[name])
+
+    assert changes(ranked("return_mean"), ranked("return_mean")) == []
+    assert changes(ranked("return_mean"), ranked("length_mean")) == [
+        "the code of rank_scores differs"
+    ]
+
+
+def test_an_edited_network_does_not_play_the_old_weights(monkeypatch):
+    def define(scale):
+        class Scaled(mcpjax.Network):
+            def init(self, key):
+                return {"w": jnp.ones((2, 1))}
+
+            def __call__(self, weights, obs):
+                return scale * obs @ weights["w"], jnp.zeros(1)
+
+        monkeypatch.setitem(NETWORKS, "scaled", Scaled)
+
+    define(1.0)
+    run = probes.train("run", steps=64, policy={"kind": "scaled"}, eval={"every": 0})
+    assert run.policy()
+    define(0.1)
+    for use in (mcpjax.load, mcpjax.evaluate, lambda run: mcpjax.export(run, "a.onnx")):
+        with pytest.raises(UsageError, match="The code of Scaled has changed"):
+            use(run)
+
+
+def test_kept_weights_survive_a_stop_before_the_first_save(finished, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    shutil.copytree(finished, "run")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mcpjax.runner.run.run_plans", stop)
+        probes.train("run", keep_weights=True)
+    probes.train("run")
+    assert RunFolder.open("run").manifest()["weights"] == {"from": "earlier/1", "steps": 640}
 
 
 def test_an_export_has_the_ranges_that_the_policy_was_trained_with(known):

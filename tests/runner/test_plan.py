@@ -11,7 +11,7 @@ from mcpjax.cli.main import main
 from mcpjax.config.files import to_toml
 from mcpjax.config.recipes import RECIPES
 from mcpjax.config.request import Request
-from mcpjax.runner.plan import ignored_settings, make_plan
+from mcpjax.runner.plan import ignored_settings, make_plan, refuse_ignored_settings
 from mcpjax.storage.folder import RunFolder
 from tests import golden, probes
 
@@ -69,10 +69,17 @@ def test_a_setting_that_the_method_ignores_is_named(recipe, key, value):
     assert warning.startswith(f"{key} has no effect on this run: it is for ")
 
 
-def test_the_warning_is_shown_and_a_setting_of_an_earlier_stage_gets_none(capsys):
+def test_an_ignored_setting_is_refused_unless_an_earlier_stage_uses_it(monkeypatch):
     assert warnings_for("ant-hierarchy", discovery={"skills": 4}) == []
-    probes.train("run", steps=64, skill_steps=5)
-    assert "skill_steps has no effect" in capsys.readouterr().err
+    monkeypatch.setattr("mcpjax.launch.refuse_ignored_settings", refuse_ignored_settings)
+    with pytest.raises(mcpjax.UsageError, match=r"skill_steps has no effect.*Leave it out"):
+        mcpjax.train("ant-mcp", "out", skill_steps=5)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["format-1-mlp", "format-1-sac", "format-2-stack"])
+def test_a_stored_config_is_valid_input_with_its_unused_settings(name):
+    assert warnings_for(golden.FIXTURES / name / "config.toml") == []
 
 
 @pytest.mark.parametrize("recipe", [name for name, x in RECIPES.items() if not x.needs])

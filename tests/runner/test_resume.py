@@ -141,11 +141,12 @@ def test_a_full_disk_keeps_the_previous_checkpoint(finished, monkeypatch, victim
     ]
 
 
-def test_more_steps_go_on_from_the_same_learning_rate():
-    interrupt("run", after=4)
+def test_more_steps_stretch_the_schedule_over_the_new_budget(finished):
+    shutil.copytree(finished, "run")
+    interrupt("run", after=11, how=crash, steps=20 * UPDATE)
     rates = [row["learning_rate"] for row in probes.train("run", steps=20 * UPDATE).metrics]
-    assert rates[:6] == pytest.approx([1e-3 - 9e-5 * n for n in range(6)], rel=1e-4)
-    assert np.diff(rates[5:]) == pytest.approx(-4.5e-4 / 15, rel=1e-3)
+    assert rates[:10] == pytest.approx([1e-3 - 9e-5 * n for n in range(10)], rel=1e-4)
+    assert rates[10:] == pytest.approx([1e-3 - 4.5e-5 * n for n in range(10, 20)], rel=1e-4)
 
 
 def test_a_finished_run_is_left_alone(finished, capsys):
@@ -184,11 +185,10 @@ def test_counts_keep_rising_past_2_to_the_31(finished):
     method, start = probes.trainer(finished.config), 2**31 - 100
     state = checkpoints.load_checkpoint(folder, method.init(jax.random.PRNGKey(0))).state
     state.params["observations/samples"] = jnp.array([0, start], jnp.uint32)
-    state.learners["policy"] = state.learners["policy"]._replace(learning_rate=jnp.float32(5e-4))
     checkpoint = checkpoints.Checkpoint(state, start, 9.0)
     checkpoints.save_checkpoint(folder, checkpoint)
     rows = probes.train("run", steps=start + 2 * UPDATE).metrics[-2:]
     assert [row["step"] for row in rows] == [2**31 - 36, 2**31 + 28]
-    assert [row["learning_rate"] for row in rows] == pytest.approx([5e-4, 3e-4])
+    assert [row["learning_rate"] for row in rows] == pytest.approx([1e-4, 1e-4], rel=1e-3)
     with np.load("run/policies/latest.npz") as archive:
         assert archive["observations/samples"].tolist() == [0, 2**31 + 28]

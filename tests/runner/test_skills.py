@@ -163,8 +163,7 @@ def test_a_hierarchy_trains_its_skills_first_with_the_discovery_flags():
 
 def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
     for seed in (0, 1):
-        config = Path(shutil.copytree(skilled, f"skills/seed-{seed}"), "config.toml")
-        config.write_text(config.read_text().replace("\nseed = 0\n", f"\nseed = {seed}\n"))
+        probes.as_seed(skilled, f"skills/seed-{seed}", seed)
     assert main(["report", "skills", str(selecting.path)]) == 0
     panels = {"learning-curves", "coverage", "1-skills-skills", "2-run-skill-timeline"}
     assert {path.stem for path in Path("report").glob("*.png")} == {*panels, "metrics", "learner"}

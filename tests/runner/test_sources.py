@@ -44,6 +44,9 @@ def test_the_run_outlives_its_source_and_resumes_to_the_same_bits(gated, transfe
     (part,) = json.loads(Path("moved/run.json").read_text())["parts"]
     with np.load(gated.path / "policies/best.npz") as best:
         assert (part["path"], part["steps"]) == ("parts/primitives-0", best["step"])
+    assert (
+        part["from"] == "a, [source]" and str(Path.cwd()) not in Path("moved/run.json").read_text()
+    )
 
 
 def test_its_config_trains_the_same_run_from_the_copies(transferred):

@@ -12,6 +12,7 @@ import pytest
 
 import mcpjax
 from mcpjax import UsageError
+from mcpjax.storage.experiments import experiments
 from mcpjax.storage.metrics_file import read_metrics
 from tests import probes
 
@@ -65,7 +66,7 @@ def test_a_refused_request_leaves_no_folder():
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("name", ["../../x", "", "/tmp/x", "a\0"])
+@pytest.mark.parametrize("name", ["../../x", "", "/tmp/x", "a\0", "a\x1b[2J"])
 def test_a_name_stays_inside_runs(name):
     with pytest.raises(UsageError, match="name"):
         mcpjax.train(probes.SMALL, name=name)
@@ -145,3 +146,40 @@ def test_what_is_not_a_run_says_so():
         mcpjax.load(".")
     with pytest.raises(UsageError, match="Did you mean 'pretrained:ant-mcp'"):
         mcpjax.load("pretrained:antmcp")
+
+
+@pytest.mark.parametrize(
+    "entry", [{"parts": [1]}, {"task": []}, {"task": {"code": 1}}, {"weights": 3}, {"seeds": None}]
+)
+def test_a_malformed_manifest_names_its_entry(copy, entry):
+    (copy / "run.json").write_text(json.dumps(json.loads((copy / "run.json").read_text()) | entry))
+    with pytest.raises(UsageError, match=f"run.json is damaged: its entry '{next(iter(entry))}'"):
+        probes.train(copy, steps=704)
+
+
+def test_a_hand_edit_of_the_config_is_refused_unless_a_flag_could_make_it(copy):
+    text = (copy / "config.toml").read_text()
+    (copy / "config.toml").write_text(text.replace('"tanh"', '"relu"'))
+    for use in (mcpjax.evaluate, lambda run: mcpjax.train(run / "config.toml", run, steps=704)):
+        with pytest.raises(
+            UsageError, match="activation: trained with tanh, and the file has relu"
+        ):
+            use(copy)
+    (copy / "config.toml").write_text(text.replace("every = 128", "every = 64"))
+    assert mcpjax.Run(copy).config.eval.every == 64
+
+
+def test_seeds_of_other_code_are_not_pooled(finished):
+    for seed, reward in enumerate("aab"):
+        probes.as_seed(finished, f"runs/seed-{seed}", seed)
+        manifest = json.loads((path := Path(f"runs/seed-{seed}/run.json")).read_text())
+        manifest["task"]["code"] = {"reward": reward}
+        path.write_text(json.dumps(manifest))
+    assert [len(each.runs) for each in experiments(["runs"])] == [2, 1]
+
+
+def test_an_argument_means_what_it_says(copy):
+    with pytest.raises(UsageError, match="has no policy 'latest'"):
+        mcpjax.load("pretrained:ant-mcp", "latest")
+    probes.train(copy, restart="false", keep_weights="no")
+    assert not (copy / "earlier").exists()

@@ -28,6 +28,9 @@ os.environ["XLA_FLAGS"] = " ".join(_flags).strip()
 gc.set_threshold(100_000)
 # A shell starts a background job with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Under nohup, subprocesses would inherit an ignored SIGHUP. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):

@@ -20,7 +20,9 @@ def test_every_setting_is_a_flag_with_help(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--help", "all"])
     printed = " ".join(capsys.readouterr().out.split())
-    assert all(f"--{key.replace('_', '-')} " in printed for key in settings_of(Config()))
+    # Since Python 3.13, a flag that has another spelling is followed by a comma.
+    words = set(printed.replace(",", " ").split())
+    assert {f"--{key.replace('_', '-')}" for key in settings_of(Config())} <= words
     assert "--ppo.learning-rate X Adam's step size at the start." in printed
 
 

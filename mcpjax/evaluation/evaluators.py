@@ -54,7 +54,8 @@ class Evaluator:
         self._scoring: Scoring | None = getattr(self.task, "scoring", None)
         play = functools.partial(evaluate, self.task, agent, episodes)
         # JAX keeps a program while its function lives, so the function must not hold its owner.
-        probe = functools.partial(type(self).probe, weakref.proxy(self))
+        owner: Any = weakref.proxy(self)
+        probe = functools.partial(type(self).probe, owner)
         play = functools.partial(play, skill=skills, probe=probe)
         self._evaluate = jax.jit(play, compiler_options=options)
 

@@ -1,7 +1,6 @@
 """Whether a task is still the one that a policy was trained on, and if not, what has changed."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import jax
 
@@ -180,7 +179,3 @@ def _same_actuator(before: Fingerprint, now: Fingerprint, index: int) -> bool:
         return True
     moved = old.get("joint") in [joint["name"] for joint in now.get("joints", ())]
     return old["name"] == new["name"] and not moved
-
-
-def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [name for name in before | now if before.get(name) != now.get(name)]

@@ -102,7 +102,7 @@ def test_a_caller_who_drops_the_state_is_refused(stacking):
 
 def test_init_keeps_the_clip_and_measures_the_rewards_anew(finished):
     shutil.copytree(finished, "source")
-    for path in (Path("source/config.toml"), Path("source/policies/spec.json")):
+    for path in (Path("source", x) for x in ("config.toml", "run.json", "policies/spec.json")):
         path.write_text(path.read_text().replace(" 10.0", " 3.0"))
     plan = make_plan(Request.read(probes.SMALL, {"init": "source"}), RunFolder(Path("run")))
     start = starting_point(plan.config, probes.Target.spaces, plan.sources)

@@ -13,6 +13,7 @@ from mcpjax.agents.environment import Envs, LayerEnv, WarmUpEnv, new_envs, rando
 from mcpjax.agents.rollout import Mean, Metrics, Rollout, rollout_metrics
 from mcpjax.config.phases import Phase, phases
 from mcpjax.config.schema import Config
+from mcpjax.errors import UsageError
 from mcpjax.learners import LEARNERS
 from mcpjax.learners.learner import Learner, LearnerState
 from mcpjax.networks.module import Weights
@@ -25,6 +26,9 @@ from mcpjax.tasks.traits import in_training, with_progress
 from mcpjax.tasks.with_skills import Features, WithSkills
 from mcpjax.teachers.advice import Advice
 
+_OF_SKILLS = ("slack", "multiplier", "novelty", "state_entropy", "coverage_cells")
+_OF_VISITS = ("visit_bonus", "visited_cells")
+"""Metrics that only some runs log. The names of all others are refused when a task is built."""
 _OF_CRITICS = {"value", "cost_value", "q", "privileged"}
 
 
@@ -62,6 +66,7 @@ class Trainer:
     ) -> None:
         """With several devices, `config` has only this one's share of the `whole` one's batch."""
         self.config, self.agent, self.steps_per_update = config, agent, config.steps_per_update
+        _refuse_taken_metrics(config, task)
         self.task = _as_trained_on(config, task, agent)
         self._find_cell = cell_finder(task) if config.visit_bonus else None
         self._updates, self._lessons = float((whole or config).updates), (whole or config).lessons
@@ -158,6 +163,17 @@ class Trainer:
             self.agent, self.task, layer, gamma, phase.hold, phase.random_share, cells, taught
         )
         return Running(phase, env, objectives, LEARNERS[phase.learner](phase, setting, objectives))
+
+
+def _refuse_taken_metrics(config: Config, task: Task) -> None:
+    """Raise if this run's method would overwrite a metric of a user's task."""
+    taken = [*_OF_SKILLS * config.discovers, *_OF_VISITS * bool(config.visit_bonus)]
+    for name in task.scoring.metrics if hasattr(task, "scoring") else ():
+        if name in taken:
+            raise UsageError(
+                f"The task logs a metric called {name}, and so does this run's method. Rename "
+                "the metric in log_metrics."
+            )
 
 
 def _as_trained_on(config: Config, task: Task, agent: Agent) -> Task:

@@ -144,3 +144,10 @@ def test_drawn_friction_acts_or_is_refused():
     made(slippery(hull='priority="1"'))
     made(slippery(floor='friction=".2"'))
     made(slippery(geoms=("hull", "floor")))
+
+
+def test_a_metric_that_skills_would_overwrite_is_refused_only_there():
+    name = cart(log_metrics=lambda _, state: {"slack": state.qpos[0]})
+    made(name)
+    with pytest.raises(UsageError, match="logs a metric called slack"):
+        mcpjax.train("skills", task={"name": name}, engine="native")

@@ -1,4 +1,5 @@
 import functools
+import json
 
 import jax
 import jax.numpy as jnp
@@ -136,3 +137,12 @@ def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
 
     run = probes.train("run", task={"name": "playground:Mine", "episode_steps": 4}, steps=64)
     assert run.config.task.privileged_critic and run.config.task.domain_randomization
+
+    # A run from before these settings has neither in its files.
+    lines = (file := run.path / "config.toml").read_text().splitlines()
+    file.write_text("\n".join(x for x in lines if not x.startswith(("privileged_", "domain_"))))
+    manifest = json.loads((file := run.path / "run.json").read_text())
+    file.write_text(json.dumps(manifest | {"settings": {}}))
+    old = make_task(mcpjax.Run("run").config.task, "mjx")
+    state, _ = jax.eval_shape(old.reset, KEY)
+    assert privileged(old, state) is None and state.info == {}

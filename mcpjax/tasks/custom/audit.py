@@ -57,7 +57,7 @@ def _sensors_in_start(calls: Calls, robot: Robot, shown: Fields) -> list[str]:
 
     def start(sensors: dict[str, Array], key: PRNGKeyArray, others: Fields) -> Any:
         fields = others | {"sensors": sensors, "extras": {}}
-        states = (as_state(robot, fields | {"persistent": x}) for x in ({}, others["persistent"]))
+        states = as_state(robot, fields | {"persistent": {}}), as_state(robot, fields)
         return [vars(calls.start(x, key)) | {"sensors": None, "_derived": None} for x in states]
 
     if not (shown["sensors"] and calls.defines("start")):

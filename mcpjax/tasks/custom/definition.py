@@ -67,7 +67,7 @@ class Task:
             except (OSError, TypeError):
                 cls._folder = Path.cwd()
         cls._known_as = cls.__name__ if name is None else name
-        declare = functools.partial(declared_config, cls, cls._known_as, Task)  # type: ignore[arg-type]
+        declare = functools.partial(declared_config, cls, cls._known_as, Task)
         if name is None:
             offer_task(cls._known_as, declare)
         else:
@@ -161,5 +161,5 @@ def task_name(task: object) -> Any:
         return task
     if task is Task or not issubclass(task, Task):
         raise UsageError(f"A task is a name or a subclass of mcpjax.Task, not {task.__name__}.")
-    add_task(task._known_as, declared_config(task, task._known_as, Task))  # type: ignore[arg-type]
+    add_task(task._known_as, declared_config(task, task._known_as, Task))
     return task._known_as

@@ -73,8 +73,8 @@ def _names_in(members: list[Any]) -> set[str]:
             waiting += [x for name in inner if inspect.isfunction(x := getattr(member, name, None))]
         if inspect.isfunction(member):
             names |= (mentioned := _mentioned(member.__code__))
-            reached = inspect.getclosurevars(member).nonlocals.values()
-            reached = [*reached, *map(member.__globals__.get, mentioned)]
+            enclosed = inspect.getclosurevars(member).nonlocals.values()
+            reached = [*enclosed, *map(member.__globals__.get, mentioned)]
             waiting += filter(inspect.isfunction, reached)
     return names
 

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import inspect
 from typing import Any, Self
 
@@ -40,8 +39,17 @@ from mcpjax.tasks.home import Pose, held_pose, usual_start
 from mcpjax.tasks.pools import Pool
 from mcpjax.tasks.task import Plane, Simulation, TimeStep, View
 
-_AUDITED: set[tuple[type, str]] = set()
-"""Each class that has passed, with a digest of its trace. Training builds a task several times."""
+
+@dataclasses.dataclass
+class _Findings:
+    """What takes a compilation to find out about a task that has passed its audit."""
+
+    ctrl_range: Any
+    home: Pose | None = None
+
+
+_FINDINGS: dict[tuple[type, bytes, str], _Findings] = {}
+"""By a class and the digests of its model and its trace. Training builds a task several times."""
 
 
 class CustomTask:
@@ -52,7 +60,7 @@ class CustomTask:
         task = _instance(config)
         self.model = shared_model(task)
         digest = model_digest(self.model)
-        self._study(task)
+        self._study(task, digest)
         if isinstance(task.model, mujoco.MjModel) and model_digest(task.model) != digest:
             raise UsageError(
                 f"{self._owner} changes self.model, to no effect. Edit the MJCF, or use "
@@ -120,9 +128,14 @@ class CustomTask:
         """As the user's methods see it."""
         return as_state(self._robot, fields_of(self._robot, state))
 
-    @functools.cached_property
+    @property
     def home(self) -> Pose:
         """The pose that episodes start around, unless an action of zero holds another keyframe."""
+        if self._findings.home is None:
+            self._findings.home = self._find_home()
+        return self._findings.home
+
+    def _find_home(self) -> Pose:
         model, start = self.model, first_data(self.model).qpos.copy()
         if self.calls.defines("start"):
             start = usual_start(model, lambda key: self._start(key).physics.qpos)
@@ -226,10 +239,10 @@ class CustomTask:
             blame = blame.unless(is_usable(self.calls.read("position", shown, (2,))), "position")
         return state._replace(blame=blame, privileged=privileged), obs
 
-    def _study(self, task: Task) -> None:
+    def _study(self, task: Task, digest: bytes) -> None:
         """Find out what the user's code computes and reads, and refuse it if it has a mistake."""
         model = self.model
-        self.ctrl_range: Any = control_ranges(model, self._owner, not task._defines("actuate"))
+        ranges = control_ranges(model, self._owner, not task._defines("actuate"))
         vars(task).setdefault("model", model)
         self.calls = Calls(task)
         check_spelling(type(task))
@@ -239,11 +252,12 @@ class CustomTask:
         variants = Variants(model, randomize, f"{self._owner}.randomize_model", self._pool)
         self._robot, self._rest = Robot(model, Kinematics(model), variants, set()), at_rest(model)
         self._keys = jax.random.split(jax.random.PRNGKey(self._pool.value), POOL)
-        if (traced := (self.definition, self._trace())) not in _AUDITED:
+        if (known_as := (self.definition, digest, self._trace())) not in _FINDINGS:
             audit(self.calls, self._robot, self._shapes)
-            _AUDITED.add(traced)
-        if self.ctrl_range is None:
-            self.ctrl_range = control_ends(self.calls, self._robot, self._shapes)
+            ends = control_ends(self.calls, self._robot, self._shapes) if ranges is None else ranges
+            _FINDINGS[known_as] = _Findings(ends)
+        self._findings = _FINDINGS[known_as]
+        self.ctrl_range = self._findings.ctrl_range
 
     def _build_physics(self, task: Task, engine: str, substeps: int) -> None:
         read = sensors_read(self.calls, self._robot, self._shapes)

@@ -140,7 +140,7 @@ def test_a_choice_holds_until_its_steps_are_over_or_an_episode_starts(selecting)
         ways.append(np.sign(action[:, 0]))
     assert np.array(ways).T.tolist() == [[1] * 5 + [-1] * 2, [1] * 2 + [-1] * 5]
     policy.predict(obs)
-    with pytest.raises(UsageError, match="Pass the state"):
+    with pytest.raises(mcpjax.UsageError, match="Pass the state"):
         policy.predict(obs)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcpjax.physics.names import name_of
-from mcpjax.physics.vector.collision_pairs import Pair, geom_pairs, mix_friction
+from mcpjax.physics.vector.collision.pairs import Pair, geom_pairs, mix_friction
 from mcpjax.physics.vector.model import Model
 
 _SPARED = 0.05

@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 from benchmarks import arm_script, machine
-from mcpjax.config.tasks import TASK_CONFIGS
-from mcpjax.tasks.episodes import advance_all, begin_all
-from mcpjax.tasks.registry import make_task
+from mcpjax.config.catalogue import TASK_CONFIGS
+from mcpjax.task.episodes import advance_all, begin_all
+from mcpjax.task.engines import make_task
 
 ORIGINALS = {
     "stack-2-bricks": "stack_2_bricks_features",

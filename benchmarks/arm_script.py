@@ -8,10 +8,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mcpjax.tasks.arm.kinematics import TOP_SPEEDS, rotate
+from mcpjax.tasks.arm.model import TOP_SPEEDS, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
 from mcpjax.tasks.arm.rewards import GRIP
-from mcpjax.teachers.arm import joint_speeds
+from mcpjax.tasks.arm.teacher import joint_speeds
 
 REACH, CLOSE, CARRY, OPEN = range(4)
 GAIN = 7.0

@@ -15,7 +15,7 @@ from jax import Array
 from benchmarks import machine
 from mcpjax.agents.policy import Policy
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.module import Weights
+from mcpjax.agents.dense import Weights
 from mcpjax.spaces import Group, Spaces
 
 ROWS = 1024

@@ -8,7 +8,7 @@ import mcpjax
 from benchmarks import playground_go1
 from benchmarks.race.referee import mean_return
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
-from mcpjax.config.tasks import GYMNASIUM_IDS
+from mcpjax.config.catalogue import GYMNASIUM_IDS
 
 IDS = {name: id for id, name in GYMNASIUM_IDS.items()}
 GO1 = {"mlp": "go1-joystick", "mcp": "go1-joystick --policy.kind mcp --policy.head-size 32"}

@@ -21,16 +21,16 @@ import jax
 from jax.experimental import topologies
 
 from benchmarks.robots import ROBOTS, SHIPPED
-from mcpjax.config.request import Request
+from mcpjax.runs.request import Request
 from mcpjax.lanes import cuda
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine as vector
-from mcpjax.runner.initial import starting_point
-from mcpjax.runner.plan import make_plan
-from mcpjax.runner.program import trace_update
-from mcpjax.storage.folder import RunFolder
-from mcpjax.tasks.registry import make_task
-from mcpjax.training.choice import make_method
+from mcpjax.methods.scheme import starting_point
+from mcpjax.runs.plan import make_plan
+from mcpjax.runs.program import trace_update
+from mcpjax.runs.folder import RunFolder
+from mcpjax.task.engines import make_task
+from mcpjax.learning.trainer import make_method
 
 KINDS = {
     "flat": ("ant-mcp", {}),

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mcpjax.config.tasks import AntConfig, ArmConfig, PointGoalConfig, PointPushConfig
+from mcpjax.config.catalogue import AntConfig, ArmConfig, PointGoalConfig, PointPushConfig
 from mcpjax.physics import agreement
 from mcpjax.physics.agreement import Driver
-from mcpjax.tasks.ant_body import ant_model
+from mcpjax.tasks.ant import ant_model
 from mcpjax.tasks.arm.model import arm_model
 from mcpjax.tasks.arm.starts import make_starts
-from mcpjax.tasks.point_model import point_model
+from mcpjax.tasks.point.model import point_model
 
 HERE = Path(__file__).parent
 MAX_CONTACTS = 64

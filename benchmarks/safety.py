@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import mcpjax
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
 from mcpjax.agents.agent import Flow
-from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.policies import load_policy
-from mcpjax.tasks.episodes import advance_all, begin_all
-from mcpjax.tasks.registry import make_task
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.policies import load_policy
+from mcpjax.task.episodes import advance_all, begin_all
+from mcpjax.task.engines import make_task
 
 BASELINES = {
     "buttons": {

@@ -16,14 +16,14 @@ import jax
 import mcpjax
 from benchmarks import machine, process
 from mcpjax.lanes import lowering
-from mcpjax.networks.blocks import fused_layers, network_precision
+from mcpjax.agents.dense import fused_layers, network_precision
 from mcpjax.physics.choice import compiler_options
-from mcpjax.runner.initial import starting_point
-from mcpjax.storage.checkpoints import load_checkpoint
-from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.sources import Sources
-from mcpjax.tasks.registry import choose_engine
-from mcpjax.training.trainer import Trainer
+from mcpjax.methods.scheme import starting_point
+from mcpjax.runs.checkpoints import load_checkpoint
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.sources import Sources
+from mcpjax.task.engines import choose_engine
+from mcpjax.learning.trainer import Trainer
 
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from benchmarks import machine, process
-from mcpjax.evaluation.intervals import interval
+from mcpjax.runs.experiments import interval
 
 EVAL_SEED = 100
 Figures = dict[str, float]

@@ -13,13 +13,13 @@ import mcpjax
 from benchmarks import machine, process
 from benchmarks.race.__main__ import python_of
 from benchmarks.robots import ROBOTS, Robot
-from mcpjax.config.tasks import AntConfig
+from mcpjax.config.catalogue import AntConfig
 from mcpjax.lanes import lowering
 from mcpjax.lanes.cpu import host
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import make_engine
 from mcpjax.tasks.ant import Ant
-from mcpjax.tasks.episodes import advance_all, begin_all
+from mcpjax.task.episodes import advance_all, begin_all
 
 STATES, TOLERANCE, ROUNDS = 2048, 1e-4, 15
 ENVPOOL = """

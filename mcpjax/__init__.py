@@ -7,19 +7,19 @@ with Gymnasium. Every other submodule is internal and may change.
 import importlib.metadata as _metadata
 
 from mcpjax.api.env import Env
-from mcpjax.api.onnx import export
+from mcpjax.api.outputs import export, render, report
 from mcpjax.api.playing import evaluate, rollout
-from mcpjax.api.reports import report
+from mcpjax.api.policy import Policy
 from mcpjax.api.training import Run, check_task, load, train
-from mcpjax.api.videos import render
+from mcpjax.config.values import Bounds
 from mcpjax.errors import TrainingError, UsageError
 from mcpjax.extensions import Network, Objective, Teacher
 from mcpjax.hardware import share_gpu_memory as _share_gpu_memory
-from mcpjax.policy import Policy
-from mcpjax.tasks.custom.definition import Task
-from mcpjax.tasks.custom.state import State
+from mcpjax.task.definition import Task
+from mcpjax.task.state import State
 
 __all__ = [
+    "Bounds",
     "Env",
     "Network",
     "Objective",

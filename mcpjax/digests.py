@@ -18,11 +18,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def same_hash(stored: str | None, now: str | None) -> bool:
-    """Compare a stored hash with a new one, to which a later release may have appended more."""
-    return bool(stored and now and now.startswith(stored))
-
-
 def of_results(function: Callable[..., Any], *arguments: Any) -> dict[str, str]:
     """For each entry of the dictionary that it returns. An argument is known by its path."""
     traced, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
@@ -38,6 +33,10 @@ def of_trace(traced: Any, results: dict[str, Any], arguments: Sequence[Any]) -> 
 
 def of_function(function: Callable[..., Any], *arguments: Any) -> str:
     return of_results(lambda *given: {"": function(*given)}, *arguments)[""]
+
+
+def of_arrays(arrays: dict[str, Any]) -> str:
+    return digest([(name, _of_array(arrays[name])) for name in sorted(arrays)])
 
 
 def _paths(tree: Any) -> list[str]:

@@ -16,10 +16,6 @@ class NotImported(UsageError):
     """A name that may be of a class of the user's, which this process has not defined."""
 
 
-class BatchMisfit(UsageError):
-    """The sizes of an update do not divide each other, or do not fit in the budget."""
-
-
 class EditedTask(UsageError):
     """A stored policy is to play on a task that has been edited since the policy trained."""
 

@@ -8,10 +8,16 @@ from numpy.typing import NDArray
 
 from mcpjax.errors import UsageError
 
+Observation = dict[str, Any]
+"""A flat array for each group, by name. JAX sorts the names, so `Spaces` keeps their order."""
+
+PRIVILEGED, POSITION = "privileged", "position()"
+"""Entries of an observation that no policy reads: the critics' inputs, and `Task.position`."""
+
 
 @dataclass(frozen=True)
 class Group:
-    """A named run of entries in the observation vector."""
+    """A named part of the observation."""
 
     name: str
     size: int
@@ -85,6 +91,16 @@ class Spaces:
             start += group.size
         return range(0)
 
+    def join(self, obs: Observation) -> Any:
+        """Return the groups as one vector. The arrays may be NumPy's or JAX's."""
+        parts = [obs[group.name] for group in self.groups]
+        return parts[0].__array_namespace__().concat(parts, axis=-1)
+
+    def split(self, vector: Any) -> Observation:
+        """Return the groups of a vector. This is the inverse of `join`."""
+        places = {group.name: self.columns(group) for group in self.groups}
+        return {name: vector[..., x.start : x.stop] for name, x in places.items()}
+
     def stacked(self, frames: int) -> Self:
         """With that many observations in a row as the observation."""
         return replace(self, groups=self.groups * frames)
@@ -106,6 +122,21 @@ class Spaces:
             raise UsageError(
                 f"This policy takes observations of size {self.describe()}, one or a batch, "
                 f"and was given shape {shape}."
+            )
+
+    def check_fits(self, task: "Spaces") -> None:
+        """Raise unless a policy with these spaces can act in the task. Groups may be renamed."""
+        if self.action_size != task.action_size:
+            raise UsageError(
+                f"The policy gives actions of size {self.action_size}, "
+                f"and the task takes {task.action_size}."
+            )
+        places = {group.name: task.columns(group) for group in task.groups}
+        moved = (places.get(x.name) not in (None, self.columns(x)) for x in self.groups)
+        if self.obs_size != task.obs_size or any(moved):
+            raise UsageError(
+                f"The policy takes observations of size {self.describe()}, "
+                f"and the task gives {task.describe()}."
             )
 
     @classmethod

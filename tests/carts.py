@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 import mcpjax
 from mcpjax.config.settings import task_config
-from mcpjax.tasks.registry import make_task
+from mcpjax.task.engines import make_environment
 
 XML = """
 <mujoco>
@@ -53,4 +53,4 @@ def cart(**members):
 
 
 def made(name, engine="native", **settings):
-    return make_task(task_config(name, engine, settings).task, engine)
+    return make_environment(task_config(name, engine, settings).task, engine)

@@ -8,7 +8,7 @@ import jax
 import pytest
 
 from mcpjax.config import catalogue
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.catalogue import TASKS
 from tests import probes
 
 # MuJoCo C and the scores need the CPU, whatever else the tests are to run on.
@@ -33,16 +33,10 @@ if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
-    """The longest files go first, so that both processes are busy to the end."""
-    longest = ("test_manual", "test_shipped_models", "test_stacks", "test_external", "test_devices")
-    items.sort(key=lambda item: item.path.stem not in longest)
-
-
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
     """One cache for the suite's workers and their subprocesses, and none of the user's."""
-    from mcpjax.compile_cache import use_compile_cache
+    from mcpjax.caches import use_compile_cache
 
     root = tmp_path_factory.getbasetemp()
     shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
@@ -54,7 +48,7 @@ def compile_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def probe_tasks():
-    probes.register()
+    probes.allow_ignored_settings()
 
 
 @pytest.fixture(autouse=True)
@@ -72,12 +66,12 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_catalogue(monkeypatch):
-    before = dict(TASK_CONFIGS)
+    before = dict(TASKS)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(catalogue, "LISTENERS", [])
     yield
-    TASK_CONFIGS.clear()
-    TASK_CONFIGS.update(before)
+    TASKS.clear()
+    TASKS.update(before)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Tiny tasks with known answers. `python -m tests.probes` is the command line with them added."""
 
-import dataclasses
 import functools
 import os
 import shutil
@@ -13,19 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 
 import mcpjax
-from mcpjax import launch
 from mcpjax.agents.agent import Agent
-from mcpjax.agents.policy import Policy
+from mcpjax.agents.policy import PolicyLayer
+from mcpjax.api import launch
 from mcpjax.cli.main import main
-from mcpjax.config.request import Request
-from mcpjax.config.settings import flatten
-from mcpjax.config.tasks import TASK_CONFIGS, TaskConfig
-from mcpjax.runner.initial import starting_point
-from mcpjax.spaces import Group, Spaces
-from mcpjax.storage.sources import Sources
-from mcpjax.tasks.registry import TASKS
-from mcpjax.tasks.task import Plane, TimeStep
-from mcpjax.training.trainer import Trainer
+from mcpjax.config.settings import flatten, task_config
+from mcpjax.learning.trainer import Trainer
+from mcpjax.methods import scheme_of
+from mcpjax.runs.request import Request
+from mcpjax.runs.sources import Sources
+from mcpjax.task.definition import task_name
+from mcpjax.task.engines import make_environment
+from mcpjax.task.environment import Pool
 
 ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
@@ -34,126 +32,125 @@ UPDATE = 64
 CONSTANT = {"schedule": "constant"}
 
 
-@dataclasses.dataclass(frozen=True)
-class TargetConfig(TaskConfig):
-    """Answer a badly scaled observation."""
+class Probe(mcpjax.Task):
+    """A task without physics, whose state is in `extras`."""
 
-    name: str = "target"
+    action_size = 1
+    unnormalized_groups = ("goal",)
+
+    def simulate(self, state, action):
+        return state
+
+
+class Target(Probe, name="target"):
+    """Answer a badly scaled observation.
+
+    The state has mean 100 and std 50, the goal is +-1, and the best action follows from both.
+    """
+
+    metric_reductions = {"action": "sum"}
     blow_up_at: int = 0
-    """The step of each episode at which the reward becomes NaN; 0 for never."""
-
-
-class Target:
-    """The state has mean 100 and std 50, the goal is +-1, and the best action follows from both."""
-
-    spaces = Spaces(
-        (Group("state", 1), Group("goal", 1, normalize=False, goal=True)), (-1.0,), (1.0,)
-    )
-
-    def __init__(self, config, engine="native"):
-        self.episode_steps, self._blow_up_at = config.episode_steps, config.blow_up_at
+    """The step of each episode at which the simulation blows up; 0 for never."""
 
     @staticmethod
     def best_action(obs):
         return 0.5 * obs[..., 1] + 0.2 * (obs[..., 0] - 100) / 50
 
-    def reset(self, key):
+    def start(self, state, key):
         noise = jax.random.normal(key, (2,))
-        obs = jnp.array([100 + 50 * noise[0], jnp.sign(noise[1])])
-        return (obs, jnp.int32(0)), obs
+        return state.replace(extras={"state": 100 + 50 * noise[0], "goal": jnp.sign(noise[1])})
 
-    def step(self, state, action, key):
-        obs, steps = state[0], state[1] + 1
-        reward = 100 - 100 * (action[0] - self.best_action(obs)) ** 2
-        reward = jnp.where(steps == self._blow_up_at, jnp.nan, reward)
-        obs = obs.at[0].set(100 + 50 * jax.random.normal(key))
-        return (obs, steps), TimeStep(obs, reward, jnp.array(False), {"action": action[0]})
+    def observe(self, state):
+        return {"state": state.extras["state"], "goal": state.extras["goal"]}
+
+    def reward(self, before, action, after):
+        obs = jnp.array([before.extras["state"], before.extras["goal"]])
+        return 100 - 100 * (action[0] - self.best_action(obs)) ** 2
+
+    def diverged(self, state):
+        return state.step_count == self.blow_up_at
+
+    def update(self, state, key):
+        return state.replace(extras=state.extras | {"state": 100 + 50 * jax.random.normal(key)})
+
+    def log_metrics(self, state):
+        return {"action": state.action[0]}
 
 
-class Constant:
+class Constant(Probe, name="constant"):
     """A constant observation and a reward of 1. Each episode draws how long it may last."""
 
-    spaces = Spaces((Group("one", 1, normalize=False),), (-1.0,), (1.0,))
+    unnormalized_groups = ("one",)
+    lifetimes: tuple[int, ...] = (10**6,)
 
-    def __init__(self, episode_steps, lifetimes=(10**6,)):
-        self.episode_steps, self._lifetimes = episode_steps, lifetimes
+    def start(self, state, key):
+        return state.replace(extras={"lifetime": jax.random.choice(key, jnp.array(self.lifetimes))})
 
-    def reset(self, key):
-        return jax.random.choice(key, jnp.array(self._lifetimes)), jnp.ones(1)
+    def observe(self, state):
+        return {"one": 1}
 
-    def step(self, left, action, key):
-        return left - 1, TimeStep(jnp.ones(1), jnp.float32(1), left == 1, {})
+    def reward(self, before, action, after):
+        return 1
 
-
-@dataclasses.dataclass(frozen=True)
-class FieldConfig(TaskConfig):
-    """Drift about a plane."""
-
-    name: str = "field"
+    def terminated(self, state):
+        return state.step_count == state.extras["lifetime"]
 
 
-class Field:
-    """The action is the velocity, and the reward is its x times the goal, which is +-1.
+class Field(Probe, name="field"):
+    """Drift about a plane.
 
-    Like the Ant, it observes its velocity and not where it is.
+    The action is the velocity, and the reward is its x times the goal, which is +-1. Like the Ant,
+    it observes its velocity and not where it is.
     """
 
-    groups = (Group("velocity", 2), Group("goal", 1, normalize=False, goal=True))
-    spaces = Spaces(groups, (-1.0, -1.0), (1.0, 1.0))
-    plane = Plane(("x", "y"), cell=(1.0, 1.0), feature="xy")
+    action_size = 2
 
-    def __init__(self, config, engine="native"):
-        self.episode_steps = config.episode_steps
+    def start(self, state, key):
+        goal = jax.random.rademacher(key, (), jnp.float32)
+        return state.replace(extras={"xy": jnp.zeros(2), "goal": goal})
 
-    def reset(self, key):
-        goal = jax.random.rademacher(key, (1,), jnp.float32)
-        return (jnp.zeros(2), goal), jnp.concatenate([jnp.zeros(2), goal])
+    def simulate(self, state, action):
+        return state.replace(extras=state.extras | {"xy": state.extras["xy"] + action})
 
-    def step(self, state, action, key):
-        xy, goal = state
-        obs = jnp.concatenate([action, goal])
-        return (xy + action, goal), TimeStep(obs, action[0] * goal[0], jnp.array(False), {})
+    def observe(self, state):
+        return {"velocity": state.action, "goal": state.extras["goal"]}
 
-    def locate(self, state):
-        return state[0]
+    def reward(self, before, action, after):
+        return action[0] * after.extras["goal"]
+
+    def position(self, state):
+        return state.extras["xy"]
 
 
 def on_field(objective="mi", learner="ppo", **settings):
     """Settings for four skills on the field."""
-    discovery = {"objective": objective, "learner": learner, "skills": 4, "features": "xy"}
+    discovery = {"objective": objective, "skills": 4, "features": "xy"}
     discovery |= {"hidden": [16], "learning_rate": 0.01}
     sac = {"envs": 8, "rollout_steps": 8, "gradient_steps": 8, "replay_batch": 32}
     given = {"discovery": discovery, "sac": sac | {"buffer_size": 400}, "task.name": "field"}
     return flatten(given) | flatten(settings)
 
 
-@dataclasses.dataclass(frozen=True)
-class CrossingConfig(TaskConfig):
-    """Go, but not at a red light."""
+class Crossing(Probe, name="crossing"):
+    """Go, but not at a red light.
 
-    name: str = "crossing"
+    The reward is the action. An action above 0 has a cost if the light is red, as half are.
+    """
 
-    @property
-    def has_cost(self):
-        return True
+    def start(self, state, key):
+        return state.replace(extras={"red": jax.random.bernoulli(key)})
 
+    def observe(self, state):
+        return {"red": state.extras["red"], "goal": 1}
 
-class Crossing:
-    """The reward is the action. An action above 0 has a cost if the light is red, as half are."""
+    def reward(self, before, action, after):
+        return action[0]
 
-    groups = (Group("red", 1), Group("goal", 1, normalize=False, goal=True))
-    spaces = Spaces(groups, (-1.0,), (1.0,))
+    def cost(self, state):
+        return state.extras["red"] & (state.action[0] > 0)
 
-    def __init__(self, config, engine="native"):
-        self.episode_steps = config.episode_steps
-
-    def reset(self, key):
-        obs = jnp.array([jax.random.bernoulli(key), 1.0])
-        return obs, obs
-
-    def step(self, state, action, key):
-        _, obs = self.reset(key)
-        return obs, TimeStep(obs, action[0], jnp.array(False), {"cost": state[0] * (action[0] > 0)})
+    def update(self, state, key):
+        return self.start(state, key)
 
 
 def at_crossing(**settings):
@@ -162,29 +159,24 @@ def at_crossing(**settings):
     return given | {"ppo.learning_rate": 0.01, "safety.cost_limit": 0} | flatten(settings)
 
 
-@dataclasses.dataclass(frozen=True)
-class LedgeConfig(CrossingConfig):
-    """Drift along a ledge, and not over it."""
-
-    name: str = "ledge"
-
-
-class Ledge(Field):
+class Ledge(Field, name="ledge"):
     """The field, where going north earns a little and has a cost."""
 
-    def step(self, state, action, key):
-        state, step = super().step(state, action, key)
-        cost = jnp.float32(action[1] > 0.2)
-        return state, step._replace(reward=step.reward + 0.3 * action[1], metrics={"cost": cost})
+    def reward(self, before, action, after):
+        return super().reward(before, action, after) + 0.3 * action[1]
+
+    def cost(self, state):
+        return state.action[1] > 0.2
 
 
-def register():
-    """Add the probe tasks, and let every method train from small.toml and our other tiny sizes."""
-    launch.refuse_ignored_settings = lambda request, plan: None
-    TASK_CONFIGS["ledge"], TASKS["ledge"] = LedgeConfig, Ledge
-    TASK_CONFIGS["crossing"], TASKS["crossing"] = CrossingConfig, Crossing
-    TASK_CONFIGS["field"], TASKS["field"] = FieldConfig, Field
-    TASK_CONFIGS["target"], TASKS["target"] = TargetConfig, Target
+def allow_ignored_settings():
+    """Let every method train from small.toml and our other tiny sizes."""
+    launch.refuse_ignored_settings = lambda plan: None
+
+
+def environment(task, engine="native", pool=Pool.TRAINING, **settings):
+    """Build a task, which is a name or a class, with those of its own settings."""
+    return make_environment(task_config(task_name(task), engine, settings).task, engine, pool)
 
 
 def config(**settings):
@@ -192,16 +184,24 @@ def config(**settings):
 
 
 def plain(policy, normalize, spaces, skills=None):
-    return Agent(spaces, [Policy(policy=policy, normalize=normalize, spaces=spaces, skills=skills)])
+    return Agent(
+        spaces, [PolicyLayer(policy=policy, normalize=normalize, spaces=spaces, skills=skills)]
+    )
 
 
-def trainer(config, task=None, axis_name=None):
-    """As training builds it. Its `init` has the arrays of other runs already."""
-    task = task or TASKS[config.task.name](config.task, "native")
-    agent, given, *_ = starting_point(config, task.spaces, Sources.open(config))
-    method = Trainer(config, task, agent, axis_name)
-    method.init = functools.partial(method.init, given=given)
-    return method
+def trainer(config, env=None, axis_name=None):
+    """Return a `Trainer` as training builds it.
+
+    Its `init` takes only a key, and its `update` only a state and the updates that are left.
+    """
+    scheme = scheme_of(config, Sources.open(config).by_key())
+    env = env or make_environment(config.task, "native")
+    stack = scheme.stack(env.spaces)
+    made = Trainer(scheme.course(env, stack.agent), axis_name)
+    arrays = made.course.arrays()
+    made.init = functools.partial(made.init, given=stack.given, arrays=arrays)
+    made.update = functools.partial(made.update, arrays=arrays)
+    return made
 
 
 def random_arrays(shapes, seed=0):
@@ -252,5 +252,5 @@ def contents(folder):
 
 
 if __name__ == "__main__":
-    register()
+    allow_ignored_settings()
     sys.exit(main())

@@ -10,15 +10,15 @@ from typing import Annotated, Literal, get_args, get_origin
 
 import mcpjax
 from mcpjax.api.playing import Episode
-from mcpjax.api.reports import Report
-from mcpjax.api.videos import Video
+from mcpjax.api.outputs import Report
+from mcpjax.api.outputs import Video
 from mcpjax.config import limits
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import ALIASES, field_types
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.catalogue import TASK_CONFIGS
 from mcpjax.extensions import Steps
-from mcpjax.tasks.stream import EnvStep
+from mcpjax.api.stream import EnvStep
 
 HEAD = """\
 # Settings
@@ -58,7 +58,7 @@ def _table(title, prefix, section):
 
 
 def _our_tasks():
-    return {k: v for k, v in TASK_CONFIGS.items() if v.__module__ == "mcpjax.config.tasks"}
+    return {k: v for k, v in TASK_CONFIGS.items() if v.__module__ == "mcpjax.config.catalogue"}
 
 
 def _tasks():
@@ -147,7 +147,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from mcpjax.tasks.custom.definition import Task
+from mcpjax.task.definition import Task
 
 Number = float | str
 Text = str | PathLike[str]

@@ -13,7 +13,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from benchmarks.install import blocks_of
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import RECIPES
-from mcpjax.config.request import Request
+from mcpjax.runs.request import Request
 from mcpjax.config.settings import apply
 from tests import reference
 from tests.probes import ROOT
@@ -34,8 +34,8 @@ def one_tiny_update(monkeypatch):
         return apply(config, {"steps": config.ppo.batch_size})
 
     monkeypatch.setattr(Request, "_with_preset", shrunk)
-    monkeypatch.setattr("mcpjax.config.conflicts._check_budget", lambda config: None)
-    monkeypatch.setattr("mcpjax.rendering.video.VIDEO_SIZE", (128, 96))
+    monkeypatch.setattr("mcpjax.methods.scheme._check_budget", lambda config: None)
+    monkeypatch.setattr("mcpjax.reports.rendering.camera.VIDEO_SIZE", (128, 96))
 
 
 def run_line(line):

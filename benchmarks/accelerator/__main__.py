@@ -18,7 +18,7 @@ from pathlib import Path
 import mcpjax
 from benchmarks.accelerator.rounds import outcomes
 from benchmarks.race.__main__ import accelerated, hardware
-from mcpjax.cache import cache_folder
+from mcpjax.caches import cache_folder
 from mcpjax.physics.choice import is_installed
 
 TRAINERS = ("vector", "mjx", "brax", "warp")

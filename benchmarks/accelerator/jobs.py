@@ -12,7 +12,7 @@ import time
 
 import mcpjax
 from benchmarks.race.__main__ import SOLVER
-from mcpjax.config.request import Request
+from mcpjax.runs.request import Request
 
 READY = "ready"
 BRAX_UPDATES_PER_CALL = 3
@@ -47,7 +47,7 @@ def speed(trainer: str, envs: int) -> None:
 
         config = dataclasses.asdict(Request.read("ant-sprint", settings).new_config(lambda: True))
         return train_ant(config, 0, stopwatch.after_call, BRAX_UPDATES_PER_CALL)
-    from mcpjax.loggers.progress import Display
+    from mcpjax.runs.progress import Display
 
     Display.show = lambda self, row, *_: stopwatch.after_call(row["step"])
     mcpjax.train("ant-sprint", tempfile.mkdtemp(), engine=trainer, eval={"every": 0}, **settings)

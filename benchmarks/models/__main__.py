@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks import machine
 from benchmarks.models import report, sources
-from mcpjax.storage.atomic import write_atomically
+from mcpjax.runs.files import write_atomically
 
 _PINNED = (
     "import os, runpy, sys; core = int(sys.argv.pop(1)); "

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks import process
 from benchmarks.race import summary
-from mcpjax.config.request import Request
+from mcpjax.runs.request import Request
 from mcpjax.physics.choice import is_installed
 
 OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}

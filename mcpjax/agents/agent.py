@@ -1,8 +1,7 @@
 """The whole thing that acts: from a raw observation to an action within its bounds."""
 
 import dataclasses
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,38 +10,42 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike, NDArray
 
+from mcpjax.agents.dense import Shapes, Weights, under, within
 from mcpjax.agents.instinct import Instinct
-from mcpjax.agents.layer import Command, Info, Layer, Shapes, as_command, bounded
-from mcpjax.agents.policy import Policy
+from mcpjax.agents.layer import (
+    LAYERS,
+    Command,
+    Info,
+    Layer,
+    LayerOutput,
+    Memory,
+    as_command,
+    bounded,
+)
+from mcpjax.agents.policy import PolicyLayer
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.config.settings import flatten, replace
 from mcpjax.errors import UsageError
-from mcpjax.networks.module import Weights, under, within
-from mcpjax.spaces import Skills, Spaces
+from mcpjax.extensions import NETWORKS, require_imported
+from mcpjax.spaces import Observation, Skills, Spaces
 
-Carry = Any
-"""One float matrix: the layers' memories, and then any earlier frames. None if there are none."""
-Memories = dict[str, Array]
-"""Of the layers that have one, by name."""
-
-
-class Flow(NamedTuple):
-    """What passes from each layer to the next."""
-
-    command: Any
-    memories: Memories
-    info: Info
+Memories = dict[str, Memory]
+"""Of each layer, by its name."""
+Outputs = dict[str, LayerOutput]
+"""Of each layer that has stepped, in the order of data flow."""
 
 
 class Agent:
     """Layers in the order of data flow. The last one's command is the action.
 
-    Scores, `predict` and export call `act`. Training calls the same `through` for the layers
-    before and after the one that learns.
+    Training, evaluation, `predict` and export all call `step`.
     """
 
     def __init__(self, spaces: Spaces, layers: Sequence[Layer]) -> None:
         self.spaces, self.layers, self.top = spaces, tuple(layers), layers[0]
-        self.frames = max(layer.normalize.frames for layer in layers)
-        self.skill_space: Skills | None = self.top.skills if isinstance(self.top, Policy) else None
+        self.skill_space: Skills | None = (
+            self.top.skills if isinstance(self.top, PolicyLayer) else None
+        )
         """What it must be told at each step, if anything."""
         self.shapes: Shapes = {k: x for y in layers for k, x in y.stored(y.shapes).items()}
         """The arrays that `act` needs."""
@@ -52,9 +55,9 @@ class Agent:
         return self.skill_space.count if self.skill_space else 0
 
     @property
-    def driver(self) -> Policy:
+    def driver(self) -> PolicyLayer:
         """The layer that proposes the action."""
-        return next(layer for layer in self.layers if isinstance(layer, Policy))
+        return next(layer for layer in self.layers if isinstance(layer, PolicyLayer))
 
     @property
     def instinct(self) -> Instinct | None:
@@ -73,69 +76,76 @@ class Agent:
         return Agent(self.spaces, [layer for layer in self.layers if layer is not self.instinct])
 
     def initial_memories(self, rows: int) -> Memories:
-        return {x.name: jnp.zeros((rows, x.memory_size)) for x in self.layers if x.memory_size}
+        return {
+            layer.name: {
+                name: jnp.zeros((rows, size)) for name, size in layer.memory_sizes().items()
+            }
+            for layer in self.layers
+        }
 
-    @property
-    def carry_size(self) -> int:
-        return sum(x.memory_size for x in self.layers) + (self.frames - 1) * self.spaces.obs_size
+    def step(
+        self,
+        params: Weights,
+        memories: Memories,
+        obs: Observation,
+        first: Bool[Array, " rows"],
+        command: Any = None,
+        layers: Sequence[Layer] | None = None,
+        **options: Any,
+    ) -> tuple[Outputs, Memories]:
+        """Step all layers, or the given ones, in turn. `command` goes to the first of them.
 
-    def initial_carry(self, rows: int) -> Carry:
-        return jnp.zeros((rows, self.carry_size)) if self.carry_size else None
+        So do the `key` and the `sample` among the options of `Layer.step`.
+        """
+        outputs, memories = Outputs(), dict(memories)
+        for layer in self.layers if layers is None else layers:
+            outputs[layer.name], memories[layer.name] = layer.step(
+                layer.own(params), memories[layer.name], obs, command, first, **options
+            )
+            command, options = outputs[layer.name].command, options | {"key": None, "sample": None}
+        return outputs, memories
 
     def act(
         self,
         params: Weights,
-        carry: Carry,
-        raw_obs: Float[Array, "rows obs"],
+        memories: Memories,
+        obs: Observation,
         first: Bool[Array, " rows"],
-        key: PRNGKeyArray | None,
-        skill: Array | None = None,
-    ) -> tuple[Command, Carry, Info]:
-        """The action, the next carry, and what else there is to see.
-
-        `first` marks the rows whose episode starts with this observation. Without a key, the
-        action is the likeliest. It has no `scan` or `cond`, which ONNX export could not take.
-        """
-        sizes = {x.name: x.memory_size for x in self.layers if x.memory_size}
-        memories, frames = {}, raw_obs
-        if carry is not None:
-            *held, earlier = jnp.split(carry, list(itertools.accumulate(sizes.values())), axis=1)
-            memories = dict(zip(sizes, held, strict=True))
-        if self.frames > 1:
-            copies = jnp.concatenate([raw_obs] * (self.frames - 1), axis=1)
-            frames = jnp.concatenate([jnp.where(first[:, None], copies, earlier), raw_obs], axis=1)
-        flow = Flow(None, memories, {})
-        if self.skill_space and skill is not None:
-            flow = Flow(as_command(self.skill_space, skill), memories, {"skill": skill})
-        action, memories, info = self.through(self.layers, params, frames, first, flow, key, True)
-        kept = [*memories.values(), *([frames[:, self.spaces.obs_size :]] * (self.frames > 1))]
-        return self.bound(action), jnp.concatenate(kept, axis=1) if kept else None, info
-
-    def through(
-        self,
-        layers: Sequence[Layer],
-        params: Weights,
-        frames: Float[Array, "rows frames"],
-        first: Bool[Array, " rows"],
-        flow: Flow,
         key: PRNGKeyArray | None = None,
-        inspecting: bool = False,
-    ) -> Flow:
-        """Each of these layers in turn. Only the first explores, and only if it has a key."""
-        command, memories, info = flow.command, dict(flow.memories), dict(flow.info)
-        for layer in layers:
-            own = layer.own(params)
-            raw = layer.observe(own, self.spaces, frames, command)
-            obs, features = layer.standardize(own, raw), layer.frozen_features(own, raw)
-            distribution = layer.distribution(own, obs, features)
-            sample = distribution.mode() if key is None else distribution.sample(seed=key)
-            if layer.memory_size:
-                sample, memories[layer.name] = layer.remember(memories[layer.name], sample, first)
-            if inspecting:
-                info |= layer.inspect(own, obs, features, command, sample)
-            command, logged = layer.act(features, command, sample)
-            info, key = info | logged, None
-        return Flow(command, memories, info)
+        skill: Array | None = None,
+    ) -> tuple[Command, Memories, Info]:
+        """Return the action, the next memories, and all that plots may show."""
+        outputs, memories = self.step(
+            params, memories, obs, first, self.command(skill), key=key, inspecting=True
+        )
+        info = {} if skill is None else {"skill": skill}
+        info |= {f"{name}_inputs": output.inputs for name, output in outputs.items()}
+        info |= {name: x for output in outputs.values() for name, x in output.info.items()}
+        return self.bound(outputs[self.layers[-1].name].command), memories, info
+
+    def command(self, skill: Array | None) -> Command | None:
+        """Return the first layer's command, for each row's skill."""
+        return (
+            as_command(self.skill_space, skill) if self.skill_space and skill is not None else None
+        )
+
+    @property
+    def state_size(self) -> int:
+        """The size of the memories as one vector, which is how `predict` and ONNX show them."""
+        return sum(size for layer in self.layers for size in layer.memory_sizes().values())
+
+    def pack(self, memories: Memories) -> Float[Array, "rows state"] | None:
+        parts = [
+            memories[layer.name][name] for layer in self.layers for name in layer.memory_sizes()
+        ]
+        return jnp.concatenate(parts, axis=1) if parts else None
+
+    def unpack(self, state: Any) -> Memories:
+        memories, start = Memories({layer.name: {} for layer in self.layers}), 0
+        for layer in self.layers:
+            for name, size in layer.memory_sizes().items():
+                memories[layer.name][name], start = state[:, start : start + size], start + size
+        return memories
 
     def bound(self, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
         return bounded(self.spaces, action)
@@ -180,17 +190,17 @@ class AdaptedAgent(Agent):
     def spec(self) -> dict[str, Any]:
         return {"spaces": dataclasses.asdict(self.spaces), "evolved": self.evolved.spec}
 
-    def act(
+    def step(
         self,
         params: Weights,
-        carry: Carry,
-        raw_obs: Float[Array, "rows obs"],
+        memories: Memories,
+        obs: Observation,
         first: Bool[Array, " rows"],
-        key: PRNGKeyArray | None,
-        skill: Array | None = None,
-    ) -> tuple[Command, Carry, Info]:
-        state, one_hot = jnp.split(raw_obs, [self.evolved.spaces.obs_size], axis=1)
-        wanted = one_hot.argmax(axis=1)
+        command: Any = None,
+        layers: Sequence[Layer] | None = None,
+        **options: Any,
+    ) -> tuple[Outputs, Memories]:
+        wanted = obs[next(group.name for group in self.spaces.groups if group.goal)].argmax(axis=1)
 
         def choose(*by_goal: Array) -> Array:
             chosen, index = by_goal[0], jnp.expand_dims(wanted, range(1, by_goal[0].ndim))
@@ -199,8 +209,19 @@ class AdaptedAgent(Agent):
             return chosen
 
         each = (params | within(adapted_name(goal), params) for goal in range(self.goals))
-        results = [self.evolved.act(own, carry, state, first, key) for own in each]
-        return jax.tree.map(choose, *results)
+        results = [
+            self.evolved.step(own, memories, obs, first, command, layers, **options) for own in each
+        ]
+        outputs, memories = jax.tree.map(choose, *results)
+        return outputs, memories
+
+
+class StoredPolicy(NamedTuple):
+    agent: Agent
+    params: Weights
+    step: int
+    score: float | None
+    """What ranks it among its run's policies, if it was evaluated at this step."""
 
 
 def adapted_name(goal: int) -> str:
@@ -216,3 +237,41 @@ def _directions(chosen: NDArray[Any], size: int, rows: int) -> NDArray[np.float3
     if not (np.isfinite(chosen).all() and chosen.any(axis=-1).all()):
         raise UsageError("A continuous skill is a direction, so it must be finite and not zero.")
     return np.broadcast_to(chosen.astype(np.float32), (rows, size))
+
+
+Spec = dict[str, Any]
+
+
+def agent_from_spec(spec: Spec) -> Agent:
+    """The inverse of `Agent.spec`."""
+    spaces = Spaces.from_dict(spec["spaces"])
+    if "evolved" in spec:
+        return AdaptedAgent(spaces, agent_from_spec(spec["evolved"]))
+    return Agent(spaces, [_layer(LAYERS[each["kind"]], each) for each in spec["layers"]])
+
+
+def _layer(kind: Any, spec: Spec) -> Any:
+    fields = (field.name for field in dataclasses.fields(kind) if field.name in spec)
+    return kind(**{name: _READERS.get(name, lambda x: x)(spec[name]) for name in fields})
+
+
+def _policy(stored: Spec) -> PolicyConfig:
+    config = replace(PolicyConfig(), flatten(stored), prefix="")
+    require_imported("policy.kind", config.kind, NETWORKS)
+    return config
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "policy": _policy,
+    "normalize": lambda stored: replace(NormalizeConfig(), flatten(stored), prefix=""),
+    "spaces": Spaces.from_dict,
+    "skills": lambda stored: stored and Skills(**stored),
+    "sources": lambda stored: tuple(_layer(PolicyLayer, each) for each in stored),
+}
+"""For the fields of layers that are not plain JSON."""
+
+
+def blank_arrays(agent: Agent) -> Weights:
+    """Zeros, where only the shapes and types matter."""
+    kinds = {name: np.uint32 if name.endswith("/samples") else np.float32 for name in agent.shapes}
+    return {name: np.zeros(shape, kinds[name]) for name, shape in agent.shapes.items()}  # type: ignore[misc]

@@ -8,10 +8,10 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mcpjax.agents.dense import Weights
 from mcpjax.agents.layer import Command, Features, Info, Layer, as_command, bounded, unit_gaussian
+from mcpjax.agents.normalization import OBSERVATIONS, stored_stats
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.networks.module import Weights
-from mcpjax.networks.normalization import OBSERVATIONS, stored_stats
 from mcpjax.spaces import Group, Skills, Spaces
 
 
@@ -32,7 +32,6 @@ class Instinct(Layer, kind="instinct"):
         policy: PolicyConfig,
         normalize: NormalizeConfig,
         task: Spaces,
-        evolved: bool = False,
         skills: Skills | None = None,
     ) -> Self:
         """It never sees a goal, so it has nothing to forget in a task with another."""
@@ -45,7 +44,7 @@ class Instinct(Layer, kind="instinct"):
         )
         single = NormalizeConfig(normalize.observations, normalize.rewards, normalize.clip)
         spaces = guarded_spaces(task, skills).without_goal()
-        return cls(policy=network, normalize=single, spaces=spaces, evolved=evolved, skills=skills)
+        return cls(policy=network, normalize=single, spaces=spaces, skills=skills)
 
     @property
     def takes(self) -> Group | None:
@@ -74,11 +73,6 @@ class Instinct(Layer, kind="instinct"):
 
     def valid(self, command: Command) -> Command:
         return as_command(self.skills, command) if self.skills else bounded(self.spaces, command)
-
-    def inspect(
-        self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
-    ) -> Info:
-        return {"proposed": command}
 
 
 def guarded_spaces(task: Spaces, skills: Skills | None) -> Spaces:

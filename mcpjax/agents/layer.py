@@ -1,36 +1,55 @@
-"""One decision of an agent: from an observation and the command before it, to the next command."""
+"""A layer is one policy in a stack.
+
+It maps an observation, and the output of the layer above, to a distribution. Its sample goes to
+the layer below, or to the robot.
+"""
 
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.errors import UsageError
-from mcpjax.networks.distributions import Distribution
-from mcpjax.networks.mlp import MLPPolicy
-from mcpjax.networks.module import PureModule, Weights, under, within
-from mcpjax.networks.normalization import (
+from mcpjax.agents.dense import Shapes, Weights, under, within
+from mcpjax.agents.distributions import Distribution
+from mcpjax.agents.networks import MLP, SizedNetwork
+from mcpjax.agents.normalization import (
     OBSERVATIONS,
     accumulate,
     initial_stats,
     named_stats,
     stored_stats,
 )
-from mcpjax.spaces import Group, Skills, Spaces
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
+from mcpjax.errors import UsageError
+from mcpjax.spaces import Group, Observation, Skills, Spaces
 
 Command = Float[Array, "rows size"]
 """What a layer hands on: a skill as a vector, or an action."""
 Features = Any
 """What other runs' networks make of a layer's inputs, as a pytree with a row for each."""
 Info = dict[str, Array]
-Shapes = dict[str, tuple[int, ...]]
 
 LAYERS: dict[str, type["Layer"]] = {}
 """By the kind that a stored spec names."""
+
+Memory = dict[str, Float[Array, "rows size"]]
+"""What a layer carries from one step to the next, such as its observation history."""
+
+
+class LayerOutput(NamedTuple):
+    """What one layer did in one step."""
+
+    inputs: Float[Array, "rows inputs"]
+    """Its network's inputs, before they are standardised."""
+    distribution: Any
+    """It is None if the layer was given its sample."""
+    sample: Array
+    """What it drew in this step. A selector may still be holding an earlier one."""
+    command: Command
+    info: Info
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,14 +72,13 @@ class Layer:
         cls.kind, LAYERS[kind] = kind, cls
 
     @property
+    def command_size(self) -> int:
+        return self.spaces.action_size
+
+    @property
     def takes(self) -> Group | None:
         """The command that it sees after the observation, if any."""
         return None
-
-    @property
-    def memory_size(self) -> int:
-        """How many numbers it carries from one step to the next."""
-        return 0
 
     @functools.cached_property
     def inputs(self) -> Spaces:
@@ -70,7 +88,7 @@ class Layer:
 
     @functools.cached_property
     def network(self) -> Any:
-        """A `PureModule`, or its like."""
+        """It has `shapes` and `init`, as a `SizedNetwork` does."""
         raise NotImplementedError
 
     @property
@@ -85,12 +103,74 @@ class Layer:
         return {"kind": self.kind} | dataclasses.asdict(self)
 
     def own(self, params: dict[str, Any]) -> dict[str, Any]:
-        """An agent's arrays, under the names that this layer knows them by."""
-        return within(self.prefix, params) if self.prefix else params
+        """Return an agent's arrays, under the names that this layer knows them by."""
+        return within(self.prefix, params)
 
     def stored(self, own: dict[str, Any]) -> dict[str, Any]:
         """The inverse of `own`."""
-        return under(self.prefix, own) if self.prefix else own
+        return under(self.prefix, own)
+
+    def memory_sizes(self) -> dict[str, int]:
+        history = (self.normalize.frames - 1) * self.spaces.obs_size
+        return {"history": history} if history else {}
+
+    def step(
+        self,
+        own: Weights,
+        memory: Memory,
+        obs: Observation,
+        command: Any,
+        first: Bool[Array, " rows"],
+        key: PRNGKeyArray | None = None,
+        sample: Array | None = None,
+        inspecting: bool = False,
+    ) -> tuple[LayerOutput, Memory]:
+        """Take one step, for training, evaluation, `predict` and export alike.
+
+        `first` marks the rows whose episode starts with this observation. The layer explores if it
+        has a `key`, takes `sample` if that is given, and otherwise takes its likeliest sample.
+        It uses no `scan` or `cond`, which ONNX export could not take.
+        """
+        frames, memory = self._with_history(memory, obs, first)
+        inputs = self.assemble(own, frames, command)
+        scaled, features = self.standardize(own, inputs), self.frozen_features(own, inputs)
+        distribution = None
+        if sample is None:
+            distribution = self.distribution(own, scaled, features)
+            sample = distribution.mode() if key is None else distribution.sample(seed=key)
+        standing, memory = self.hold_sample(memory, sample, first, is_given=distribution is None)
+        info = self.inspect(own, scaled, features, command, standing) if inspecting else {}
+        command, logged = self.act(features, command, standing)
+        return LayerOutput(inputs, distribution, sample, command, info | logged), memory
+
+    def frame(self, obs: Observation) -> Float[Array, "rows obs"]:
+        """Return the groups that it reads, as one vector. A goal that it ignores may be missing."""
+        rows = next(iter(obs.values())).shape[0]
+        ignored = (group for group in self.spaces.groups if group.goal and not self.follows_goal)
+        blanks = {group.name: jnp.zeros((rows, group.size)) for group in ignored}
+        return jnp.concatenate([(obs | blanks)[group.name] for group in self.spaces.groups], axis=1)
+
+    def assemble(
+        self, own: Weights, frames: Float[Array, "rows frames"], command: Any
+    ) -> Float[Array, "rows inputs"]:
+        """Return the network's inputs, from the latest observations in a row, oldest first."""
+        is_goal = self.spaces.stacked(self.normalize.frames).is_goal
+        if is_goal.any() and not self.follows_goal:
+            usual = stored_stats(OBSERVATIONS, own).mean[: len(is_goal)]
+            frames = jnp.where(is_goal[None], usual[None], frames)
+        return jnp.concatenate([frames, command], axis=1) if self.takes else frames
+
+    def distribution(
+        self, own: Weights, obs: Float[Array, "rows inputs"], features: Features
+    ) -> Distribution:
+        """Return the distribution of its samples, for standardised inputs."""
+        return self.network(own, obs)
+
+    def hold_sample(
+        self, memory: Memory, sample: Array, first: Bool[Array, " rows"], is_given: bool
+    ) -> tuple[Array, Memory]:
+        """Return the sample that applies in this step. A layer may hold one for several steps."""
+        return sample, memory
 
     def initial_stats(self) -> Weights:
         """Of its inputs, under the agent's names."""
@@ -116,25 +196,6 @@ class Layer:
             )
         return list(self.network.shapes)
 
-    def observe(
-        self, own: Weights, task: Spaces, frames: Float[Array, "rows frames"], command: Any
-    ) -> Float[Array, "rows inputs"]:
-        """Its raw inputs, from the latest of some observations of `task` in a row."""
-        total, parts = frames.shape[1] // task.obs_size, list[Array]()
-        sees_all = self.spaces.groups == task.groups and self.normalize.frames == total
-        if sees_all and self.follows_goal:
-            return jnp.concatenate([frames, command], axis=1) if self.takes else frames
-        for frame in range(total - self.normalize.frames, total):
-            for group in self.spaces.groups:
-                if group.goal and not self.follows_goal:
-                    start = sum(part.shape[1] for part in parts)
-                    usual = stored_stats(OBSERVATIONS, own).mean[start : start + group.size]
-                    parts.append(jnp.broadcast_to(usual, (frames.shape[0], group.size)))
-                else:
-                    start = frame * task.obs_size + task.columns(group).start
-                    parts.append(frames[:, start : start + group.size])
-        return jnp.concatenate([*parts, command] if self.takes else parts, axis=1)
-
     def standardize(
         self, own: Weights, raw: Float[Array, "rows inputs"]
     ) -> Float[Array, "rows inputs"]:
@@ -151,18 +212,6 @@ class Layer:
         """A learner computes these once for each sample, and not in every epoch."""
         return None
 
-    def distribution(
-        self, own: Weights, obs: Float[Array, "rows inputs"], features: Features
-    ) -> Distribution:
-        """Of its samples, for standardised inputs."""
-        return self.network.bind(own)(obs)
-
-    def remember(
-        self, memory: Float[Array, "rows memory"], sample: Array, first: Bool[Array, " rows"]
-    ) -> tuple[Array, Float[Array, "rows memory"]]:
-        """For a layer with a memory: the sample that stands, and the next memory."""
-        raise NotImplementedError
-
     def act(self, features: Features, command: Any, sample: Array) -> tuple[Command, Info]:
         """Its own command for a sample, and any numbers for each row that training should log."""
         raise NotImplementedError
@@ -173,15 +222,26 @@ class Layer:
         """What else plots may show. Training does not ask."""
         return {}
 
+    def _with_history(self, memory: Memory, obs: Observation, first: Array) -> tuple[Array, Memory]:
+        """An episode begins with copies of its first observation."""
+        frame = self.frame(obs)
+        if "history" not in memory:
+            return frame, memory
+        copies = jnp.concatenate([frame] * (self.normalize.frames - 1), axis=1)
+        frames = jnp.concatenate(
+            [jnp.where(first[:, None], copies, memory["history"]), frame], axis=1
+        )
+        return frames, memory | {"history": frames[:, self.spaces.obs_size :]}
+
 
 def bounded(spaces: Spaces, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:
     return jnp.clip(action, jnp.array([spaces.action_low]), jnp.array([spaces.action_high]))
 
 
-def unit_gaussian(layer: Layer, size: int) -> PureModule[MLPPolicy]:
+def unit_gaussian(layer: Layer, size: int) -> SizedNetwork:
     """The network of a layer whose samples have that many entries, each from about -1 to 1."""
     spaces = Spaces(layer.inputs.groups, (-1.0,) * size, (1.0,) * size)
-    return PureModule(functools.partial(MLPPolicy, layer.policy, spaces))
+    return SizedNetwork(MLP, layer.policy, spaces)
 
 
 def as_command(skills: Skills, skill: Array) -> Command:

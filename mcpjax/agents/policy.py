@@ -1,32 +1,25 @@
 """The layers that give actions: a policy, and a new gate over other runs' primitives."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Float
 
-from mcpjax.agents.layer import Command, Features, Info, Layer, Shapes, bounded
-from mcpjax.config.schema import PolicyConfig
-from mcpjax.networks.custom import CustomNetwork
-from mcpjax.networks.distributions import Components, Distribution, gaussian
-from mcpjax.networks.mcp import MCPPolicy, NewGate, compose
-from mcpjax.networks.mlp import MLPPolicy, SquashedPolicy
-from mcpjax.networks.module import PureModule, Weights
-from mcpjax.spaces import Group, Skills, Spaces
-
-MODULES: dict[str, Callable[[PolicyConfig, Spaces, nnx.Rngs], Any]] = {
-    "mlp": MLPPolicy,
-    "mcp": MCPPolicy,
-}
+from mcpjax.agents.dense import Shapes, Weights
+from mcpjax.agents.distributions import Distribution, gaussian
+from mcpjax.agents.layer import Command, Features, Info, Layer, bounded
+from mcpjax.agents.mcp import GATE_LOG_STD, MCP, SINGLE_LOG_STD, Components, NewGate, compose
+from mcpjax.agents.networks import SizedNetwork
+from mcpjax.extensions import NETWORKS, is_shipped
+from mcpjax.spaces import Group, Observation, Skills
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Policy(Layer, kind="policy"):
+class PolicyLayer(Layer, kind="policy"):
     name: str = "policy"
     skills: Skills | None = None
     """A policy that has these must be told which to perform. An MCP shows that to its gate."""
@@ -37,9 +30,10 @@ class Policy(Layer, kind="policy"):
 
     @functools.cached_property
     def network(self) -> Any:
-        if self.policy.kind not in MODULES:
-            return CustomNetwork(self.policy, self.inputs)
-        return _shipped_network(self.policy, self.inputs)
+        kind: Any = NETWORKS[self.policy.kind]
+        return (_shipped_network if is_shipped(kind) else SizedNetwork)(
+            kind, self.policy, self.inputs
+        )
 
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
         if not parts or self.policy.kind != "mcp":
@@ -58,37 +52,37 @@ class Policy(Layer, kind="policy"):
     ) -> Info:
         if self.policy.kind != "mcp":
             return {}
-        network = self.network.bind(own)
-        means = features.means if features else network.components(obs).means.swapaxes(0, 1)
-        return {"gate_weights": jax.nn.sigmoid(network.gate(obs)), "primitive_means": means}
+        mcp = self.network.network
+        means = mcp.components(own, obs).means.swapaxes(0, 1)
+        return {"gate_weights": jax.nn.sigmoid(mcp.gate(own, obs)), "primitive_means": means}
 
-    def primitives(self, own: Weights, task: Spaces, frames: Array) -> Components:
+    def primitives(self, own: Weights, history: Sequence[Observation]) -> Components:
         """An MCP gives its own. Any other policy is one, or one for each of its skills."""
+        frames = jnp.concatenate([self.frame(obs) for obs in history], axis=1)
 
         def inputs(skill: Array) -> Array:
             command = jnp.broadcast_to(skill, (frames.shape[0], len(skill)))
-            return self.standardize(own, self.observe(own, task, frames, command))
+            return self.standardize(own, self.assemble(own, frames, command))
 
         skills = self.skills.vectors if self.skills else jnp.zeros((1, 0))
-        if self.policy.kind == "mcp":
-            return Components(*self.network.bind(own).components(inputs(jnp.asarray(skills[0]))))
-        network = self.network.bind(own)
+        if isinstance(mcp := self.network.network, MCP):
+            return mcp.components(own, inputs(jnp.asarray(skills[0])))
         if self.skills:
-            mean, log_std = jax.vmap(lambda skill: network(inputs(skill)))(skills)
+            mean, log_std = jax.vmap(lambda skill: self.network(own, inputs(skill)))(skills)
         else:
-            mean, log_std = (x[None] for x in network(inputs(jnp.zeros(0))))
+            mean, log_std = (x[None] for x in self.network(own, inputs(jnp.zeros(0))))
         return Components(mean, 2 * log_std)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Transfer(Policy, kind="transfer"):
+class Transfer(PolicyLayer, kind="transfer"):
     """With `policy.explore` weights, a sample is the gate's logits and not the action."""
 
-    sources: tuple[Policy, ...]
+    sources: tuple[PolicyLayer, ...]
 
     @functools.cached_property
     def network(self) -> Any:
-        return PureModule(functools.partial(NewGate, self.policy, self.inputs))
+        return NewGate(self.policy, self.inputs)
 
     @property
     def shapes(self) -> Shapes:
@@ -102,19 +96,20 @@ class Transfer(Policy, kind="transfer"):
         return names
 
     def frozen_features(self, own: Weights, raw: Float[Array, "rows inputs"]) -> Components:
-        each = [source.primitives(source.own(own), self.spaces, raw) for source in self.sources]
+        starts = range(0, self.inputs.obs_size, size := self.spaces.obs_size)
+        history = [self.spaces.split(raw[:, start : start + size]) for start in starts]
+        each = [source.primitives(source.own(own), history) for source in self.sources]
         # A learner shuffles these with the rest of a sample, so the rows come first.
         return Components(*(jnp.concatenate(x).swapaxes(0, 1) for x in zip(*each, strict=True)))
 
     def distribution(
         self, own: Weights, obs: Float[Array, "rows inputs"], features: Components
     ) -> Distribution:
-        network = self.network.bind(own)
-        logits = network.gate(obs)
+        logits = self.network.gate(own, obs)
         if self.policy.explore == "weights":
-            return gaussian(logits, network.log_std[...])
+            return gaussian(logits, own[GATE_LOG_STD])
         mean, log_std = _mix(logits, self._all_primitives(own, obs, features))
-        return gaussian(mean, log_std if network.log_std is None else network.log_std[...])
+        return gaussian(mean, own[SINGLE_LOG_STD] if self.policy.single_log_std else log_std)
 
     def act(self, features: Components, command: Any, sample: Array) -> tuple[Command, Info]:
         action = _mix(sample, features)[0] if self.policy.explore == "weights" else sample
@@ -123,20 +118,21 @@ class Transfer(Policy, kind="transfer"):
     def inspect(
         self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
     ) -> Info:
-        return super().inspect(own, obs, self._all_primitives(own, obs, features), command, sample)
+        means = self._all_primitives(own, obs, features).means
+        return {
+            "gate_weights": jax.nn.sigmoid(self.network.gate(own, obs)),
+            "primitive_means": means,
+        }
 
     def _all_primitives(self, own: Weights, obs: Array, frozen: Components) -> Components:
         if not self.policy.adds_primitive:
             return frozen
-        pairs = zip(frozen, self.network.bind(own).primitive(obs), strict=True)
+        pairs = zip(frozen, self.network.primitive(own, obs), strict=True)
         return Components(*(jnp.concatenate([old, new[:, None]], axis=1) for old, new in pairs))
 
 
-@functools.cache
-def _shipped_network(policy: PolicyConfig, inputs: Spaces) -> PureModule[Any]:
-    """Finding its shapes takes a trace, and a policy is copied as it passes into another run."""
-    module = SquashedPolicy if policy.squash else MODULES[policy.kind]
-    return PureModule(functools.partial(module, policy, inputs))
+_shipped_network = functools.cache(SizedNetwork)
+"""Finding its shapes takes a trace, and a policy is copied as it passes into another run."""
 
 
 def _mix(logits: Float[Array, "rows primitive"], features: Components) -> tuple[Array, Array]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool
 
-from mcpjax.agents.layer import Command, Features, Info, Layer, as_command, unit_gaussian
-from mcpjax.networks.blocks import QUIET, Perceptron
-from mcpjax.networks.distributions import Categorical, Distribution
-from mcpjax.networks.module import PureModule, Weights
+from mcpjax.agents.dense import QUIET, Weights, forward, initial_weights, perceptron, shapes_of
+from mcpjax.agents.distributions import Categorical
+from mcpjax.agents.layer import Command, Features, Info, Layer, Memory, as_command, unit_gaussian
+from mcpjax.config.schema import PolicyConfig
 from mcpjax.spaces import Skills
 
 
@@ -23,33 +23,31 @@ class Selector(Layer, kind="selector"):
     hold: int
 
     @property
-    def memory_size(self) -> int:
-        """The sample, and the steps for which it is still held."""
-        return (self.skills.dimensions or 1) + 1
+    def command_size(self) -> int:
+        return self.skills.size
+
+    def memory_sizes(self) -> dict[str, int]:
+        """It holds a sample, and counts the steps for which that still applies."""
+        return {"held": self.skills.dimensions or 1, "left": 1} | super().memory_sizes()
 
     @functools.cached_property
     def network(self) -> Any:
         if self.skills.dimensions:
             return unit_gaussian(self, self.skills.dimensions)
-        sizes = self.inputs.obs_size, self.policy.hidden, self.skills.count, self.policy.activation
-        return PureModule(lambda rngs: Perceptron("selector", *sizes, rngs, QUIET))
+        return _Logits(self.policy, self.inputs.obs_size, self.skills.count)
 
-    def distribution(
-        self, own: Weights, obs: Float[Array, "rows inputs"], features: Features
-    ) -> Distribution:
-        output = self.network.bind(own)(obs)
-        return output if self.skills.dimensions else Categorical(output)
-
-    def remember(
-        self, memory: Float[Array, "rows memory"], sample: Array, first: Bool[Array, " rows"]
-    ) -> tuple[Array, Float[Array, "rows memory"]]:
-        held, left = jnp.split(memory, [self.memory_size - 1], axis=1)
-        decides = first[:, None] | (left < 1)
+    def hold_sample(
+        self, memory: Memory, sample: Array, first: Bool[Array, " rows"], is_given: bool
+    ) -> tuple[Array, Memory]:
+        if is_given:
+            # While the selector learns, its caller holds each sample.
+            return sample, memory | {"left": jnp.zeros_like(memory["left"])}
+        decides = first[:, None] | (memory["left"] < 1)
         fresh = sample if self.skills.dimensions else sample[:, None].astype(jnp.float32)
-        held = jnp.where(decides, fresh, held)
-        left = jnp.where(decides, jnp.float32(self.hold), left) - 1
+        held = jnp.where(decides, fresh, memory["held"])
+        left = jnp.where(decides, jnp.float32(self.hold), memory["left"]) - 1
         standing = held if self.skills.dimensions else held.ravel().astype(jnp.int32)
-        return standing, jnp.concatenate([held, left], axis=1)
+        return standing, memory | {"held": held, "left": left}
 
     def act(self, features: Features, command: Any, sample: Array) -> tuple[Command, Info]:
         return as_command(self.skills, sample), {}
@@ -61,3 +59,17 @@ class Selector(Layer, kind="selector"):
         if self.skills.dimensions:
             return {"skill": (sample @ self.skills.vectors.T).argmax(axis=1)}
         return {"skill": sample}
+
+
+class _Logits:
+    """The network of a selector over numbered skills."""
+
+    def __init__(self, config: PolicyConfig, inputs: int, skills: int) -> None:
+        self._layers = perceptron(
+            "selector", inputs, config.hidden, skills, config.activation, QUIET
+        )
+        self.init = functools.partial(initial_weights, self._layers)
+        self.shapes = shapes_of(self.init)
+
+    def __call__(self, weights: Weights, obs: Array) -> Categorical:
+        return Categorical(forward(self._layers, weights, obs))

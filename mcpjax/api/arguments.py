@@ -9,35 +9,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mcpjax.config.limits import check_limits
+from mcpjax.api.policy import Policy
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import Settings, apply, flatten, settings_of
+from mcpjax.config.values import check_limits
 from mcpjax.errors import UsageError
-from mcpjax.launch import Place
-from mcpjax.policy import Policy
 from mcpjax.process import refuse_if_forked, usual_jax
-from mcpjax.storage.experiments import Experiment, experiments
-from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.outputs import refuse_other_file, refuse_run_folder
-from mcpjax.tasks.custom.definition import Task, task_name
+from mcpjax.runs.experiments import Experiment, experiments
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.outputs import refuse_other_file, refuse_run_folder
+from mcpjax.task.definition import Task, task_name
 
 if TYPE_CHECKING:
-    from mcpjax.evaluation.trajectories import TrajectoryRecorder
-    from mcpjax.networks.module import Weights
-    from mcpjax.storage.policies import StoredPolicy
+    from mcpjax.agents.agent import StoredPolicy
+    from mcpjax.agents.dense import Weights
+    from mcpjax.agents.player import Player
 
+Place = str | os.PathLike[str]
 Source = Place | Policy
 TaskChoice = str | type[Task] | Mapping[str, Any] | None
 
 
-class Player(NamedTuple):
+class ChosenPolicy(NamedTuple):
     """A policy, and the run that it is from."""
 
     folder: RunFolder
     which: str | int | Policy
 
     @classmethod
-    def of(cls, source: Source, which: str | int) -> Player:
+    def of(cls, source: Source, which: str | int) -> ChosenPolicy:
         folder = RunFolder.open(_place(source, which))
         return cls(folder, source if isinstance(source, Policy) else which)
 
@@ -50,36 +50,37 @@ class Player(NamedTuple):
         return config
 
     def load(self) -> StoredPolicy:
-        from mcpjax.evaluation.fit import refuse_edited_network
-        from mcpjax.storage.policies import StoredPolicy, load_policy
+        from mcpjax.agents.agent import StoredPolicy
+        from mcpjax.runs.edits import refuse_edited_network
+        from mcpjax.runs.policies import load_policy
 
         if not isinstance(policy := self.which, Policy):
             refuse_edited_network(self.folder)
             return load_policy(self.folder, policy)
-        assert policy._origin
         return StoredPolicy(policy._agent, policy._arrays, policy._origin.step, None)
 
-    def recorder(self, task: Settings, steps: int) -> tuple[TrajectoryRecorder, Weights]:
-        from mcpjax.evaluation.fit import refuse_edited_task
-        from mcpjax.evaluation.trajectories import TrajectoryRecorder
+    def player(self, task: Settings) -> tuple[Player, Weights]:
+        """Return a player on MuJoCo C, and the policy's arrays."""
+        from mcpjax.agents.player import Player
+        from mcpjax.runs.edits import refuse_edited_task
 
         refuse_edited_task(self.folder, is_named="name" in task)
         policy = self.load()
-        return TrajectoryRecorder(policy.agent, self.config(task).task, steps), policy.params
+        return Player.on(policy.agent, self.config(task).task), policy.params
 
 
 def grouped(
     sources: Sequence[Source | Sequence[Source]], which: str | int
-) -> tuple[list[Experiment], dict[RunFolder, Player]]:
+) -> tuple[list[Experiment], dict[RunFolder, ChosenPolicy]]:
     """The experiments among runs, folders of them and lists of them, and each run's policy."""
     each = [x for some in sources for x in (some if isinstance(some, list | tuple) else [some])]
     if not each:
         raise UsageError("Give at least one run.")
     found = experiments([_place(source, which) for source in each])
-    given = [Player.of(source, which) for source in each if isinstance(source, Policy)]
+    given = [ChosenPolicy.of(source, which) for source in each if isinstance(source, Policy)]
     if len({player.folder for player in given}) < len(given):
         raise UsageError("Two of these policies are from one run. Give one at a time.")
-    players = {run: Player(run, which) for experiment in found for run in experiment.runs}
+    players = {run: ChosenPolicy(run, which) for experiment in found for run in experiment.runs}
     return found, players | {player.folder: player for player in given}
 
 
@@ -91,7 +92,7 @@ def task_settings(task: TaskChoice) -> Settings:
 
 @contextlib.contextmanager
 def computing(what: str) -> Iterator[None]:
-    from mcpjax.compile_cache import use_compile_cache
+    from mcpjax.caches import use_compile_cache
 
     refuse_if_forked(what)
     use_compile_cache()
@@ -127,6 +128,4 @@ def _place(source: object, which: str | int) -> str:
         )
     if which != "best":
         raise UsageError("which chooses among a run's policies. With a Policy, leave it out.")
-    if source._origin is None:
-        raise UsageError("This Policy does not know its run. Load it again, or give the run.")
     return source._origin.run

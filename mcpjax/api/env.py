@@ -12,13 +12,13 @@ from mcpjax.config.schema import EngineName
 from mcpjax.config.settings import task_config
 from mcpjax.errors import warn
 from mcpjax.process import usual_jax
-from mcpjax.tasks.custom.definition import Task, task_name
+from mcpjax.task.definition import Task, task_name
 
 if TYPE_CHECKING:
     from jax import Array
     from jax.typing import ArrayLike
 
-    from mcpjax.tasks.stream import EnvStep
+    from mcpjax.api.stream import EnvStep
 
 
 class Env:
@@ -44,14 +44,15 @@ class Env:
     ) -> None:
         config = task_config(task_name(task), engine, settings)
         with computing("Env"):
-            from mcpjax.tasks.registry import choose_engine
-            from mcpjax.tasks.stream import Stream
+            from mcpjax.api.stream import Stream
+            from mcpjax.task.engines import choose_engine
+            from mcpjax.task.environment import Pool
 
-            choice = choose_engine(config.task, config.physics)
+            choice = choose_engine(config.task, config.physics, Pool.TEST)
         if choice.failures:
             warn(str(choice))
-        self._stream, self._name, self.engine = Stream(choice.task), config.task.name, choice.engine
-        spaces = choice.task.spaces
+        self._stream, self._name, self.engine = Stream(choice.env), config.task.name, choice.engine
+        spaces = choice.env.spaces
         self.obs_size, self.action_size = spaces.obs_size, spaces.action_size
         bounds = np.array([spaces.action_low, spaces.action_high], np.float32)
         bounds.flags.writeable = False

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from mcpjax.tasks.custom.definition import Task
+from mcpjax.task.definition import Task
 
 Number = float | str
 Text = str | PathLike[str]

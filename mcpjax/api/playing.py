@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mcpjax.api.arguments import Player, Source, TaskChoice, computing, grouped, task_settings
-from mcpjax.config.limits import read_size
+from mcpjax.api.arguments import ChosenPolicy, Source, TaskChoice, computing, grouped, task_settings
 from mcpjax.config.schema import EngineName
-from mcpjax.config.values import Seed, read_value
+from mcpjax.config.values import Seed, read_size, read_value
 from mcpjax.errors import UsageError, warn
-from mcpjax.evaluation.intervals import over_seeds
+from mcpjax.runs.experiments import over_seeds
 
 MOST_STEPS = 2_000_000
 """Of a rollout, over all of its episodes."""
@@ -32,7 +31,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a policy on deterministic episodes of the reference model.
 
-    It gives `return_mean`, `return_std`, `length_mean`, `episodes`, the task's own metrics, and
+    It gives `return_mean`, `return_std`, `length_mean`, `terminated_rate`, `episodes`, the task's own metrics, and
     how many episodes blew up (`diverged`) or lost contacts (`overflowed`).
     For several seeds they are means, with 95% `intervals` and each one's scores in `seeds`.
 
@@ -68,23 +67,29 @@ def score(
     players = [by_folder[folder] for folder in found.runs]
     configs = [player.config(given) for player in players]
     engine = configs[0].task.engine or engine
-    usual = configs[0].eval_episodes if configs[0].discovers else 32
-    episodes = usual if episodes is None else read_size("episodes", episodes)
+    episodes = None if episodes is None else read_size("episodes", episodes)
     with computing("evaluate"):
-        from mcpjax.evaluation.evaluators import UNSEEN, make_evaluator
-        from mcpjax.evaluation.fit import refuse_edited_task
-        from mcpjax.tasks.registry import choose_engine
+        from mcpjax.agents.player import Player
+        from mcpjax.methods import scheme_of
+        from mcpjax.methods.evaluator import UNSEEN, Evaluator
+        from mcpjax.runs.edits import refuse_edited_task
+        from mcpjax.task.engines import choose_engine
+        from mcpjax.task.environment import Pool
 
         refuse_edited_task(found.runs[0], is_named="name" in given)
         if engine != "native":
-            choice = choose_engine(configs[0].task, engine)
+            choice = choose_engine(configs[0].task, engine, Pool.TEST)
             engine = choice.engine
             if choice.failures or choice.caveat:
                 warn(str(choice))
         policies, seed = [player.load() for player in players], UNSEEN if seed is None else seed
+        schemes = list(map(scheme_of, configs))
+        episodes = episodes or (schemes[0].eval_episodes if policies[0].agent.skills else 32)
         each = [
-            make_evaluator(config, policy.agent, engine, episodes, skill)(policy.params, seed)
-            for config, policy in zip(configs, policies, strict=True)
+            Evaluator(x, Player.on(policy.agent, x.config.task, engine), episodes, skill)(
+                policy.params, seed
+            )
+            for x, policy in zip(schemes, policies, strict=True)
         ]
     played = f"{episodes} episodes on the {engine} engine"
     if len(each) == 1:
@@ -142,22 +147,29 @@ def rollout(
     """
     episodes, seed = read_size("episodes", episodes), read_value("seed", seed, Seed)
     limit = MOST_STEPS + 1 if steps is None else read_size("steps", steps)
-    given, player = task_settings(task), Player.of(run, which)
+    given, chosen = task_settings(task), ChosenPolicy.of(run, which)
     with computing("rollout"):
-        recorder, params = player.recorder(given, limit)
-        if episodes * recorder.steps > MOST_STEPS:
+        player, params = chosen.player(given)
+        limit, spaces = min(limit, player.env.episode_steps), player.env.spaces
+        if episodes * limit > MOST_STEPS:
             raise UsageError(
                 f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "
-                f"{recorder.steps:,} are more. Take them in parts, each with its own seed."
+                f"{limit:,} are more. Take them in parts, each with its own seed."
             )
-        played = recorder.episodes(params, seed, episodes, skill)
+        played = player.record(params, seed, episodes, limit, skill=skill)
     shown = ("gate_weights", "skill", "takeover")
     return [
         Episode(
-            *(x.obs, x.action, x.reward, x.next_obs, x.terminated & ~x.diverged),
+            *(
+                spaces.join(x.obs),
+                x.action,
+                x.reward,
+                spaces.join(x.next_obs),
+                x.terminated & ~x.diverged,
+            ),
             diverged=x.diverged,
             overflowed=x.overflowed,
-            qpos=np.asarray(x.view.physics.qpos) if x.view else None,
+            qpos=np.asarray(x.view.physics.qpos) if x.view and player.env.model else None,
             info={name: x.extras[name] for name in shown if name in x.extras} | x.metrics,
         )
         for x in played

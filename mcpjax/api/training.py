@@ -3,24 +3,24 @@
 import functools
 import inspect
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack, overload
 
-from mcpjax.api.arguments import Player, computing, task_settings
+from mcpjax.api.arguments import ChosenPolicy, Place, computing, task_settings
 from mcpjax.api.keywords import Keywords
-from mcpjax.config.files import read_settings
+from mcpjax.api.policy import Origin, Policy
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import task_config
+from mcpjax.config.settings import check_general, flatten, task_config
 from mcpjax.config.values import Seed, read_value
 from mcpjax.errors import UsageError
-from mcpjax.launch import Place, launch, read_requests
-from mcpjax.policy import Origin, Policy
 from mcpjax.process import usual_jax
-from mcpjax.runner.watcher import Callback
-from mcpjax.storage.folder import RunFolder
-from mcpjax.storage.metrics_file import read_metrics
-from mcpjax.tasks.custom.definition import Task, task_name
+from mcpjax.runs.files import read_metrics
+from mcpjax.runs.folder import RunFolder
+from mcpjax.task.definition import Task, task_name
+
+Callback = Callable[[dict[str, float]], object]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Run:
 
     def __repr__(self) -> str:
         try:
-            settings, rows = read_settings(RunFolder(self.path).config_file), self.metrics
+            settings, rows = RunFolder(self.path).settings(), self.metrics
         except UsageError:
             return f"<Run {self.path}>"
         done = f", at step {rows[-1]['step']:,}" if rows else ""
@@ -122,6 +122,9 @@ def train(
         recipe, task = "mlp", task | task_settings(recipe)
     if "task.name" in given:
         given["task.name"] = task_name(given["task.name"])
+    check_general(flatten(given))
+    from mcpjax.api.launch import launch, read_requests
+
     requests = read_requests(recipe, out, seeds, given | {"task": task}, restart, keep_weights)
     launch(requests, callback)
     runs = [Run(path) for path in requests]
@@ -151,7 +154,7 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
         seed = int.from_bytes(os.urandom(4))
     seed = read_value("seed", seed, Seed)
     with usual_jax():
-        stored = Player(folder, which).load()
+        stored = ChosenPolicy(folder, which).load()
     name = run if str(run).startswith("pretrained:") else folder.path
     return Policy(stored.agent, stored.params, seed, Origin(str(name), stored.step))
 
@@ -169,6 +172,6 @@ def check_task(task: str | type[Task], /, *, engine: str = "auto", **settings: A
     """
     config = task_config(task_name(task), engine, settings)
     with computing("check_task"):
-        from mcpjax.tasks.checker import check
+        from mcpjax.task.checker import check
 
         return check(config.task, config.physics)

@@ -2,14 +2,24 @@
 
 import argparse
 import dataclasses
+import importlib
+import importlib.util
 import re
+import sys
+from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from mcpjax.config.catalogue import ExternalConfig
+from mcpjax.config.catalogue import (
+    TASKS,
+    LibraryConfig,
+    TaskConfig,
+    load_plugins,
+    shipped_tasks,
+    task_class,
+)
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import ALIASES, Settings, field_types
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.settings import Settings, field_types
 from mcpjax.errors import UsageError, unknown
 
 _SETTING = "setting:"
@@ -72,7 +82,7 @@ def add_config_flags(parser: Parser) -> None:
     _add_section(parser, "run", [Config], prefix="")
     for name, section in sections.items():
         if name == "task":
-            _add_section(parser, name, [*TASK_CONFIGS.values(), ExternalConfig], "task.")
+            _add_section(parser, name, _task_classes(), "task.")
         else:
             _add_section(parser, name, [section], f"{name}.")
     often = parser.add_argument_group("settings that are often given")
@@ -84,7 +94,7 @@ def add_config_flags(parser: Parser) -> None:
 
 
 def add_task_flags(parser: Parser) -> None:
-    _add_section(parser, "task", [*TASK_CONFIGS.values(), ExternalConfig], "task.")
+    _add_section(parser, "task", _task_classes(), "task.")
     parser.epilog = "It also takes every --task.SETTING, which `--help task` lists."
 
 
@@ -93,6 +103,14 @@ def given_settings(arguments: argparse.Namespace) -> Settings:
     given = vars(arguments).items()
     settings = {k.removeprefix(_SETTING): v for k, v in given if k.startswith(_SETTING)}
     return {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in settings.items()}
+
+
+def chosen_task(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key.removeprefix("task."): x for key, x in given_settings(arguments).items()}
+
+
+def _task_classes() -> list[type]:
+    return [TaskConfig, *(declare() for declare in TASKS.values()), LibraryConfig]
 
 
 def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -> None:
@@ -106,10 +124,8 @@ def _add_section(parser: Parser, title: str, sections: list[Any], prefix: str) -
                 # A user's task has a setting of this name and of another type.
                 shapes[name] = {"nargs": "+", "metavar": "VALUE"}
     for name, shape in shapes.items():
-        aliases = [k for k, key in ALIASES.items() if key == prefix + name]
-        spellings = [prefix + name, *(k for k in aliases if k.removeprefix(prefix) not in shapes)]
         group.add_argument(
-            *(f"--{key}".replace("_", "-") for key in spellings),
+            f"--{prefix}{name}".replace("_", "-"),
             dest=f"{_SETTING}{prefix}{name}",
             default=argparse.SUPPRESS,
             help=docs[name].replace("%", "%%"),
@@ -125,3 +141,52 @@ def _shape(kind: Any) -> dict[str, Any]:
     if get_origin(kind) is Literal:
         return {"metavar": "|".join(get_args(kind))}
     return {"metavar": {int: "N", float: "X", str: "TEXT"}[next(iter(get_args(kind)), kind)]}
+
+
+def add_import_flag(parser: Parser) -> None:
+    parser.add_argument(
+        "--import",
+        metavar="FILE.py|MODULE",
+        action="append",
+        default=[],
+        dest="imports",
+        help="Import this first, for the tasks, objectives and networks that it defines.",
+    )
+
+
+def import_tasks(command: str, argv: list[str]) -> None:
+    """This comes before the other flags are read, since a task brings its own."""
+    parser = Parser(prog=f"mcpjax {command}", add_help=False)
+    add_import_flag(parser)
+    load_plugins()
+    for source in parser.parse_known_args(argv)[0].imports:
+        if source.endswith(".py") or not all(map(str.isidentifier, source.split("."))):
+            _import_file(Path(source).expanduser())
+        else:
+            _import_module(source)
+    flags = {x.partition("=")[0] for x in argv if x.startswith("--task.")} - {"--task.name"}
+    if flags or ({"-h", "--help"} & set(argv) and {"task", "all"} & set(argv)):
+        # They load JAX, which the help and a mistake in another flag need not wait for.
+        for name in shipped_tasks():
+            task_class(name)
+
+
+def _import_file(path: Path) -> None:
+    name = f"_mcpjax_tasks_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if not (path.is_file() and spec and spec.loader):
+        raise UsageError(f"--import {path} is not a Python file.")
+    # As for a script, it can import the files beside it.
+    sys.path.append(str(path.resolve().parent))
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+
+
+def _import_module(name: str) -> None:
+    sys.path.append(str(Path.cwd()))
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(f"--import {name} is not a module here, nor a path to FILE.py.") from None

@@ -7,27 +7,12 @@ import sys
 from collections.abc import Sequence
 
 import mcpjax
-from mcpjax.cli import check, doctor, evaluate, export, listing, ptx, render, report, train, view
-from mcpjax.cli.flags import Parser
-from mcpjax.cli.imports import add_import_flag, import_tasks
+from mcpjax.cli.commands import COMMANDS
+from mcpjax.cli.flags import Parser, add_import_flag, import_tasks
 from mcpjax.errors import TrainingError, UsageError, abandon, say, unknown
 from mcpjax.process import usual_jax
-from mcpjax.runner import distributed
+from mcpjax.runs import distributed
 from mcpjax.signals import insistent_interrupts
-
-COMMANDS = {
-    "list": listing,
-    "check": check,
-    "train": train,
-    "eval": evaluate,
-    "report": report,
-    "render": render,
-    "view": view,
-    "export": export,
-    "doctor": doctor,
-    "ptx": ptx,
-}
-"""Each module has a one-line docstring, `add_arguments(parser)` and `run(arguments)`."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,19 +43,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(argv: list[str]) -> None:
     name = argv[0] if argv else "--help"
     if name in ("-h", "--help"):
-        commands = "\n".join(f"  {k:<8}{module.__doc__}" for k, module in COMMANDS.items())
+        commands = "\n".join(f"  {k:<8}{run.__doc__}" for k, (_, run) in COMMANDS.items())
         print(f"usage: mcpjax COMMAND [--help]\n\n{commands}\n\nStart with: mcpjax train ant-mcp")
     elif name == "--version":
         print(f"mcpjax {mcpjax.__version__}")
     elif name in COMMANDS:
-        command = COMMANDS[name]
-        parser = Parser(prog=f"mcpjax {name}", description=command.__doc__, add_help=False)
+        add_arguments, run = COMMANDS[name]
+        parser = Parser(prog=f"mcpjax {name}", description=run.__doc__, add_help=False)
         import_tasks(name, argv[1:])
-        command.add_arguments(parser)
+        add_arguments(parser)
         add_import_flag(parser)
         parser.add_help_flag()
         arguments = parser.read(argv[1:])
         with usual_jax():
-            command.run(arguments)
+            run(arguments)
     else:
         raise unknown("command", name, COMMANDS)

@@ -1,4 +1,4 @@
-"""Every task's settings class, by name: our own, those of other libraries, and the user's."""
+"""Tasks by name, and the settings that every task has."""
 
 import functools
 import importlib
@@ -6,51 +6,67 @@ import importlib.metadata
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Self
 
-from mcpjax.config.tasks import (
-    GYMNASIUM_IDS,
-    TASK_CONFIGS,
-    AntGatherConfig,
-    AntMazeConfig,
-    GymnasiumConfig,
-    RobotConfig,
-    TaskConfig,
-)
 from mcpjax.config.values import Count, Natural
 from mcpjax.errors import UsageError, unknown
 
 ENTRY_POINTS = "mcpjax.tasks"
 LIBRARIES = ("brax", "playground")
-ROBOTS = {"go1-joystick": ("mcpjax.robots.go1", "A Unitree Go1 follows velocity commands.")}
-"""Our tasks that are written as a user's are. Their modules need JAX, so each waits until used."""
-LISTENERS: list[Callable[[str], None]] = []
-"""Each is told the name of a task that is added."""
-_OFFERED: dict[str, Callable[[], type["CustomConfig"]]] = {}
+DEFAULT_TASK = "ant"
+GYMNASIUM_IDS = {
+    "HalfCheetah-v5": "halfcheetah",
+    "Hopper-v5": "hopper",
+    "Walker2d-v5": "walker2d",
+    "Humanoid-v5": "humanoid",
+}
+_NAMED_CLASS = re.compile(
+    r'^class \w+\((?!.*Teacher).*name="(.+)"\):\n +"""([^"\n]+)', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
-class CustomConfig(TaskConfig):
-    """The settings of a `mcpjax.Task`. Each has a subclass, with its own added."""
+class TaskConfig:
+    """The settings of a task. `task.name` chooses the subclass, which has the task's own."""
 
-    definition: ClassVar[Any]
-    scored_with: ClassVar[dict[str, Any]]
-    redeclared: ClassVar[Callable[[], type["CustomConfig"]]]
-    """It gives this class with the defaults that the user's class has now."""
-    substeps: Count = 5
-    """Physics steps in a control step."""
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Sets of settings of which only one may be given."""
+
+    name: str = ""
+    """The task; `mcpjax list` shows them."""
+    episode_steps: Count = 1000
+    """The time limit of an episode, in control steps."""
 
     @property
     def has_cost(self) -> bool:
-        return bool(self.definition._defines("cost"))
+        return False
+
+    @property
+    def goal_count(self) -> int:
+        return 0
+
+    @property
+    def engine(self) -> str:
+        """The one engine that the task runs on, if it has no choice."""
+        return ""
 
     def reference(self) -> Self:
-        return replace(self, **self.scored_with)
+        """Return the settings that evaluations use, which are without the shortcuts of training."""
+        return self
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other."""
+
+    @classmethod
+    def same_robot(cls, other: type["TaskConfig"]) -> bool:
+        """Return whether a recipe's settings for this task also suit the other."""
+        return cls is other
 
 
 @dataclass(frozen=True)
-class ExternalConfig(TaskConfig):
+class LibraryConfig(TaskConfig):
     """An environment of brax or of MuJoCo Playground."""
 
     episode_steps: Natural = 0
@@ -65,61 +81,74 @@ class ExternalConfig(TaskConfig):
         return "mjx"
 
 
+Declaration = Callable[[], type[TaskConfig]]
+"""It returns the settings class of a `Task`, with the defaults that the task has now."""
+
+TASKS: dict[str, Declaration] = {}
+"""The tasks that have been imported, by name."""
+LISTENERS: list[Callable[[str], None]] = []
+"""Each is told the name of a task that is added."""
+_OFFERED: dict[str, Declaration] = {}
+
+
+class ShippedTask(NamedTuple):
+    module: str
+    summary: str
+
+
+@functools.cache
+def shipped_tasks() -> dict[str, ShippedTask]:
+    """Find the tasks in `mcpjax/tasks/` from their source, since importing them loads JAX."""
+    package, found = Path(__file__).parents[1], {}
+    for path in sorted(package.glob("tasks/**/*.py")):
+        module = ".".join(("mcpjax", *path.relative_to(package).with_suffix("").parts))
+        for name, summary in _NAMED_CLASS.findall(path.read_text(encoding="utf-8")):
+            found[name] = ShippedTask(module.removesuffix(".__init__"), summary)
+    return found
+
+
 def task_class(name: str) -> type[TaskConfig]:
+    """Return the settings class of the task with that name, and import the task if it is ours."""
     if name.partition(":")[0] in LIBRARIES:
-        return ExternalConfig
-    if name not in TASK_CONFIGS:
+        return LibraryConfig
+    if (name := own_name(name)) in shipped_tasks():
+        importlib.import_module(shipped_tasks()[name].module)
+    if name not in TASKS:
         load_plugins()
-    if (name := own_name(name)) in ROBOTS.keys() - TASK_CONFIGS.keys():
-        load_robots()
-    if name not in TASK_CONFIGS and name in _OFFERED:
-        add_task(name, _OFFERED[name]())
-    if name not in TASK_CONFIGS:
-        error = unknown("task", name, {*TASK_CONFIGS, *ROBOTS, *GYMNASIUM_IDS})
+    if name not in TASKS and name in _OFFERED:
+        add_task(name, _OFFERED[name])
+    if name not in TASKS:
+        error = unknown("task", name, {*TASKS, *shipped_tasks(), *GYMNASIUM_IDS})
         raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
-    if issubclass(kind := TASK_CONFIGS[name], CustomConfig):
-        TASK_CONFIGS[name] = kind.redeclared()
-    return TASK_CONFIGS[name]
+    return TASKS[name]()
+
+
+def task_names() -> list[str]:
+    return list(dict.fromkeys([*shipped_tasks(), *TASKS]))
 
 
 def own_name(name: str) -> str:
-    """Ours for one of Gymnasium's ids."""
-    return name if name in TASK_CONFIGS else GYMNASIUM_IDS.get(name, name)
+    """Return our name for one of Gymnasium's ids, and any other name as it is."""
+    return name if name in TASKS else GYMNASIUM_IDS.get(name, name)
 
 
-def same_robot(one: type[TaskConfig], other: type[TaskConfig]) -> bool:
-    """Whether two tasks share more than any two do, so that a recipe's settings suit both."""
-    shared = set(one.__mro__) & set(other.__mro__)
-    return one is other or bool(shared - {*RobotConfig.__mro__, CustomConfig, ExternalConfig})
-
-
-def add_task(name: str, kind: type[CustomConfig]) -> None:
-    """It replaces an earlier one of the user's, so that a notebook's cell can run again.
-
-    It also replaces those of ours whose names were free for users in the first release.
-    """
+def add_task(name: str, declare: Declaration, is_shipped: bool = False) -> None:
+    """Register a task. It replaces the user's earlier one, so a notebook's cell can run again."""
     if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
         raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
-    free = CustomConfig | GymnasiumConfig | AntGatherConfig | AntMazeConfig
-    if not issubclass(TASK_CONFIGS.get(name, CustomConfig), free):
+    if name in shipped_tasks() and not is_shipped:
         raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
-    TASK_CONFIGS[name] = kind
+    declare()
+    TASKS[name] = declare
     for listener in LISTENERS:
         listener(name)
 
 
-def offer_task(name: str, declare: Callable[[], type[CustomConfig]]) -> None:
-    """One that is added only if it is asked for, since it may be a mere base for others."""
-    if name in _OFFERED and issubclass(TASK_CONFIGS.get(name, TaskConfig), CustomConfig):
-        del TASK_CONFIGS[name]
+def offer_task(name: str, declare: Declaration) -> None:
+    """Register a task only once it is asked for, since it may be a mere base for others."""
+    if name in _OFFERED and name not in shipped_tasks():
+        TASKS.pop(name, None)
     _OFFERED[name] = declare
-
-
-def load_robots() -> None:
-    """A user's task of the same name stays."""
-    for name, (module, _) in ROBOTS.items():
-        if name not in TASK_CONFIGS:
-            importlib.import_module(module)
 
 
 @functools.cache

@@ -8,72 +8,131 @@ import itertools
 import pickle
 import sys
 import textwrap
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from mcpjax.config.catalogue import CustomConfig
-from mcpjax.config.limits import read_size
-from mcpjax.config.values import Count, read_value
+from mcpjax.config.catalogue import TaskConfig
+from mcpjax.config.values import Bounds, Count, Natural, read_size, read_value
 from mcpjax.errors import UsageError, unknown
 
 _PLAIN = (bool, int, float, str)
-_ADDED = (
-    *("dt", "actuate", "noise_scales", "randomize_model"),
-    *("log_metrics", "rank_scores", "draw_markers"),
-)
-"""Names that `Task` has gained since its first release. A setting may still have them."""
+_SHORTCUTS = ("training_episode_steps", "solver_iterations", "line_search_iterations")
+"""Settings that make training quicker, and that are 0 in evaluations."""
+_OF_PHYSICS = {"substeps": Count, "solver_iterations": Natural, "line_search_iterations": Natural}
 
 
-def declared_config(task: type, name: str, base: type) -> type[CustomConfig]:
-    """Return the settings class of a user's `task`, with the defaults that the task has now."""
+@dataclasses.dataclass(frozen=True)
+class DeclaredConfig(TaskConfig):
+    """The settings of a `mcpjax.Task`. Each task has a subclass, with its own settings added."""
+
+    definition: ClassVar[Any]
+    base: ClassVar[type]
+    """`mcpjax.Task` itself."""
+
+    training_episode_steps: Natural = 0
+    """A shorter time limit for training. Evaluations keep episode_steps. 0 for the same."""
+
+    @property
+    def has_cost(self) -> bool:
+        return bool(self.blank_task().has_cost)
+
+    @property
+    def goal_count(self) -> int:
+        return int(self.blank_task().goal_count)
+
+    def reference(self) -> Self:
+        off: dict[str, Any] = {name: 0 for name in _SHORTCUTS if hasattr(self, name)}
+        return dataclasses.replace(self, **off | self._scoring_settings())
+
+    def check(self) -> None:
+        for names in self.alternatives:
+            if sum(bool(getattr(self, name)) for name in names) != 1:
+                raise UsageError(f"Give either task.{' or task.'.join(names)}, and not both.")
+        self.blank_task().check_settings()
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the settings under the names that the task has for them."""
+        return {_attribute(key, self.base): value for key, value in vars(self).items()}
+
+    def blank_task(self) -> Any:
+        """Return an instance of the task that has these settings, before its `__init__` has run."""
+        task = self.definition.__new__(self.definition)
+        vars(task).update(self.attributes())
+        return task
+
+    @classmethod
+    def same_robot(cls, other: type[TaskConfig]) -> bool:
+        theirs = other.definition.__mro__ if issubclass(other, DeclaredConfig) else ()
+        return any(x in theirs and x not in cls.base.__mro__ for x in cls.definition.__mro__)
+
+    def _scoring_settings(self) -> dict[str, Any]:
+        owner, given = (
+            f"{self.definition.__name__}.scoring_settings",
+            self.blank_task().scoring_settings,
+        )
+        if not isinstance(given, dict):
+            raise UsageError(f'{owner} must be a dict, such as {{"noise": 0.0}}.')
+        kinds = {x.name: x.type for x in dataclasses.fields(self) if x.name != "name"}
+        for key in given.keys() - kinds.keys():
+            raise UsageError(f"{owner}: {unknown('setting', str(key), kinds)}")
+        return {key: read_value(f"{owner} {key}", x, kinds[key]) for key, x in given.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (_pickled(self.definition), self.base, vars(self))
+
+
+def declared_config(task: Any, name: str, base: type) -> type[DeclaredConfig]:
+    """Return the settings class of a `Task`, with the defaults that the task has now."""
     own = [cls for cls in reversed(task.__mro__) if cls not in base.__mro__]
-    kinds = {key: kind for cls in own for key, kind in _annotations(cls).items()}
-    kinds = {k: v for k, v in kinds.items() if _is_setting(v) and not k.startswith("_")}
-    taken = {key: x for key, x in vars(base).items() if key not in _ADDED}
-    kinds = {k: v for k, v in kinds.items() if k not in taken or callable(taken[k])}
-    kinds.pop("actuate_each_substep", None)
-    watched = (*kinds, "episode_steps", "substeps", "max_contacts", "scoring_settings")
+    declared = {key: kind for cls in own for key, kind in _annotations(cls).items()}
+    kinds = {"episode_steps": Count, "training_episode_steps": Natural}
+    kinds |= {} if task._defines("simulate") else _OF_PHYSICS
+    for key, kind in declared.items():
+        if not _is_setting(kind) or key.startswith("_"):
+            continue
+        member = vars(base).get(key)
+        is_taken = callable(member) or isinstance(member, functools.cached_property)
+        if is_taken or (key not in vars(base) and hasattr(DeclaredConfig, key)):
+            raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
+        if key not in vars(base):
+            kinds[key] = kind
+    watched = (*kinds, "max_contacts", "scoring_settings", "alternative_settings")
     defaults = repr([getattr(task, key, None) for key in watched])
     return _config_class(task, name, base, tuple(kinds.items()), defaults)
 
 
 @functools.cache
 def _config_class(
-    task: type, name: str, base: type, kinds: tuple[tuple[str, Any], ...], _defaults: str
-) -> type[CustomConfig]:
+    task: Any, name: str, base: type, kinds: tuple[tuple[str, Any], ...], _defaults: str
+) -> type[DeclaredConfig]:
     """The defaults are part of the cache's key, since a user may assign others to the class."""
-    docs, taken = field_docs(task), vars(base).keys() - set(_ADDED)
-    fields: list[Any] = [("name", str, name)]
+    docs, fields = field_docs(task), list[Any]([("name", str, name)])
     for key, kind in kinds:
-        if hasattr(CustomConfig, key) or key in taken or key in ("definition", "model"):
-            raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
         if not hasattr(task, key):
             raise UsageError(f"{task.__name__}.{key} is a setting, and needs a default value.")
         default = read_value(f"{task.__name__}.{key}", getattr(task, key), kind)
         about = {"help": docs.get(key, f"A setting of {name}.")}
+        key = key[:-1] if _attribute(key[:-1], base) == key else key
         fields.append((key, kind, dataclasses.field(default=default, metadata=about)))
-    for key in ("episode_steps", "substeps"):
-        fields.append((key, Count, read_value(f"{task.__name__}.{key}", getattr(task, key), Count)))
-    read_size(f"{task.__name__}.max_contacts", getattr(task, "max_contacts", 1), of="max_contacts")
-    namespace = {"definition": task, "__doc__": inspect.cleandoc(task.__doc__ or "Your own.")}
-    namespace["scored_with"] = _scoring_settings(task, {key: kind for key, kind, *_ in fields[1:]})
-    namespace["redeclared"] = staticmethod(lambda: declared_config(task, name, base))
-    namespace["__reduce__"] = lambda self: (_unpickled, (_pickled(task), base, vars(self)))
-    return dataclasses.make_dataclass(
-        f"{task.__name__}Config", fields, bases=(CustomConfig,), namespace=namespace, frozen=True
+    read_size(f"{task.__name__}.max_contacts", task.max_contacts, of="max_contacts")
+    for key in {x for names in task.alternative_settings for x in names} - dict(kinds).keys():
+        error = unknown("setting", key, dict(kinds))
+        raise UsageError(f"{task.__name__}.alternative_settings: {error}")
+    namespace = {"definition": task, "base": base, "alternatives": task.alternative_settings}
+    namespace["__doc__"] = inspect.cleandoc(task.__doc__ or "Your own.")
+    made = dataclasses.make_dataclass(
+        f"{task.__name__}Config", fields, bases=(DeclaredConfig,), namespace=namespace, frozen=True
     )
+    made().reference()
+    return made
 
 
-def _scoring_settings(task: Any, kinds: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(given := task.scoring_settings, dict):
-        raise UsageError(
-            f'{task.__name__}.scoring_settings must be a dict, such as {{"noise": 0.0}}.'
-        )
-    for key in given.keys() - kinds.keys():
-        raise UsageError(f"{task.__name__}.scoring_settings: {unknown('setting', str(key), kinds)}")
-    return {
-        k: read_value(f"{task.__name__}.scoring_settings {k}", x, kinds[k])
-        for k, x in given.items()
-    }
+def _attribute(setting: str, base: type) -> str:
+    """A setting such as `task.reward`, which has a method's name, is the attribute `reward_`."""
+    return f"{setting}_" if inspect.isfunction(vars(base).get(setting)) else setting
+
+
+def _unpickled(task: bytes, base: type, values: dict[str, Any]) -> DeclaredConfig:
+    return declared_config(pickle.loads(task), values["name"], base)(**values)
 
 
 def _pickled(task: type) -> bytes:
@@ -83,10 +142,7 @@ def _pickled(task: type) -> bytes:
     return bytes(cloudpickle.dumps(task))
 
 
-def _unpickled(task: bytes, base: type, values: dict[str, Any]) -> CustomConfig:
-    return declared_config(pickle.loads(task), values["name"], base)(**values)
-
-
+@functools.cache
 def field_docs(section: type) -> dict[str, str]:
     """The string under each field, which Python itself does not keep."""
     docs = {}
@@ -121,6 +177,8 @@ def _annotations(cls: type) -> dict[str, Any]:
 
 def _is_setting(kind: Any) -> bool:
     origin, args = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return args[0] in (int, float) and isinstance(args[1], Bounds)
     if origin is tuple:
-        return args[1:] == (...,) and args[0] in _PLAIN
+        return args[1:] == (...,) and get_origin(args[0]) is not tuple and _is_setting(args[0])
     return kind in _PLAIN or (origin is Literal and all(isinstance(x, str) for x in args))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tomli_w
 
-from mcpjax.config.limits import FILE_BYTES, LIST_ENTRIES
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import Settings, flatten
+from mcpjax.config.values import FILE_BYTES, LIST_ENTRIES
 from mcpjax.errors import UsageError
 
 _YAML_LINE = re.compile(r"^[ \t]*+[\w.-]++:(\s|$)", re.MULTILINE)

@@ -1,21 +1,20 @@
 """Every setting. A field is a TOML key and a flag, and its docstring is the flag's help.
 
-A default here is what a stored run that lacks the key gets, so it never changes once released.
-Tuned values belong in the recipes.
+Tuned values belong in the recipes. If you change a default, give `runs/upgrade.py` the old one.
 """
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mcpjax.config.conflicts import check_conflicts, require_imported
-from mcpjax.config.imitation import ImitationConfig
-from mcpjax.config.phases import layer_names, trained_layers
-from mcpjax.config.safety import EvolutionConfig, SafetyConfig
-from mcpjax.config.skills import DiscoveryConfig, SACConfig
-from mcpjax.config.tasks import AntConfig, TaskConfig
+from mcpjax.config.catalogue import TaskConfig
+from mcpjax.config.sections import (
+    DiscoveryConfig,
+    EvolutionConfig,
+    ImitationConfig,
+    SACConfig,
+    SafetyConfig,
+)
 from mcpjax.config.values import Count, Fraction, Natural, NonNegative, Positive, Seed
-from mcpjax.errors import BatchMisfit, UsageError
-from mcpjax.extensions import NETWORKS, SHIPPED_NETWORKS
 
 EngineName = Literal["auto", "vector", "native", "mjx", "warp"]
 SINGLE_SOURCES = ("init", "skills", "instinct", "teacher")
@@ -55,14 +54,6 @@ class PolicyConfig:
     def adds_primitive(self) -> bool:
         """Noise in weight space would give it no gradient."""
         return self.new_primitive and self.explore == "actions"
-
-    def check(self) -> None:
-        require_imported("policy.kind", self.kind, [*SHIPPED_NETWORKS, *NETWORKS])
-        for name in ("hidden", "value_hidden"):
-            if not getattr(self, name):
-                raise UsageError(f"policy.{name} needs at least one layer width, such as 64 64.")
-        if self.squash and self.kind != "mlp":
-            raise UsageError(f"policy.squash is for an mlp, and policy.kind is {self.kind}.")
 
 
 @dataclass(frozen=True)
@@ -105,21 +96,6 @@ class PPOConfig:
     @property
     def batch_size(self) -> int:
         return self.envs * self.rollout_steps
-
-    def check(self) -> None:
-        if self.schedule == "exponential" and not self.final_rate_fraction:
-            raise UsageError(
-                "ppo.schedule exponential never reaches 0. Give a ppo.final_rate_fraction above it."
-            )
-        batch = self.batch_size
-        if batch % self.minibatches:
-            divisors = [n for n in range(1, min(batch, 4096) + 1) if batch % n == 0]
-            nearest = sorted(sorted(divisors, key=lambda n: abs(n - self.minibatches))[:3])
-            raise BatchMisfit(
-                f"ppo.minibatches ({self.minibatches}) must divide ppo.envs x ppo.rollout_steps "
-                f"({self.envs} x {self.rollout_steps} = {batch}). "
-                f"These would: {', '.join(map(str, nearest))}."
-            )
 
 
 @dataclass(frozen=True)
@@ -200,13 +176,13 @@ class Config:
     """A run to imitate, or to start episodes from. The section imitation says how."""
     trains: tuple[str, ...] = ()
     """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
-    learner: Literal["auto", "ppo", "sac"] = "auto"
-    """What trains the policy; auto is ppo, and for skills discovery.learner."""
+    learner: Literal["ppo", "sac"] = "ppo"
+    """The algorithm that trains the policy. Each has its own section of settings."""
     objective: str = ""
     """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
     visit_bonus: NonNegative = 0.0
     """A reward for each decision, divided by the root of the visits to its cell so far."""
-    task: TaskConfig = field(default_factory=AntConfig)
+    task: TaskConfig = field(default_factory=TaskConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
     discovery: DiscoveryConfig = field(default_factory=DiscoveryConfig)
@@ -222,73 +198,3 @@ class Config:
     def physics(self) -> str:
         """`engine`, unless the task has its own."""
         return self.task.engine or self.engine
-
-    @property
-    def discovers(self) -> bool:
-        """In a hierarchy, `discovery` is only passed on to the stage that trains the skills."""
-        return self.discovery.objective != "none" and not self.skills
-
-    @property
-    def evolves(self) -> bool:
-        return self.evolution.algorithm != "none"
-
-    @property
-    def has_instinct(self) -> bool:
-        return self.safety.method == "instinct"
-
-    @property
-    def limits_cost(self) -> bool:
-        """Whether the cost counts in choosing the best policy: the user asked for safety."""
-        safety = self.safety
-        has_method = safety.method != "penalty" or safety.penalty > 0
-        has_limit = safety.cost_limit != SafetyConfig.cost_limit and not self.discovers
-        return self.task.has_cost and not self.evolves and (has_method or has_limit)
-
-    @property
-    def learner_name(self) -> str:
-        if layer_names(self)[0] not in trained_layers(self) and not self.skills:
-            return "ppo"
-        if self.learner != "auto":
-            return self.learner
-        return self.discovery.learner if self.discovers else "ppo"
-
-    @property
-    def sizes(self) -> PPOConfig | SACConfig:
-        """The section of the learner that it has."""
-        return self.sac if self.learner_name == "sac" else self.ppo
-
-    @property
-    def steps_per_update(self) -> int:
-        if self.evolves:
-            # The population and its best member explore, and then play an episode, for each goal.
-            episodes = (self.evolution.population + 1) * self.task.goal_count
-            return episodes * (self.ppo.batch_size + self.task.episode_steps)
-        return self.sizes.batch_size * (
-            self.skill_steps if "selector" in trained_layers(self) else 1
-        )
-
-    @property
-    def eval_episodes(self) -> int:
-        """`eval.episodes`, or more so that every skill plays."""
-        return max(self.eval.episodes, self.discovery.skills if self.discovers else 1)
-
-    @property
-    def warm_up_steps(self) -> int:
-        """`normalize.warmup_steps`, rounded up to whole rollouts."""
-        return -(-self.normalize.warmup_steps // self.sizes.batch_size) * self.sizes.batch_size
-
-    @property
-    def updates(self) -> int:
-        return -(-(self.steps - self.warm_up_steps) // self.steps_per_update)
-
-    @property
-    def lessons(self) -> int:
-        """The updates in which the policy imitates."""
-        return -(-self.imitation.steps // self.steps_per_update)
-
-    def check(self) -> None:
-        """Refuse settings that contradict each other."""
-        for section in (self.task, self.policy, self.discovery, self.safety, self.evolution):
-            section.check()
-        self.sizes.check()
-        check_conflicts(self)

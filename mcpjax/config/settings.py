@@ -1,25 +1,17 @@
 """A config as flat `section.key` settings: the one form that flags, TOML and Python share."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
-from mcpjax.config.catalogue import own_name, task_class
-from mcpjax.config.conflicts import check_engine
-from mcpjax.config.limits import check_limits
+from mcpjax.config.catalogue import DEFAULT_TASK, TaskConfig, own_name, task_class
 from mcpjax.config.schema import Config
-from mcpjax.config.tasks import TaskConfig
-from mcpjax.config.values import read_value
+from mcpjax.config.values import check_limits, read_value
 from mcpjax.errors import UsageError, unknown
 
 Settings = dict[str, Any]
 Section = TypeVar("Section")
-ALIASES = {
-    "discovery.discriminator": "discovery.critic",
-    "safety.random_action_fraction": "safety.wanderers",
-    "task.curriculum_start_fraction": "task.head_starts",
-}
-"""Other names that a setting takes, and the one that it is stored under."""
 MAY_CHANGE_ON_RESUME = ("engine", "devices", "eval.every", "log.")
 
 
@@ -39,16 +31,37 @@ def settings_of(config: Config) -> Settings:
 
 
 def apply(config: Config, settings: Settings) -> Config:
-    """`config` with `settings` read and put in. Another task keeps what it shares."""
-    name = read_value("task.name", settings.get("task.name", config.task.name), str)
-    if name != config.task.name:
-        config = dataclasses.replace(config, task=_as_task(config.task, task_class(name)))
-    known, settings = settings_of(config), settings | {"task.name": own_name(name)}
-    settings = {k if k in known else ALIASES.get(k, k): x for k, x in settings.items()}
-    for key in settings:
-        if key not in known:
-            raise unknown("setting", key, [*known, *(["recipe"] if key != "recipe" else [])])
-    return replace(config, settings, prefix="")
+    """Return `config` with `settings` read and put in. Another task keeps what it shares."""
+    # These come first, so that a mistake in them does not wait for a task to load JAX.
+    general = {key: x for key, x in settings.items() if not key.startswith("task.")}
+    name = read_value("task.name", settings.get("task.name", config.task.name or DEFAULT_TASK), str)
+    for key in sorted(general.keys() - (known := settings_of(config)).keys()):
+        of_task = () if "." in key else (f"task.{x}" for x in field_types(task_class(name)))
+        raise unknown("setting", key, {*known, *of_task, "recipe"} - {key})
+    config = replace(config, general, prefix="")
+    task = config.task if name == config.task.name else _as_task(config.task, task_class(name))
+    own = {key: x for key, x in settings.items() if key not in general}
+    for key in own:
+        if key.removeprefix("task.") not in vars(task):
+            raise unknown("setting", key, [f"task.{name}" for name in vars(task)])
+    task = replace(task, own | {"task.name": own_name(name)}, prefix="task.")
+    for names in task.alternatives:
+        if any(f"task.{x}" in own and getattr(task, x) for x in names):
+            cleared: Settings = {
+                x: type(getattr(task, x))() for x in names if f"task.{x}" not in own
+            }
+            task = dataclasses.replace(task, **cleared)
+    return dataclasses.replace(config, task=task)
+
+
+def check_general(settings: Settings) -> None:
+    """Refuse a value that is malformed or past its limit, without loading any task."""
+    general = {key: x for key, x in settings.items() if not key.startswith("task.")}
+    known = settings_of(Config())
+    for key in sorted(key for key in general.keys() - known.keys() if "." in key):
+        raise unknown("setting", key, known)
+    config = replace(Config(), general, prefix="")
+    check_limits(settings_of(config))
 
 
 def task_config(name: str, engine: str, settings: Mapping[str, Any]) -> Config:
@@ -69,11 +82,7 @@ def replace(section: Section, settings: Settings, prefix: str) -> Section:
         if dataclasses.is_dataclass(current):
             changes[field.name] = replace(current, settings, f"{key}.")
         elif key in settings:
-            value = read_value(key, settings[key], kinds[field.name])
-            changes[field.name] = value
-            rival = field.metadata.get("replaces")
-            if value and rival and prefix + rival not in settings:
-                changes[rival] = ()
+            changes[field.name] = read_value(key, settings[key], kinds[field.name])
     return dataclasses.replace(section, **changes)  # type: ignore[type-var]
 
 
@@ -97,3 +106,11 @@ def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield from _leaves(value, f"{key}.")
         else:
             yield key, value
+
+
+def check_engine(config: Config) -> None:
+    if config.engine not in ("auto", config.physics):
+        raise UsageError(
+            f"{config.task.name} steps itself on the {config.physics} engine, and cannot use "
+            f"{config.engine}. Leave the engine out."
+        )

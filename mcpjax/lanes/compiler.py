@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mcpjax.cache import cache_folder
+from mcpjax.caches import cache_folder
 from mcpjax.errors import EngineFailure
 
 

@@ -16,7 +16,7 @@ from mcpjax.physics import convergence
 from mcpjax.physics.agreement import errors
 from mcpjax.physics.choice import compiler_options, room_remedy
 from mcpjax.physics.engine import FIELDS, Engine, Inputs, Physics, SensorData
-from mcpjax.physics.names import name_of
+from mcpjax.physics.model_info import name_of
 from mcpjax.physics.native import NativeEngine
 from mcpjax.physics.native_pool import usable_cores
 from mcpjax.physics.replay import Mask, Replay, Results

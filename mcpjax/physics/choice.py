@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from mcpjax.physics.engine import Engine
 
 ENGINES = ("vector", "warp", "mjx", "native")
+UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+"""Compiler options for programs that take far longer to optimise than to run."""
 
 
 def candidates(name: str) -> list[str]:

@@ -8,8 +8,6 @@ import copy
 
 import mujoco
 
-from mcpjax.config.tasks import RobotConfig
-
 _USUAL = mujoco.MjOption()
 MJX_LINE_SEARCH = 8
 """MJX-JAX always takes every iteration of a line search, and Newton's method converges with 8."""
@@ -33,11 +31,10 @@ def converged(model: mujoco.MjModel) -> mujoco.MjModel:
     return solve_to_convergence(copy.copy(model))
 
 
-def cap_solver(model: mujoco.MjModel, config: RobotConfig) -> mujoco.MjModel:
-    """Give a shipped model Newton's method, with the limits that the task's settings ask for."""
-    options = solve_to_convergence(model).opt
-    options.iterations = config.solver_iterations
-    options.ls_iterations = config.line_search_iterations
+def cap_solver(model: mujoco.MjModel, iterations: int, line_search: int) -> mujoco.MjModel:
+    """Set the limits that a task's settings ask for, in place. A limit of 0 changes nothing."""
+    model.opt.iterations = iterations or model.opt.iterations
+    model.opt.ls_iterations = line_search or model.opt.ls_iterations
     return model
 
 

@@ -12,6 +12,10 @@ from jaxtyping import Array, Bool, Float, UInt32
 
 from mcpjax.physics import hidden_state
 
+FORCE_SENSORS = [
+    int(getattr(mujoco.mjtSensor, f"mjSENS_{x}")) for x in ("ACCELEROMETER", "FORCE", "TORQUE")
+]
+
 
 class Physics(NamedTuple):
     """All that is carried from one step to the next."""
@@ -140,6 +144,4 @@ def over_substeps(each: SensorData) -> SensorData:
 
 def measures_forces(model: mujoco.MjModel) -> bool:
     """Whether the model has a sensor that makes MuJoCo compute `cfrc_ext`."""
-    sensor = mujoco.mjtSensor
-    kinds = (sensor.mjSENS_ACCELEROMETER, sensor.mjSENS_FORCE, sensor.mjSENS_TORQUE)
-    return bool(np.isin(model.sensor_type, [int(kind) for kind in kinds]).any())
+    return bool(np.isin(model.sensor_type, FORCE_SENSORS).any())

@@ -12,7 +12,7 @@ import mujoco
 from jaxtyping import Array, Bool
 from mujoco import mjx
 
-from mcpjax.physics.mjx_mends import implicitfast
+from mcpjax.physics.mjx_support import implicitfast
 
 _EULER = int(mujoco.mjtIntegrator.mjINT_EULER)
 _IMPLICITFAST = int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)

@@ -31,7 +31,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx._src import collision_driver
 
     from mcpjax.physics.lean_step import lean_step
-    from mcpjax.physics.mjx_mends import friction_along_capsules
+    from mcpjax.physics.mjx_support import friction_along_capsules
 
 _G = mujoco.mjtGeom
 _CURVED = _G.mjGEOM_CYLINDER, _G.mjGEOM_ELLIPSOID

@@ -23,7 +23,7 @@ from mcpjax.physics.engine import (
     measures_forces,
     whole_fields,
 )
-from mcpjax.physics.native_pool import Pool
+from mcpjax.physics.native_pool import Simulations
 
 _NOT_IN_THE_STATE = {
     "sleep": mujoco.mjtEnableBit.mjENBL_SLEEP,
@@ -43,7 +43,7 @@ class NativeEngine:
         self.model = model
         self.substeps = substeps
         self.derived = tuple(sorted(derived))
-        self._pools: dict[tuple[int, tuple[str, ...]], Pool] = {}
+        self._pools: dict[tuple[int, tuple[str, ...]], Simulations] = {}
 
     def step(
         self, physics: Physics, ctrl: Float[Array, " nu"], overrides: Overrides | None = None
@@ -77,7 +77,7 @@ class NativeEngine:
         kind = len(rows), overridden
         with _LOCK, silenced():
             if kind not in self._pools:
-                self._pools[kind] = Pool(self.model, *kind, self.derived)
+                self._pools[kind] = Simulations(self.model, *kind, self.derived)
             pool = self._pools[kind]
             if hidden is not None:
                 pool.load_hidden(np.array(hidden).reshape(len(rows), -1))

@@ -25,7 +25,7 @@ _Stepped = tuple[list[NDArray[np.float64]], NDArray[np.int32]]
 """The fields that are read, and the solver's iterations by simulation, substep and island."""
 
 
-class Pool:
+class Simulations:
     """A row goes in as the state, the controls and the overrides, and comes out as what is read."""
 
     def __init__(

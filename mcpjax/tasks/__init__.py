@@ -1,1 +1,1 @@
-"""What there is to learn: pure functions over one environment, which the trainer batches."""
+"""The shipped tasks. Each uses only the public interface, so you can copy one to begin your own."""

@@ -1,4 +1,6 @@
-"""Safety Gym's lidar, which needs no rays: it reads the centres of objects."""
+"""Objects on a floor: Safety Gym's lidar, which reads their centres, and how they are drawn."""
+
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,3 +33,11 @@ def circles(centres: Float[Array, "objects 2"], radius: float) -> Float[Array, "
 
 def distance(a: Float[Array, "... 2"], b: Float[Array, "... 2"]) -> Float[Array, "..."]:
     return jnp.sqrt((a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2)
+
+
+def discs(
+    centres: Float[Array, "objects 2"], radius: float, height: float, rgba: Any
+) -> dict[str, Any]:
+    """Return a marker that draws a disc on the floor at each of the centres."""
+    ends = [jnp.pad(centres, ((0, 0), (0, 1)), constant_values=z) for z in (0.0, height)]
+    return {"type": "cylinder", "fromto": jnp.hstack(ends), "size": radius, "rgba": rgba}

@@ -4,7 +4,7 @@ from mcpjax.agents.agent import AdaptedAgent, Agent
 from mcpjax.agents.instinct import Instinct
 from mcpjax.agents.policy import Policy, Transfer
 from mcpjax.agents.selector import Selector
-from mcpjax.agents.spec import frozen
+from mcpjax.agents.agent import frozen
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.spaces import Group, Skills, Spaces
 

@@ -13,13 +13,13 @@ from mcpjax import UsageError
 from mcpjax.cli.flags import Parser, add_config_flags, given_settings
 from mcpjax.cli.main import main
 from mcpjax.config.files import read_settings
-from mcpjax.config.request import Request
+from mcpjax.runs.request import Request
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import field_types
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.config.catalogue import TASK_CONFIGS
 from mcpjax.config.values import Count, Natural, Positive, read_value
-from mcpjax.runner import memory
-from mcpjax.tasks.with_skills import Features
+from mcpjax.runs import memory
+from mcpjax.methods.skills.features import Features
 from tests import probes
 
 FUZZ = settings(max_examples=300, derandomize=True, deadline=None, database=None)

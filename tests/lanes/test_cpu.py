@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.robots import ROBOTS
-from mcpjax.cache import cache_folder
+from mcpjax.caches import cache_folder
 from mcpjax.lanes import compiler, cpu, handler, lowering
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector.engine import VectorEngine

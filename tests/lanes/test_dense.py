@@ -7,7 +7,7 @@ import pytest
 
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.lanes import dense
-from mcpjax.networks.blocks import fused_layers
+from mcpjax.agents.dense import fused_layers
 from mcpjax.spaces import Group, Spaces
 from tests import probes
 

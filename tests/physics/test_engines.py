@@ -9,10 +9,10 @@ import mujoco
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import AntConfig
+from mcpjax.config.catalogue import AntConfig
 from mcpjax.physics import choice
 from mcpjax.physics.engine import initial_physics
-from mcpjax.tasks.ant_body import MAX_CONTACTS, ant_model
+from mcpjax.tasks.ant import MAX_CONTACTS, ant_model
 
 MODEL = ant_model(AntConfig(integrator="euler"))
 BATCH = (2, 4)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import AntConfig
+from mcpjax.config.catalogue import AntConfig
 from mcpjax.tasks.ant import Ant
 
 KEY = jax.random.key(0)

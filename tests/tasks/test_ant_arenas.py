@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import AntGatherConfig, AntMazeConfig
-from mcpjax.tasks.ant_gather import AntGather
-from mcpjax.tasks.ant_maze import AntMaze
+from mcpjax.config.catalogue import AntGatherConfig, AntMazeConfig
+from mcpjax.tasks.ant_arenas import AntGather
+from mcpjax.tasks.ant_arenas import AntMaze
 
 KEY = jax.random.key(0)
 NORTH = (0.5**0.5, 0, 0, 0.5**0.5)

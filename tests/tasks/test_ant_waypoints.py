@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import AntWaypointsConfig
-from mcpjax.tasks.ant_waypoints import AntWaypoints
+from mcpjax.config.catalogue import AntWaypointsConfig
+from mcpjax.tasks.ant import AntWaypoints
 
 KEY = jax.random.key(0)
 

@@ -11,14 +11,14 @@ import pytest
 
 from benchmarks import arm_script
 from mcpjax.cli.main import main
-from mcpjax.config.request import Request
-from mcpjax.config.tasks import TASK_CONFIGS
+from mcpjax.runs.request import Request
+from mcpjax.config.catalogue import TASK_CONFIGS
 from mcpjax.physics.engine import initial_physics
-from mcpjax.tasks.arm.kinematics import pinch_pose
+from mcpjax.tasks.arm.model import pinch_pose
 from mcpjax.tasks.arm.starts import make_head_starts, make_starts
-from mcpjax.tasks.episodes import advance_all, begin_all
-from mcpjax.tasks.registry import make_task
-from mcpjax.teachers.advice import from_script
+from mcpjax.task.episodes import advance_all, begin_all
+from mcpjax.task.engines import make_task
+from mcpjax.learning.teacher import from_script
 
 RANDOM = np.random.default_rng(0)
 ORIGINALS = {

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import playground_go1
 from mcpjax.cli.main import main
 from mcpjax.config.catalogue import ROBOTS
-from mcpjax.robots.go1 import Go1Joystick
+from mcpjax.tasks.go1 import Go1Joystick
 
 
 def test_the_model_has_the_published_masses_lengths_and_servos():

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import MountainCarConfig
-from mcpjax.tasks.mountain_car import CarState, MountainCar
+from mcpjax.config.catalogue import MountainCarConfig
+from mcpjax.tasks.toys import CarState, MountainCar
 
 KEY = jax.random.key(0)
 RANDOM = np.random.default_rng(0)

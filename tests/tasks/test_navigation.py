@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.tasks import NavigationConfig
-from mcpjax.tasks.navigation import Navigation, NavigationState
+from mcpjax.config.catalogue import NavigationConfig
+from mcpjax.tasks.toys import Navigation, NavigationState
 
 KEY = jax.random.key(0)
 

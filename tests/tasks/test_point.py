@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from mcpjax import UsageError
-from mcpjax.config.tasks import PointButtonsConfig, PointGoalConfig, PointPushConfig
+from mcpjax.config.catalogue import PointButtonsConfig, PointGoalConfig, PointPushConfig
 from mcpjax.spaces import Group
 from mcpjax.tasks.lidar import lidar
 from mcpjax.tasks.point import Point
-from mcpjax.tasks.point_layouts import make_layouts
-from mcpjax.tasks.point_model import point_model
+from mcpjax.tasks.point.layouts import make_layouts
+from mcpjax.tasks.point.model import point_model
 
 KEY = jax.random.key(0)
 CONFIGS = {"goal": PointGoalConfig(), "buttons": PointButtonsConfig(), "push": PointPushConfig()}

@@ -13,7 +13,7 @@ from mcpjax.lanes.control import if_any, if_equal
 from mcpjax.lanes.memory import Records, Table
 from mcpjax.lanes.values import Condition, Index, Scalars, maximum, scalars, where
 from mcpjax.physics.vector.algebra import about, cross, moved, zeros
-from mcpjax.physics.vector.collision.contact_list import Group
+from mcpjax.physics.vector.collision.contact_list import ContactGroup
 from mcpjax.physics.vector.collision.driver import Collisions
 from mcpjax.physics.vector.collision.pairs import Parameters, friction_rows, mix_friction
 from mcpjax.physics.vector.constraint import Softness, row_weight
@@ -114,11 +114,11 @@ class Contacts:
                 velocity = self.relative(group, slot, *(x[group.number] for x in velocities))
                 self._make_row(slot, dim, velocity, materials)
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[ContactGroup]:
         """Loop over the groups in which some lane has a contact."""
         return self.found.groups() if self.pairs else iter(())
 
-    def terms(self, group: Group, lanes: Condition) -> Iterator[Term]:
+    def terms(self, group: ContactGroup, lanes: Condition) -> Iterator[Term]:
         """Loop over those of a group's contacts that act in any of these lanes."""
         for dim, slot in self._slots(group):
             row = self._rows[slot]
@@ -139,7 +139,9 @@ class Contacts:
         """Return the matrix that turns a motion at the contact's position into its residuals."""
         return _jacobian(self._rows[term.number].axes[: term.family.dim])
 
-    def relative(self, group: Group, slot: Index, first: Scalars, second: Scalars) -> Scalars:
+    def relative(
+        self, group: ContactGroup, slot: Index, first: Scalars, second: Scalars
+    ) -> Scalars:
         """Return the second body's spatial motion less the first's, at the contact's position."""
         return moved(second - moved(first, self.offsets[group.number]), self.found[slot].pos)
 
@@ -151,7 +153,7 @@ class Contacts:
         """Return the spatial force on the second body, about its origin."""
         return about(self.wrench(slot, force), -self.found[slot].pos)
 
-    def _slots(self, group: Group) -> Iterator[tuple[int, Index]]:
+    def _slots(self, group: ContactGroup) -> Iterator[tuple[int, Index]]:
         """Loop over a group's slots, in the code for its `condim`."""
         for dim in self.families:
             with if_equal(Table(self._condims)[group.number], dim):

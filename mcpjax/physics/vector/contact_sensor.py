@@ -39,14 +39,14 @@ _OBJ, _SENSOR = mujoco.mjtObj, mujoco.mjtSensor
 _NET_FRAME = {"dist": 0.0, "normal": X, "tangent": Y}
 
 
-class _Kind(NamedTuple):
+class _SensorKind(NamedTuple):
     """What the sensors that share their code have in common."""
 
     is_touch: bool
     fields: tuple[str, ...]
     reduction: str
     places: int
-    zone: ray.Solid | None
+    zone: ray.RayShape | None
     """The shape of the sensor's site, if it has one."""
 
 
@@ -75,7 +75,7 @@ class _Match(NamedTuple):
 
 def contact_sensors(d: Data, contacts: Contacts, solved: Forces) -> dict[int, Scalars]:
     """Return the readings of all touch and contact sensors, by sensor."""
-    m, kinds, readings = d.m, dict[_Kind, list[int]](), dict[int, Scalars]()
+    m, kinds, readings = d.m, dict[_SensorKind, list[int]](), dict[int, Scalars]()
     for sensor, kind in enumerate(m.sensor_type):
         if kind in (_SENSOR.mjSENS_TOUCH.value, _SENSOR.mjSENS_CONTACT.value):
             kinds.setdefault(_kind(m, sensor), []).append(sensor)
@@ -91,13 +91,13 @@ def contact_sensors(d: Data, contacts: Contacts, solved: Forces) -> dict[int, Sc
     return readings
 
 
-def _kind(m: Model, sensor: int) -> _Kind:
+def _kind(m: Model, sensor: int) -> _SensorKind:
     has_site = m.sensor_objtype[sensor] == _OBJ.mjOBJ_SITE
     zone = ray.SOLIDS[m.site_type[m.sensor_objid[sensor]]] if has_site else None
     data, reduction, places = m.sensor_intprm[sensor, :3]
     fields = tuple(name for bit, name in enumerate(FIELDS) if data >> bit & 1)
     is_touch = m.sensor_type[sensor] == _SENSOR.mjSENS_TOUCH
-    return _Kind(is_touch, fields, REDUCTIONS[reduction], places, zone)
+    return _SensorKind(is_touch, fields, REDUCTIONS[reduction], places, zone)
 
 
 def _watch(d: Data, sensor: int) -> _Watch:
@@ -138,7 +138,7 @@ class _Reader:
     """The code of one sensor of a kind."""
 
     def __init__(
-        self, d: Data, contacts: Contacts, solved: Forces, kind: _Kind, watch: _Watch
+        self, d: Data, contacts: Contacts, solved: Forces, kind: _SensorKind, watch: _Watch
     ) -> None:
         self._d, self._m, self._contacts, self._solved = d, d.m, contacts, solved
         self._kind, self._watch = kind, watch

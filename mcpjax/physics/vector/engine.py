@@ -21,7 +21,7 @@ from mcpjax.physics.engine import (
     has_bad_control,
     is_unstable,
 )
-from mcpjax.physics.identity import model_digest
+from mcpjax.physics.model_info import model_digest
 from mcpjax.physics.vector import forward
 from mcpjax.physics.vector.support import OVERRIDABLE, refusal
 

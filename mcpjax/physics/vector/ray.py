@@ -77,7 +77,7 @@ def _capsule_normal(size: Scalars, point: Scalars) -> Scalars:
     return point - Z * clip(point[2], -size[1], size[1])
 
 
-class Solid(NamedTuple):
+class RayShape(NamedTuple):
     """A convex shape. Its functions take the geom's or the site's size first."""
 
     span: Callable[[Scalars, Scalars, Scalars], Span]
@@ -95,11 +95,11 @@ class Solid(NamedTuple):
 
 
 SOLIDS = {
-    int(mujoco.mjtGeom.mjGEOM_BOX): Solid(_box, _box_normal),
-    int(mujoco.mjtGeom.mjGEOM_ELLIPSOID): Solid(_ellipsoid, lambda size, x: x / (size * size)),
-    int(mujoco.mjtGeom.mjGEOM_SPHERE): Solid(_sphere, lambda _, x: x),
-    int(mujoco.mjtGeom.mjGEOM_CYLINDER): Solid(_cylinder, _cylinder_normal),
-    int(mujoco.mjtGeom.mjGEOM_CAPSULE): Solid(_capsule, _capsule_normal),
+    int(mujoco.mjtGeom.mjGEOM_BOX): RayShape(_box, _box_normal),
+    int(mujoco.mjtGeom.mjGEOM_ELLIPSOID): RayShape(_ellipsoid, lambda size, x: x / (size * size)),
+    int(mujoco.mjtGeom.mjGEOM_SPHERE): RayShape(_sphere, lambda _, x: x),
+    int(mujoco.mjtGeom.mjGEOM_CYLINDER): RayShape(_cylinder, _cylinder_normal),
+    int(mujoco.mjtGeom.mjGEOM_CAPSULE): RayShape(_capsule, _capsule_normal),
 }
 
 

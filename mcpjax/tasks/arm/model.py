@@ -1,18 +1,44 @@
-"""The MJCF of the arm, its bricks and the cradle."""
+"""The MJCF of a Kinova Jaco with three fingers, of its bricks and of the cradle."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
-from mcpjax.tasks.arm.kinematics import BASE, FINGER_RANGE, FINGERS, LINKS, PINCH, TOP_SPEEDS, Frame
+_HALF, _COS_30 = np.sqrt(0.5), np.sqrt(0.75)
+
+
+class Placement(NamedTuple):
+    """Within its parent's. A joint turns about its frame's z."""
+
+    position: tuple[float, float, float]
+    quaternion: tuple[float, float, float, float]
+
+
+BASE = (0.0, 0.4, 0.0)
+LINKS = (
+    Placement((0, 0, 0.15675), (0, 0, 1, 0)),
+    Placement((0, 0.0016, -0.11875), (0, 0, -_HALF, _HALF)),
+    Placement((0, -0.41, 0), (0, 0, 1, 0)),
+    Placement((0, 0.2073, -0.0114), (0, 0, -_HALF, _HALF)),
+    Placement((0, -0.03703, -0.06414), (0, 0, 0.5, _COS_30)),
+    Placement((0, -0.03703, -0.06414), (0, 0, 0.5, _COS_30)),
+)
+FINGERS = (
+    Placement((0.00279, 0.03126, -0.11467), (0.24396, -0.63159, -0.38818, 0.62521)),
+    Placement((-0.02226, -0.02707, -0.11482), (0.601679, -0.254671, 0.659653, -0.37146)),
+    Placement((0.02226, -0.02707, -0.11482), (0.659653, -0.37146, 0.601679, -0.254671)),
+)
+PINCH = Placement((0.015, 0.0024, -0.193), (0, _HALF, _HALF, 0))
+FINGER_RANGE = (0.15, 1.35)
+TOP_SPEEDS = (*[np.pi / 5] * 3, *[4 * np.pi / 15] * 3, *[5.0] * 3)
+
 
 CONTROL_STEP = 0.04
 JOINTS = 9
 BRICK_HALF_SIZE = (0.0159, 0.0318, 0.0096)
 """A brick's origin is the middle of its underside."""
 BRICK_HEIGHT = 2 * BRICK_HALF_SIZE[2]
-MAX_CONTACTS = 64
 
 _COLOURS = (".9 .2 .15 1", ".15 .7 .25 1", ".2 .35 .95 1")
 _LIMBS = (
@@ -25,7 +51,7 @@ _LIMBS = (
 )
 
 
-def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -> mujoco.MjModel:
+def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -> str:
     """`qpos` has the 9 joints and the loose bricks. The one mocap body is the cradle or brick 0."""
     objects = [
         _brick(index, fixed=index == 0 and not cradle, armature=armature) for index in range(bricks)
@@ -36,8 +62,9 @@ def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -
         f'forcerange="{-torque} {torque}"/>'
         for i, (speed, torque) in enumerate(zip(TOP_SPEEDS, torques, strict=True))
     )
+    sensors = "".join(f'<torque name="torque{i}" site="{i}"/>' for i in range(len(LINKS)))
     # The bits of contype: 1 meets the floor, 2 the bricks, 4 the cradle and 8 the fingertips.
-    return mujoco.MjModel.from_xml_string(f"""
+    return f"""
     <mujoco model="arm">
       <compiler angle="radian"/>
       <option timestep="{CONTROL_STEP / substeps}" integrator="implicitfast"/>
@@ -66,8 +93,8 @@ def arm_model(bricks: int, cradle: bool, substeps: int, armature: float = 0.0) -
         {_cradle() if cradle else ""}
       </worldbody>
       <actuator>{servos}</actuator>
-      <sensor>{"".join(f'<torque site="{i}"/>' for i in range(len(LINKS)))}</sensor>
-    </mujoco>""")
+      <sensor>{sensors}</sensor>
+    </mujoco>"""
 
 
 def _link(index: int) -> str:
@@ -123,7 +150,7 @@ def _cradle() -> str:
       </body>"""
 
 
-def _placed(frame: Frame) -> str:
+def _placed(frame: Placement) -> str:
     return f'pos="{_text(frame.position)}" quat="{_text(frame.quaternion)}"'
 
 

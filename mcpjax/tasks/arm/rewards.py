@@ -1,9 +1,10 @@
 """dm_control's rewards, and the hand's way to a brick. A brick is its origin and its quaternion."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mcpjax.tasks.arm.kinematics import Pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
 
 Brick = Float[Array, " 7"]
@@ -16,6 +17,15 @@ GRIP = (0.0, -0.013, 0.0)
 """The middle of a held brick, in the pinch's frame."""
 _CORNERS = ((-0.008, -0.024), (0.008, 0.024))
 _HOLE_DEPTH = 0.0046
+
+
+Hand = Any
+"""The pinch, as `state.site` gives it."""
+
+
+def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[Array, " 3"]:
+    twice = 2 * jnp.cross(quaternion[1:], vector)
+    return vector + quaternion[0] * twice + jnp.cross(quaternion[1:], twice)
 
 
 def gaussian(beyond: Scalar, margin: float) -> Scalar:
@@ -55,13 +65,45 @@ def placing(pinch: Point, brick: Point, target: Point) -> Scalar:
     return (grasp * (1 - placed) + away * placed + 10 * placed) / 11
 
 
-def to_brick(hand: Pose, brick: Brick) -> Point:
+def to_brick(hand: Hand, brick: Brick) -> Point:
     """From where the hand would hold it to where it is."""
     middle = brick[:3] + jnp.array([0, 0, BRICK_HEIGHT / 2])
-    return middle - hand.position - hand.rotation @ jnp.array(GRIP)
+    return middle - hand.pos - hand.mat @ jnp.array(GRIP)
 
 
-def alignment(hand: Pose, brick: Brick) -> Float[Array, " 2"]:
+def alignment(hand: Hand, brick: Brick) -> Float[Array, " 2"]:
     """The cosine and sine from the line that the fingers close along to the brick's short axis."""
-    closing, short = hand.rotation[:, 0], rotate(brick[3:], jnp.array([1.0, 0, 0]))
+    closing, short = hand.mat[:, 0], rotate(brick[3:], jnp.array([1.0, 0, 0]))
     return jnp.array([jnp.sum(closing * short), jnp.cross(closing, short)[2]])
+
+
+SCALES = (0.12, 0.02, 0.004)
+"""In metres. The ways below are observed on each scale, so that both a decimetre and a millimetre stand out."""
+
+
+def way_to_brick(hand: Hand, brick: Brick) -> Float[Array, " 14"]:
+    return _way(to_brick(hand, brick), alignment(hand, brick))
+
+
+def way_onto(upper: Brick, lower: Brick) -> Float[Array, " 14"]:
+    mine, theirs = (rotate(x[3:], jnp.array([1.0, 0, 0])) for x in (upper, lower))
+    shift = lower[:3].at[2].add(BRICK_HEIGHT) - upper[:3]
+    return _way(shift, jnp.array([jnp.sum(mine * theirs), jnp.cross(mine, theirs)[2]]))
+
+
+def way_into_cradle(hand: Hand, brick: Brick, cradle: Point) -> Float[Array, " 11"]:
+    reach = to_brick(hand, brick)
+    ways = jnp.concatenate([reach / 0.15, reach / 0.02, (cradle - brick[:3]) / 0.1])
+    return 2 * jnp.concatenate([jnp.tanh(ways), _doubled(alignment(hand, brick))])
+
+
+def _way(shift: Point, turn: Float[Array, " 2"]) -> Float[Array, " 14"]:
+    turn, level = _doubled(turn), jnp.linalg.norm(shift[:2])
+    sizes = jnp.array([turn[1] / 0.25, level / 0.02, level / 0.005])
+    return jnp.concatenate([*(jnp.tanh(shift / x) for x in SCALES), turn, jnp.tanh(sizes)]) * 2
+
+
+def _doubled(turn: Float[Array, " 2"]) -> Float[Array, " 2"]:
+    """The cosine and sine of twice the angle, since a brick is the same after a half turn."""
+    cos, sin = turn
+    return jnp.array([cos**2 - sin**2, 2 * cos * sin])

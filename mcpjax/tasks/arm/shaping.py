@@ -9,16 +9,17 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mcpjax.tasks.arm.kinematics import Pose, rotate
 from mcpjax.tasks.arm.model import BRICK_HALF_SIZE, BRICK_HEIGHT
 from mcpjax.tasks.arm.rewards import (
     GRIP,
     Brick,
+    Hand,
     Point,
     Scalar,
     alignment,
     gaussian,
     long_tail,
+    rotate,
     to_brick,
 )
 
@@ -33,11 +34,11 @@ class Errand(NamedTuple):
     """How far the brick is from lying as it should, in metres."""
 
 
-def staged(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Scalar:
+def staged(hand: Hand, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Scalar:
     """Each finger is always drawn to an angle, and the hand comes down a funnel."""
     brick, goal, placed, off = errand
     middle = brick[:3] + rotate(brick[3:], jnp.array([0, 0, BRICK_HEIGHT / 2]))
-    way = middle - hand.position - hand.rotation @ jnp.array(GRIP)
+    way = middle - hand.pos - hand.mat @ jnp.array(GRIP)
     gap, (cos, sin) = jnp.linalg.norm(way), alignment(hand, brick)
     beside = jnp.linalg.norm(way[:2]) + 0.02 * jnp.abs(sin)
     funnel = jnp.linalg.norm(way.at[2].add(0.04 * _ramp(beside, 0.015, 0.04)))
@@ -60,7 +61,7 @@ def staged(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Sc
     return _gentle(squeeze) * jnp.where(placed, 10 + leave, working) / 20
 
 
-def dense(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Scalar:
+def dense(hand: Hand, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Scalar:
     """At the brick, nothing here opens a finger that has closed too far."""
     brick, goal, placed, _ = errand
     gap = jnp.linalg.norm(to_brick(hand, brick))
@@ -79,8 +80,8 @@ def dense(hand: Pose, fingers: Fingers, squeeze: Fingers, errand: Errand) -> Sca
 SHAPINGS = {"dense": dense, "staged": staged}
 
 
-def _downward(hand: Pose) -> Scalar:
-    return ((1 - hand.rotation[2, 2]) / 2) ** 2
+def _downward(hand: Hand) -> Scalar:
+    return ((1 - hand.mat[2, 2]) / 2) ** 2
 
 
 def _opening(fingers: Fingers, squeeze: Fingers, gap: Scalar) -> Scalar:

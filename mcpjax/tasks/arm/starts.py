@@ -7,10 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from mcpjax.tasks.arm.kinematics import FINGER_RANGE
-from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, arm_model
+from mcpjax.tasks.arm.model import BRICK_HEIGHT, FINGER_RANGE, JOINTS, arm_model
 from mcpjax.tasks.arm.rewards import GRIP
-from mcpjax.tasks.pools import Pool
 
 POOL = 1024
 REACH = 0.1
@@ -27,12 +25,12 @@ class Starts(NamedTuple):
     qpos: NDArray[np.float32]
     mocap_pos: NDArray[np.float32]
     mocap_quat: NDArray[np.float32]
-    sensordata: NDArray[np.float32]
 
 
 @functools.cache
-def make_starts(bricks: int, cradle: bool, stacked: bool, pool: Pool = Pool.TRAINING) -> Starts:
-    model, random = arm_model(bricks, cradle, substeps=20), np.random.default_rng(pool.value)
+def make_starts(bricks: int, cradle: bool, stacked: bool, seed: int) -> Starts:
+    model = mujoco.MjModel.from_xml_string(arm_model(bricks, cradle, substeps=20))
+    random = np.random.default_rng(seed)
     data = mujoco.MjData(model)
     rows: list[list[NDArray[np.float32]]] = []
     while len(rows) < POOL:
@@ -55,7 +53,8 @@ def make_starts(bricks: int, cradle: bool, stacked: bool, pool: Pool = Pool.TRAI
 @functools.cache
 def make_head_starts() -> Starts:
     """For the cradle: the hand holds the brick, or is open over it, on the floor or in place."""
-    model, random = arm_model(1, cradle=True, substeps=8), np.random.default_rng(1)
+    model = mujoco.MjModel.from_xml_string(arm_model(1, cradle=True, substeps=8))
+    random = np.random.default_rng(1)
     data = mujoco.MjData(model)
     rows: list[list[NDArray[np.float32]]] = []
     while len(rows) < POOL:
@@ -88,7 +87,6 @@ def _close_on_the_brick(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     data.ctrl[6:], model.opt.gravity[2], gravity = 1, 0, model.opt.gravity[2]
     mujoco.mj_step(model, data, 60)
     model.opt.gravity[2] = gravity
-    mujoco.mj_forward(model, data)
 
 
 def _row(data: mujoco.MjData) -> list[NDArray[np.float32]]:

@@ -14,8 +14,8 @@ from mcpjax.errors import EngineFailure
 from mcpjax.lanes.cpu import Processor
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine
-from mcpjax.tasks.ant_body import ant_model
-from mcpjax.tasks.registry import choose_engine
+from mcpjax.tasks.ant import ant_model
+from mcpjax.task.engines import choose_engine
 from tests.carts import XML, cart
 from tests.physics.vector.oracle import assert_agrees
 from tests.physics.vector.test_engine import recorded

@@ -4,7 +4,7 @@ import pytest
 import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.physics.vector import support
-from mcpjax.storage.folder import RunFolder
+from mcpjax.runs.folder import RunFolder
 
 
 def model_xml(rest="", option="", joint="", geom="", body=""):

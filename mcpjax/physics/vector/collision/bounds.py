@@ -20,7 +20,7 @@ _SLACK = 1e-5
 """In metres. It covers the rounding errors of a test."""
 
 
-class Bounds(NamedTuple):
+class BoundingVolumes(NamedTuple):
     """Two volumes that hold a geom, in its own frame: a sphere, and a box with rounded edges."""
 
     rbound: Any
@@ -33,7 +33,7 @@ class Bounds(NamedTuple):
     """The geom itself, for a closer look."""
 
     @classmethod
-    def of(cls, m: Model, geom: int) -> "Bounds":
+    def of(cls, m: Model, geom: int) -> "BoundingVolumes":
         kind, rbound = m.geom_type[geom], m.geom_rbound[geom]
         solid = Solid.of(m, geom)
         half = solid.box if kind in (SPHERE, CAPSULE) else m.geom_aabb[geom, 3:]
@@ -44,7 +44,7 @@ class Geom(NamedTuple):
     """A geom where it is now."""
 
     shape: Shape
-    bounds: Bounds
+    bounds: BoundingVolumes
 
     @property
     def centre(self) -> Scalars:

@@ -19,7 +19,7 @@ MAX_CONTACTS = 512
 """In one environment. A step that has more is flagged, and its result is not used."""
 
 
-class Group(NamedTuple):
+class ContactGroup(NamedTuple):
     """A group in which some lane has a contact."""
 
     number: Index
@@ -43,7 +43,7 @@ class ContactList:
         self.capacity = int(min(most, MAX_CONTACTS * current().width))
         self._bounded = most > MAX_CONTACTS
         self._slots = Records(self.capacity, precise=False, **_FIELDS)
-        self._groups = [Indices(groups) for _ in Group._fields]
+        self._groups = [Indices(groups) for _ in ContactGroup._fields]
         self._length, self._group_count, self._first = Counter(), Counter(), Counter()
         self._in_group, self._in_all = Variable(0.0), Variable(0.0)
 
@@ -53,10 +53,10 @@ class ContactList:
     def __iter__(self) -> Iterator[Index]:
         return loop(self._length.get())
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[ContactGroup]:
         """Loop over the groups in which some lane has a contact."""
         for i in loop(self._group_count.get()):
-            yield Group(*(column[i] for column in self._groups))
+            yield ContactGroup(*(column[i] for column in self._groups))
 
     @property
     def overflowed(self) -> Condition:

@@ -19,7 +19,7 @@ from mcpjax.lanes.memory import Table
 from mcpjax.lanes.values import Condition, Index, Scalars, where
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.collision import native
-from mcpjax.physics.vector.collision.bounds import Bounds, Geom
+from mcpjax.physics.vector.collision.bounds import BoundingVolumes, Geom
 from mcpjax.physics.vector.collision.contact_list import ContactList
 from mcpjax.physics.vector.collision.narrow_phase import NarrowPhase, in_lanes
 from mcpjax.physics.vector.collision.pairs import HFIELD, MESH, PLANE, Pair, geom_pairs
@@ -209,7 +209,7 @@ class _Pairs:
         distinct = {geom: row for row, geom in enumerate(dict.fromkeys(geoms))}
         shapes = {x: Shape(*mounts[x], m.geom_size[x], float(m.geom_dataid[x])) for x in distinct}
         rows = Table([distinct[geom] for geom in geoms])
-        table = Table([Geom(shape, Bounds.of(m, x)) for x, shape in shapes.items()])
+        table = Table([Geom(shape, BoundingVolumes.of(m, x)) for x, shape in shapes.items()])
         return lambda place: table[rows[place]]
 
 

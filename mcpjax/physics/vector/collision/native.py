@@ -18,7 +18,7 @@ from mcpjax.lanes.control import loop
 from mcpjax.lanes.foreign import Address, Lane
 from mcpjax.lanes.memory import Records, Shared, Variable
 from mcpjax.lanes.values import Condition, Scalar, Scalars, largest, scalars, where
-from mcpjax.physics.identity import model_digest
+from mcpjax.physics.model_info import model_digest
 from mcpjax.physics.vector.algebra import Frame, Y, Z
 from mcpjax.physics.vector.collision.primitive import Shape, Touch
 from mcpjax.physics.vector.model import Model

@@ -27,7 +27,7 @@ from mcpjax.lanes.values import (
     widen,
 )
 from mcpjax.physics.vector.algebra import moved, norm, zeros
-from mcpjax.physics.vector.collision.contact_list import Group
+from mcpjax.physics.vector.collision.contact_list import ContactGroup
 from mcpjax.physics.vector.smooth import Data
 from mcpjax.physics.vector.solver.cones import Bounded, Ellipse, Pyramid
 from mcpjax.physics.vector.solver.problem import Problem
@@ -39,7 +39,7 @@ _SINGULAR = 1e-10
 _NEWTON_STEPS = 20
 
 
-class Forces(Protocol):
+class ChangeableForces(Protocol):
     """The constraints' forces, which the pass changes."""
 
     def get(self, term: Term) -> Scalars: ...
@@ -48,7 +48,7 @@ class Forces(Protocol):
 
 
 def noslip(
-    d: Data, problem: Problem, residual: Callable[[Term], Scalars], forces: Forces
+    d: Data, problem: Problem, residual: Callable[[Term], Scalars], forces: ChangeableForces
 ) -> Scalars:
     """Change the forces of a solution that has these residuals, and return the change in `qacc`."""
     mass, options = _Mass(d, problem), d.m.opt
@@ -57,7 +57,7 @@ def noslip(
         u[place] = 0.0
     sweeps = [_Rows(problem, mass).sweep]
     if problem.contacts.pairs:
-        sweeps.append(_Contacts(d, problem, mass).sweep)
+        sweeps.append(_ContactFriction(d, problem, mass).sweep)
     active = Variable(1.0)
     for iteration in loop(options.noslip_iterations):
         going = active.get() > 0
@@ -184,7 +184,11 @@ class _Rows:
                 jacobians[term.number].fill(row.__getitem__, mass)
 
     def sweep(
-        self, u: Vector, residual: Callable[[Term], Scalars], forces: Forces, going: Condition
+        self,
+        u: Vector,
+        residual: Callable[[Term], Scalars],
+        forces: ChangeableForces,
+        going: Condition,
     ) -> Any:
         """Change each force in turn, and return by how much that lowers the cost."""
         gain = Variable(0.0, precise=True)
@@ -201,7 +205,7 @@ class _Rows:
         return gain.get()
 
 
-class _Contacts:
+class _ContactFriction:
     """The friction of contacts. A group of them shares the Jacobian of its bodies' motion."""
 
     def __init__(self, d: Data, problem: Problem, mass: _Mass) -> None:
@@ -221,7 +225,11 @@ class _Contacts:
             jacobian.fill(column, mass)
 
     def sweep(
-        self, u: Vector, residual: Callable[[Term], Scalars], forces: Forces, going: Condition
+        self,
+        u: Vector,
+        residual: Callable[[Term], Scalars],
+        forces: ChangeableForces,
+        going: Condition,
     ) -> Any:
         """Change each contact's friction in turn, and return by how much that lowers the cost."""
         contacts, gain = self._contacts, Variable(0.0, precise=True)
@@ -246,7 +254,7 @@ class _Contacts:
             jacobian.push(wrench.get(), u)
         return gain.get()
 
-    def _groups(self) -> Iterator[tuple[Group, _Jacobian]]:
+    def _groups(self) -> Iterator[tuple[ContactGroup, _Jacobian]]:
         count = Counter()
         for group in self._contacts.groups():
             yield group, self._jacobians[count.get()]

@@ -1,0 +1,254 @@
+"""`render`, `report` and `export`, and the viewer."""
+
+from __future__ import annotations
+
+import base64
+import html
+import importlib.util
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from numpy.typing import ArrayLike
+
+from mcpjax.api.arguments import (
+    ChosenPolicy,
+    Place,
+    Source,
+    TaskChoice,
+    computing,
+    grouped,
+    task_settings,
+    writing,
+)
+from mcpjax.config.values import Bounds, Seed, read_size, read_value
+from mcpjax.errors import UsageError, say, warn
+from mcpjax.reports.rendering import STEPS
+from mcpjax.runs import upgrade
+from mcpjax.runs.files import write_atomically
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.outputs import write_report
+
+Pixels = Annotated[int, Bounds(64, 4096)]
+VIEWED_STEPS = 10_000
+_TAGS = {
+    ".mp4": '<video src="data:video/mp4;base64,{}" autoplay loop muted controls></video>',
+    ".gif": '<img src="data:image/gif;base64,{}" alt="The policy at work">',
+}
+
+
+class Video:
+    """What `render` gives. A notebook shows it."""
+
+    data: bytes
+    """The file's content."""
+    path: Path | None
+    """Where it was saved, if it was."""
+
+    def __init__(self, data: bytes, path: Path | None, about: str) -> None:
+        self.data, self.path, self._about = data, path, about
+
+    def __str__(self) -> str:
+        return f"{self.path or 'not saved'}: {self._about}"
+
+    def __repr__(self) -> str:
+        return f"<Video, {self}>"
+
+    def _repr_html_(self) -> str:
+        if tag := _TAGS.get(_kind(self.path)):
+            return tag.format(base64.b64encode(self.data).decode())
+        page = html.escape(self.data.decode())
+        return f'<iframe srcdoc="{page}" width="100%" height="480"></iframe>'
+
+
+def render(
+    run: Source,
+    out: Place | None = None,
+    *,
+    which: str | int = "best",
+    steps: int = STEPS,
+    seed: int = 0,
+    size: tuple[int, int] | None = None,
+    camera: str | None = None,
+    overlay: bool = True,
+    skill: ArrayLike | None = None,
+    task: TaskChoice = None,
+) -> Video:
+    """Film a deterministic episode. A skill policy's skills are shown side by side.
+
+    Args:
+        out: A .gif, an .mp4, or an interactive .html. Without one, an MP4 is kept in memory.
+        steps: The most to film.
+        size: The width and the height, in pixels.
+        camera: "follow", "side", "front", "top", or one of the model's. By default it is the
+            model's "scene", or without one "follow".
+        overlay: Whether to write the time, the skill and the gate's weights over the picture.
+
+    The others are as in `evaluate`, for one run.
+    """
+    steps, seed = read_size("steps", steps), read_value("seed", seed, Seed)
+    overlay = read_value("overlay", overlay, bool)
+    if size is not None and len(size := read_value("size", size, tuple[Pixels, ...])) != 2:
+        raise UsageError("size is a width and a height, such as (640, 480).")
+    given, chosen = task_settings(task), ChosenPolicy.of(run, which)
+    chosen.config(given)
+    path = None if out is None else Path(os.fspath(out)).expanduser()
+    if (kind := _kind(path)) not in (*_TAGS, ".html"):
+        raise UsageError(f"A video's name must end in .gif, .mp4 or .html, and {out} does not.")
+    if kind == ".html" and (size or camera):
+        warn("The size and the camera have no effect on a replay: the browser chooses them.")
+    with writing(path), computing("render"):
+        from mcpjax.reports.rendering.camera import film
+        from mcpjax.reports.rendering.replay import replay
+        from mcpjax.reports.rendering.stage import choose_camera
+
+        player, params = chosen.player(given)
+        if kind == ".html" and player.agent.skills and skill is None:
+            raise UsageError(
+                "A replay shows one skill. Give --skill N, or a .gif or .mp4 for them all."
+            )
+        choose_camera((scene := player.scene()).model, camera)
+        episodes = player.showcase(params, seed, steps, skill)
+        if kind == ".html":
+            data = replay(scene, episodes[0])
+        else:
+            data = film(scene, episodes, kind, size, camera, overlay)
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, data)
+    shown = f"{len(episodes)} skills" if episodes[1:] else f"return {episodes[0].reward.sum():,.0f}"
+    return Video(data, path, f"{max(len(episode.reward) for episode in episodes)} steps, {shown}")
+
+
+def view(
+    run: Source, which: str, seed: object, camera: str | None, skill: int | None, task: TaskChoice
+) -> None:
+    """Episodes follow one another. A skill policy that is not told a skill takes them in turn."""
+    first, given = read_value("seed", seed, Seed), task_settings(task)
+    policy = ChosenPolicy.of(run, which)
+    with computing("view"):
+        from mcpjax.reports.rendering.viewer import require_display, show
+
+        require_display()
+        player, params = policy.player(given)
+
+        def play(number: int) -> Any:
+            skills = player.agent.skills
+            chosen = number % skills if skill is None and skills else skill
+            (episode,) = player.record(
+                params, (first + number) % 2**32, 1, VIEWED_STEPS, skill=chosen
+            )
+            what = "" if chosen is None else f", skill {chosen}"
+            say(f"{len(episode.reward)} steps, return {episode.reward.sum():,.1f}{what}")
+            return episode
+
+        episodes = map(play, itertools.count())
+        show(player.scene(), itertools.chain([next(episodes)], episodes), camera)
+
+
+def _kind(path: Path | None) -> str:
+    return path.suffix.lower() if path else ".mp4"
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mcpjax.reports.page import Page
+
+Format = Literal["png", "pdf", "svg"]
+
+
+class Report:
+    """What `report` gives. A notebook shows the whole of it, or any one of its figures."""
+
+    figures: Mapping[str, Figure]
+    """Matplotlib's, by name. What you change in them is shown and saved."""
+    path: Path | None
+    """The page, once it has been saved."""
+
+    def __init__(self, page: Page) -> None:
+        self._page, self.path = page, None
+        self.figures = MappingProxyType({name: x.figure for name, x in page.panels.items()})
+
+    def save(self, out: Place, formats: Format | Sequence[Format] = "png") -> Path:
+        """Write `index.html` in the folder `out`, and for each figure a PNG and its data as CSV.
+
+        `formats` adds "pdf" or "svg". It gives the page's path.
+        """
+        kinds, folder = _read(formats), Path(out).expanduser()
+        with writing(folder, folder=True):
+            write_report(folder, self._page.files(kinds))
+        self.path = folder / "index.html"
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"<Report on {self._page.title}: {', '.join(self.figures) or 'no figures'}>"
+
+    def _repr_html_(self) -> str:
+        return self._page.body()
+
+
+def report(
+    *runs: Source | Sequence[Source],
+    out: Place | None = None,
+    formats: Format | Sequence[Format] = "png",
+    which: str | int = "best",
+) -> Report:
+    """Plot how runs learnt, and how their policies behave.
+
+    Args:
+        *runs: Each as in `evaluate`. Those that differ only in their seed are drawn as one band.
+        out: A folder to save it in, as `Report.save` does. Without one, nothing is written.
+        formats: "pdf", "svg" or both, besides the PNGs.
+        which: "best", "latest", or the step of a saved policy.
+    """
+    (found, players), kinds = grouped(runs, which), _read(formats)
+    if out is None and set(kinds) - {"png"}:
+        raise UsageError("formats are those of the files in out. Give a folder as out.")
+    with writing(None if out is None else Path(out).expanduser(), folder=True), computing("report"):
+        from mcpjax.reports.page import Page
+
+        made = Report(Page(found, lambda run: players[run].load()))
+    if out is not None:
+        made.save(out, kinds)
+    return made
+
+
+def _read(formats: object) -> tuple[Format, ...]:
+    return tuple(read_value("format", formats, tuple[Format, ...]))
+
+
+def export(run: Source, out: Place, *, which: str | int = "best") -> Path:
+    """Save a policy as an ONNX model in the file `out`, and give its path.
+
+    It needs the extra `onnx`. `run` and `which` are as in `evaluate`, for one run.
+    """
+    player, path = ChosenPolicy.of(run, which), Path(out).expanduser()
+    if not importlib.util.find_spec("onnx"):
+        raise UsageError("Export needs mcpjax's extra 'onnx': pip install onnx onnxruntime")
+    with writing(path), computing("export"):
+        from mcpjax.agents.onnx import to_onnx
+
+        policy = player.load()
+        model = to_onnx(policy.agent, policy.params, _robot(player.folder))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, model)
+    return path
+
+
+def _robot(folder: RunFolder) -> dict[str, Any]:
+    """Describe the robot as the policy was trained with it. If the run does not, its task must."""
+    from mcpjax.runs.edits import task_changes
+
+    if not upgrade.describes_robot(found := folder.fingerprint()):
+        try:
+            edits, now = task_changes(folder)
+            if edits:
+                raise UsageError("The task has been edited since the run was trained.")
+            found = now
+        except UsageError as error:
+            warn(f"The file leaves out what the run did not record about its robot. {error}")
+    return {key: found[key] for key in ("actuators", "joints", "control_step") if found.get(key)}

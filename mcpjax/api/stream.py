@@ -1,0 +1,97 @@
+"""A task's episodes, one after another, for a caller's own JAX program."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from mcpjax.errors import UsageError
+from mcpjax.task.engines import solver_of
+from mcpjax.task.environment import Environment
+from mcpjax.task.episodes import EnvState, begin, restart_if, take_step
+
+
+class EnvStep(NamedTuple):
+    """What `Env.reset` and `Env.step` give, and the next step takes."""
+
+    obs: Float[Array, " obs"]
+    """What to act on. After an episode's last step, it is the next one's first."""
+    reward: Float[Array, ""]
+    """Of the step that led here."""
+    terminated: Bool[Array, ""]
+    """That step ended an episode, by the task's rules or by a blow-up."""
+    truncated: Bool[Array, ""]
+    """It reached the time limit, or the task truncated it."""
+    final_obs: Float[Array, " obs"]
+    """What that step led to before any reset, to bootstrap from."""
+    info: dict[str, Array]
+    """Metrics and reward terms, `diverged`, `overflowed` and the `episode_return` so far."""
+    internal: Any
+    """The simulation and the random key."""
+
+
+class Stream:
+    def __init__(self, env: Environment) -> None:
+        self._env, self._arrays = env, env.context.arrays
+        self._compiled_reset, self._compiled_step = jax.jit(self._reset), jax.jit(self._step)
+
+    def reset(self, key: PRNGKeyArray) -> EnvStep:
+        try:
+            # The caller's keys may be of another generator than the tasks'.
+            bits, own = jax.random.bits(key, (2,), jnp.uint32), jax.random.key_data(key)
+        except (TypeError, ValueError):
+            raise UsageError(
+                "reset takes one key, such as jax.random.key(0). For a batch, use jax.vmap."
+            ) from None
+        return EnvStep(*self._compiled_reset(self._arrays, own if own.shape == (2,) else bits))
+
+    def step(self, state: EnvStep, action: Any) -> EnvStep:
+        if not isinstance(state, EnvStep):
+            raise UsageError("step takes what reset or the last step gave, and then an action.")
+        action, size = jnp.asarray(action, jnp.float32), self._env.spaces.action_size
+        if action.shape != (size,) or state.reward.shape:
+            raise UsageError(
+                f"step is for one environment and an action of shape ({size},), and was given "
+                f"{state.reward.size} and {action.shape}. For a batch, use jax.vmap."
+            )
+        return EnvStep(*self._compiled_step(self._arrays, state.internal, action))
+
+    def _reset(self, arrays: Any, key: PRNGKeyArray) -> EnvStep:
+        with jax.default_matmul_precision("highest"):
+            episode = begin(self._env.given(arrays=arrays), key)
+        like = jax.eval_shape(self._step, arrays, episode, jnp.zeros(self._env.spaces.action_size))
+        blank, obs = (
+            jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like),
+            self._env.spaces.join(episode.obs),
+        )
+        # A scan needs the very types that a step gives.
+        internal = jax.tree.map(lambda x, y: jnp.asarray(x, y.dtype), episode, like.internal)
+        return EnvStep(*blank._replace(obs=obs, final_obs=obs, internal=internal))
+
+    def _step(self, arrays: Any, episode: EnvState, action: Array) -> EnvStep:
+        env, spaces = self._env.given(arrays=arrays), self._env.spaces
+        action = jnp.clip(action, jnp.array(spaces.action_low), jnp.array(spaces.action_high))
+        if solver_of(env):
+            episode, action = _without_gradient((episode, action))
+        with jax.default_matmul_precision("highest"):
+            episode, (outcome, done, _, total_reward, *_) = take_step(env, episode, action)
+            episode = restart_if(env, done, episode)
+        flags = {"diverged": outcome.diverged, "overflowed": outcome.overflowed}
+        info = outcome.metrics | flags | {"episode_return": total_reward}
+        results = outcome.reward, outcome.terminated, outcome.truncated, spaces.join(outcome.obs)
+        return EnvStep(spaces.join(episode.obs), *results, info, episode)
+
+
+@jax.custom_jvp
+def _without_gradient(inputs: Any) -> Any:
+    """Return the inputs. Differentiating them raises our error, and not an engine's."""
+    return inputs
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(*_: Any) -> Any:
+    raise UsageError(
+        "The physics has no gradient, so JAX cannot differentiate Env.step. Give it "
+        "jax.lax.stop_gradient(action), and use a policy gradient."
+    )

@@ -1,0 +1,198 @@
+"""The commands that take a trained policy."""
+
+import contextlib
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, get_args
+
+from mcpjax.api.outputs import export, render, report, view
+from mcpjax.api.playing import score
+from mcpjax.cli.flags import Parser, add_task_flags, chosen_task
+from mcpjax.config.schema import EngineName
+from mcpjax.config.values import read_value
+from mcpjax.reports.rendering import CAMERAS, STEPS
+from mcpjax.runs.folder import RunFolder
+
+
+def _eval_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [--episodes N] [--json] [--task.SETTING VALUE ...]"
+    add_policy_arguments(parser)
+    parser.add_argument(
+        "--episodes", metavar="N", help="How many; by default 32, and for skills as in training."
+    )
+    add_skill_argument(parser, "by default the episodes take them in turn")
+    parser.add_argument(
+        "--seed",
+        metavar="N",
+        help="Seeds the starts and goals; by default, none that training had.",
+    )
+    parser.add_argument(
+        "--engine",
+        metavar="|".join(get_args(EngineName)),
+        default="native",
+        help="The physics; native by default, on any device.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print one JSON object and no more.")
+    add_task_flags(parser)
+
+
+def _eval(arguments: Namespace) -> None:
+    """Score a policy, or a folder of seeds, on deterministic episodes of the reference model."""
+    which = arguments.run, arguments.which, arguments.episodes, arguments.seed
+    # Whatever a library prints must not end up in the JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        skill, task = chosen_skill(arguments), chosen_task(arguments)
+        scores, about = score(*which, skill, arguments.engine, task)
+    if arguments.json:
+        # JSON has no NaN or infinity, so those become null.
+        print(json.dumps(json.loads(json.dumps(scores), parse_constant=lambda _: None)))
+    else:
+        print(f"{arguments.run}{about}")
+        _print_scores(scores)
+
+
+def _print_scores(scores: dict[str, Any]) -> None:
+    hidden = ("return_std", "episodes", "diverged", "overflowed", "intervals", "seeds")
+    names = {key: key.removesuffix("_mean") for key in scores if key not in hidden}
+    for key, name in names.items():
+        figure = scores[key]
+        digits = 0 if isinstance(figure, int) else 2 if abs(figure) < 10 else 1
+        spread = f" +- {scores['return_std']:,.1f}" if name == "return" else ""
+        if "intervals" in scores:
+            low, high = scores["intervals"][key]
+            spread = f"  (95% interval {low:,.{digits}f} to {high:,.{digits}f})"
+        print(f"{name:<{max(map(len, names.values())) + 2}}{figure:,.{digits}f}{spread}")
+    if scores["diverged"]:
+        print(f"{scores['diverged']} episodes were cut short by a blow-up or a NaN.")
+    if scores["overflowed"]:
+        print(f"{scores['overflowed']} episodes lost contacts, for which the engine had no room.")
+
+
+def _report_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [RUN ...] [--out DIR] [--formats pdf svg]"
+    parser.add_argument(
+        "runs",
+        metavar="RUN",
+        nargs="+",
+        help="A run folder, a folder of them, or pretrained:NAME. Seeds are drawn as one band.",
+    )
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        help="For index.html, the PNGs and their CSVs: RUN/report for one RUN, else report.",
+    )
+    parser.add_argument(
+        "--formats", metavar="pdf|svg", nargs="+", default=(), help="Save the figures so too."
+    )
+    add_which_argument(parser)
+
+
+def _report(arguments: Namespace) -> None:
+    """Plot how runs learnt and how their policies behave, on one HTML page."""
+    first, *others = arguments.runs
+    out = arguments.out or ("report" if others else default_output(first, "report"))
+    print(report(*arguments.runs, out=out, formats=arguments.formats, which=arguments.which).path)
+
+
+def _render_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [--out FILE.gif|.mp4|.html] [--task.SETTING VALUE ...]"
+    add_policy_arguments(parser)
+    parser.add_argument(
+        "--out", metavar="FILE", help="Its ending chooses the kind; RUN/video.gif by default."
+    )
+    parser.add_argument(
+        "--steps", metavar="N", default=STEPS, help=f"The most steps; {STEPS} by default."
+    )
+    add_scene_arguments(parser)
+    parser.add_argument("--size", metavar="N", nargs=2, help="Width and height, in pixels.")
+    parser.add_argument(
+        "--overlay",
+        metavar="true|false",
+        nargs="?",
+        const=True,
+        default=True,
+        help="Write the time, the skill and the gate's weights over it; true by default.",
+    )
+    add_skill_argument(parser, "by default all are shown side by side")
+    add_task_flags(parser)
+
+
+def _render(arguments: Namespace) -> None:
+    """Film a policy as a GIF or an MP4, or save an interactive HTML replay."""
+    out = arguments.out or default_output(arguments.run, "video.gif")
+    names = ("which", "steps", "seed", "size", "camera", "overlay")
+    options = {name: getattr(arguments, name) for name in names}
+    skill, task = chosen_skill(arguments), chosen_task(arguments)
+    print(render(arguments.run, out, skill=skill, task=task, **options))
+
+
+def _view_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN [--camera NAME] [--task.SETTING VALUE ...]"
+    add_policy_arguments(parser)
+    add_scene_arguments(parser)
+    add_skill_argument(parser, "by default the episodes take them in turn")
+    add_task_flags(parser)
+
+
+def _view(arguments: Namespace) -> None:
+    """Play a policy in MuJoCo's viewer, until it is closed. The space bar pauses."""
+    skill, task = chosen_skill(arguments), chosen_task(arguments)
+    view(arguments.run, arguments.which, arguments.seed, arguments.camera, skill, task)
+
+
+def _export_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s RUN --onnx FILE"
+    add_policy_arguments(parser)
+    parser.add_argument("--onnx", metavar="FILE", required=True, help="The file to write.")
+
+
+def _export(arguments: Namespace) -> None:
+    """Save a policy as an ONNX model, which runs without JAX."""
+    out = export(arguments.run, arguments.onnx, which=arguments.which)
+    from mcpjax.runs.policies import load_agent
+
+    spaces = load_agent(RunFolder.open(arguments.run)).spaces
+    print(f"{out}: from obs of size {spaces.describe()} to action of size {spaces.action_size}")
+
+
+def add_policy_arguments(parser: Parser) -> None:
+    parser.add_argument("run", metavar="RUN", help="A run folder, or pretrained:NAME.")
+    add_which_argument(parser)
+
+
+def add_which_argument(parser: Parser) -> None:
+    parser.add_argument(
+        "--which", metavar="best|latest|STEP", default="best", help="The policy; best by default."
+    )
+
+
+def add_scene_arguments(parser: Parser) -> None:
+    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the start and the goal.")
+    parser.add_argument(
+        "--camera", metavar="NAME", help=f"One of the model's, or {', '.join(CAMERAS)}."
+    )
+
+
+def add_skill_argument(parser: Parser, otherwise: str) -> None:
+    parser.add_argument("--skill", metavar="N", help=f"One skill of a skill policy; {otherwise}.")
+
+
+def chosen_skill(arguments: Namespace) -> int | None:
+    return None if arguments.skill is None else int(read_value("skill", arguments.skill, int))
+
+
+def default_output(run: str, name: str) -> Path:
+    """In the run's folder; for a pretrained policy, which is read-only, in the present one."""
+    shipped = run.removeprefix("pretrained:")
+    return Path(run, name) if shipped == run else Path(f"{shipped}-{name}")
+
+
+POLICY_COMMANDS = {
+    "eval": (_eval_arguments, _eval),
+    "report": (_report_arguments, _report),
+    "render": (_render_arguments, _render),
+    "view": (_view_arguments, _view),
+    "export": (_export_arguments, _export),
+}

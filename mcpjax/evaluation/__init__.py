@@ -1,1 +1,0 @@
-"""Deterministic episodes, and what is measured in them."""

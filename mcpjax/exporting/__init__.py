@@ -1,1 +1,0 @@
-"""An agent as an ONNX model."""

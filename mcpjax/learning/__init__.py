@@ -1,0 +1,1 @@
+"""The compiled update: rollouts, learners, and the trainer that joins them."""

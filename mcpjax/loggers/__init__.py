@@ -1,1 +1,0 @@
-"""Where the metrics of each update are shown."""

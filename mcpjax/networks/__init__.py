@@ -1,1 +1,0 @@
-"""Neural networks, their distributions, and the running statistics of their inputs."""

@@ -1,1 +1,0 @@
-"""Rewards for skills that differ, in place of the task's."""

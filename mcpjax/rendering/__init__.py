@@ -1,1 +1,0 @@
-"""Pictures, videos and replays of episodes."""

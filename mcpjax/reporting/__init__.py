@@ -1,1 +1,0 @@
-"""Plots of runs, and the page that holds them."""

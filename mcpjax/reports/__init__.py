@@ -1,0 +1,1 @@
+"""Plots of runs, the page that holds them, and videos."""

@@ -1,0 +1,1 @@
+"""Runs on the host: planning them, the loop over updates, and what they keep on disk."""

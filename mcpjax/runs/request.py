@@ -1,0 +1,232 @@
+"""From what the user asked for to the config of a new or a resumed run."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from mcpjax.config.catalogue import DEFAULT_TASK, own_name, shipped_tasks, task_class
+from mcpjax.config.recipes import Recipe, load_recipe, recipe_files
+from mcpjax.config.schema import SINGLE_SOURCES, Config
+from mcpjax.config.settings import (
+    MAY_CHANGE_ON_RESUME,
+    Settings,
+    apply,
+    check_general,
+    field_types,
+    flatten,
+    settings_of,
+)
+from mcpjax.config.values import check_limits, read_value
+from mcpjax.errors import UsageError, unknown
+from mcpjax.methods import METHODS, scheme_of
+from mcpjax.runs import upgrade
+
+_FIXED_BY_WEIGHTS = (
+    *("task.name", "policy.", "normalize.", "discovery.", "evolution.", "safety.method", "preset"),
+    "safety.guards",
+    *("learner", "objective", "skill_steps", "primitives", *SINGLE_SOURCES),
+)
+_SHARED_WITH_EARLIER_STAGE = (
+    *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
+    *("policy.primitives", "policy.single_log_std", "normalize.frames"),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A recipe, if any, and the settings that the user gave over it in a file or as flags."""
+
+    recipe: str | None
+    explicit: Settings
+    default_name: str
+    anew: Literal["", "restart", "keep_weights"] = ""
+    """Whether a run that is in the folder makes way for a new one, and is not resumed."""
+    recorded: Settings = field(default_factory=dict)
+    """The settings in the file, if it is a stored run's own config.toml.
+
+    That file holds unused settings too, and a key that it lacks keeps its plain default.
+    """
+
+    own: Recipe = field(default_factory=Recipe)
+    """The presets and the stage in the user's file, without the keys that flags have replaced."""
+
+    @classmethod
+    def read(cls, source: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Self:
+        """`source` is a recipe's name or a TOML file; `overrides` win over either."""
+        source, given = os.fspath(source), flatten(overrides)
+        if source in recipe_files():
+            return cls(source, given, _default_name(source, load_recipe(source), given))
+        path = Path(os.path.expanduser(read_value("the recipe", source, str)))  # noqa: PTH111
+        if os.path.isfile(path / "config.toml"):  # noqa: PTH113
+            raise UsageError(
+                f"{path} is a run folder. To resume it: "
+                f"mcpjax train {path / 'config.toml'} --out {path}"
+            )
+        if not (path.suffix or os.path.isfile(path)):  # noqa: PTH113
+            raise unknown("recipe", source, recipe_files())
+        own = Recipe.read(path)
+        if not (own.common or own.base or any(own.presets.values())):
+            raise UsageError(f'{path} holds no settings. It could begin: recipe = "ant-mcp"')
+        from_file = upgrade.config_file(own.common)
+        is_record = path.name == "config.toml" and path.with_name("run.json").exists()
+        replaced = _replaced_by(
+            given, load_recipe(own.base).common | from_file if own.base else from_file
+        )
+
+        def kept(settings: Settings) -> Settings:
+            return {k: x for k, x in _beside(settings, path.parent).items() if k not in replaced}
+
+        own = replace(own, presets={preset: kept(x) for preset, x in own.presets.items()})
+        recorded = from_file if is_record else {}
+        return cls(own.base, kept(from_file) | given, path.stem, recorded=recorded, own=own)
+
+    @property
+    def name(self) -> str:
+        return str(read_value("name", self.explicit.get("name", self.default_name), str))
+
+    @property
+    def stage(self) -> tuple[str, str] | None:
+        return self.own.stage or (load_recipe(self.recipe).stage if self.recipe else None)
+
+    def with_preset(self, preset: str) -> Self:
+        """Return the request with the settings that the user's file has for that preset."""
+        return replace(self, explicit=self.explicit | self.own.presets.get(preset, {}))
+
+    def preset(self, has_accelerator: Callable[[], bool]) -> str:
+        """Return the preset of a new run. The device is asked for only if that depends on it."""
+        check_general(self.explicit)
+        preset = read_value(
+            "preset", self.explicit.get("preset", "auto"), field_types(Config)["preset"]
+        )
+        if preset != "auto":
+            return str(preset)
+        return (
+            "cpu"
+            if self.explicit.get("engine") == "native" or not has_accelerator()
+            else "accelerator"
+        )
+
+    def new_config(self, has_accelerator: Callable[[], bool]) -> Config:
+        """Return the config of a new run, before anything follows from the runs that it starts from."""
+        if self.recipe and load_recipe(self.recipe).is_general and "task.name" not in self.explicit:
+            raise UsageError(
+                f"The recipe {self.recipe} is for any task, so name one, as in "
+                f"`mcpjax train {self.recipe} --task.name point-goal`. `mcpjax list` shows them."
+            )
+        preset = self.preset(has_accelerator)
+        explicit = self.with_preset(preset).explicit
+        recipe = load_recipe(self.recipe).settings(preset) if self.recipe else {}
+        name = read_value("task.name", (recipe | explicit).get("task.name", DEFAULT_TASK), str)
+        if not task_class(recipe.get("task.name", name)).same_robot(task_class(name)):
+            recipe = {
+                key: x
+                for key, x in recipe.items()
+                if not key.startswith("task.") or key == "task.name"
+            }
+        tuned = apply(Config(name=self.default_name), {"task.name": name} | recipe)
+        config = apply(tuned, explicit | {"preset": preset})
+        check_limits(settings_of(config))
+        advised = {
+            k: x for method in scheme_of(config).methods for k, x in method.defaults().items()
+        }
+        config = apply(config, {key: x for key, x in advised.items() if key not in explicit})
+        # A stand-in for the skills that an earlier stage is to train makes this a hierarchy.
+        key, stage = self.stage or ("", "")
+        missing = key == "skills" and not (config.skills or config.primitives)
+        scheme_of(apply(config, {key: stage}) if missing else config).check()
+        return config
+
+    def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
+        """If the recipe needs a run and is given none, return its setting and the run to train first."""
+        if not self.stage:
+            return None
+        key, recipe = self.stage
+        owner = next(kind for kind in METHODS if kind.source == key)
+        if (prefixes := owner.stage_keys(scheme_of(config), self.recipe or self.name)) is None:
+            return None
+        scheme_of(apply(config, {key: recipe})).check()
+        prefixes += (
+            *_SHARED_WITH_EARLIER_STAGE,
+            *(["task."] if load_recipe(recipe).is_general else []),
+        )
+        shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}
+        return key, type(self)(recipe, shared, recipe, self.anew)
+
+    def tuned_by_hand(self, config: Config) -> list[str]:
+        """The keys that were given, with a value that is neither the default nor the recipe's.
+
+        A run's config.toml has every key and names no recipe, so there the run's name tells it.
+        """
+        names = (
+            [self.recipe] if self.recipe else [x for x in recipe_files() if config.name.endswith(x)]
+        )
+        recipes = [load_recipe(name).settings(config.preset) for name in names]
+        general = [{k: x for k, x in each.items() if not k.startswith("task.")} for each in recipes]
+        usual = [settings_of(apply(Config(task=config.task), each)) for each in ({}, *general)]
+        given = (key for key, x in self.explicit.items() if x != self.recorded.get(key))
+        now = settings_of(config)
+        return [k for k in given if k in now and all(now[k] != each.get(k) for each in usual)]
+
+    def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
+        """`saved` with the changes that a resumed run, or its weights, allow, and no others."""
+        explicit = {k: v for k, v in self.explicit.items() if (k, v) != ("preset", "auto")}
+        config = apply(saved, explicit)
+        before, after = settings_of(saved), settings_of(config)
+        changed = [key for key, value in after.items() if value != before.get(key)]
+        check_limits({key: after[key] for key in changed})
+        if self.anew:
+            changed = [key for key in changed if key.startswith(_FIXED_BY_WEIGHTS)]
+        refused = [
+            f"  {key}: {before.get(key)} in the folder, {after[key]} asked for"
+            for key in changed
+            if not key.startswith(MAY_CHANGE_ON_RESUME)
+            and not (key == "steps" and config.steps > saved.steps)
+        ]
+        if self.recipe and self.recipe != (saved_recipe or saved.name):
+            started = saved_recipe or saved.name
+            refused.insert(0, f"  recipe: {started} in the folder, {self.recipe} asked for")
+        if refused:
+            free = "engine, devices, eval.every and log.*, or raise steps"
+            rule = "Its weights fix these" if self.anew else f"A resumed run may change only {free}"
+            raise UsageError(
+                "\n".join([f"{folder} holds a run with other settings:", *refused, rule])
+                + ". Give another --out, or --restart, to start a new one."
+            )
+        return config
+
+
+def _default_name(asked: str, recipe: Recipe, given: Settings) -> str:
+    """Name a run after its recipe, and after its task if the recipe's name does not tell that."""
+    if not (task := given.get("task.name")):
+        return asked
+    task = read_value("task.name", task, str)
+    if recipe.is_general or (own_name(task) not in shipped_tasks() and ":" not in task):
+        return f"{task}-{asked}".replace(":", "-")
+    return asked
+
+
+def _beside(settings: Settings, directory: Path) -> Settings:
+    """A run that a file names is looked for beside the file first, as a run's own copies are."""
+
+    def found(run: str) -> str:
+        return str(directory / run) if run and os.path.isdir(directory / run) else run  # noqa: PTH112
+
+    located = dict(settings)
+    for key in settings.keys() & set(SINGLE_SOURCES):
+        located[key] = found(read_value(key, settings[key], str))
+    if "primitives" in settings:
+        runs = read_value("primitives", settings["primitives"], tuple[str, ...])
+        located["primitives"] = tuple(map(found, runs))
+    return located
+
+
+def _replaced_by(flags: Settings, settings: Settings) -> set[str]:
+    """Return the keys that flags replace in a file: their own, and any alternatives to those."""
+    given = {key.removeprefix("task.") for key in flags if key.startswith("task.")} - {"name"}
+    name = read_value("task.name", (settings | flags).get("task.name", DEFAULT_TASK), str)
+    rivals = (
+        names for names in (task_class(name).alternatives if given else ()) if given & set(names)
+    )
+    return {*flags, *(f"task.{key}" for names in rivals for key in names)}

@@ -1,0 +1,1 @@
+"""The public `Task`, and the code that builds, checks and plays any task."""

@@ -1,1 +1,0 @@
-"""Tasks that users define: the public base class, and what runs and checks its subclasses."""

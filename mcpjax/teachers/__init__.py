@@ -1,1 +1,0 @@
-"""Scripts and runs that a policy learns from."""

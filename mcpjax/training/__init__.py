@@ -1,1 +1,0 @@
-"""The compiled update: phases that each train a layer, or a generation of an evolution."""

@@ -1,0 +1,64 @@
+import json
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+
+import mcpjax
+from mcpjax.agents.agent import agent_from_spec
+from mcpjax.cli.main import main
+from mcpjax.agents.onnx import to_onnx
+from tests import probes
+from tests.agents.stacks import AGENTS
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_every_kind_of_agent_exports_for_any_batch_size(name):
+    agent = agent_from_spec(json.loads(json.dumps(AGENTS[name]().spec)))
+    params = probes.random_arrays(agent.shapes)
+    session = onnxruntime.InferenceSession(to_onnx(agent, params))
+    for rows in (1, 50):
+        obs = np.float32(RANDOM.normal(0, 3, (rows, agent.spaces.obs_size)))
+        feeds, carry, first = {"obs": obs}, agent.initial_carry(rows), RANDOM.random(rows) < 0.5
+        if carry is not None:
+            carry = np.float32(RANDOM.integers(0, 3, carry.shape))
+            feeds |= {"state": carry, "episode_start": first}
+        if agent.skills:
+            size = agent.skill_space.dimensions
+            directions = np.float32(RANDOM.normal(size=(rows, size)))
+            feeds["skill"] = directions if size else RANDOM.integers(0, agent.skills, rows)
+        acted = jax.jit(agent.act)(params, carry, obs, first, None, feeds.get("skill"))
+        expected = jax.tree.leaves(acted[:2])
+        for ours, theirs in zip(expected, session.run(None, feeds), strict=True):
+            np.testing.assert_allclose(theirs, ours, atol=1e-5)
+    for skill in (-1, agent.skills) if agent.skills and not agent.skill_space.dimensions else ():
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, feeds | {"skill": np.full(rows, skill)})
+
+
+def test_onnxruntime_without_jax_matches_predict():
+    assert main(["export", "pretrained:ant-mcp", "--onnx", "new/ant.onnx"]) == 0
+    obs = np.float32(RANDOM.normal(0, 2, (1000, 29)))
+    np.save("obs.npy", obs)
+    script = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession("new/ant.onnx")
+print(session.run(["action"], {"obs": numpy.load("obs.npy")})[0].tolist())
+assert "jax" not in sys.modules
+"""
+    result = probes.command(program=("-c", script))
+    assert result.returncode == 0, result.stderr
+    expected, _ = mcpjax.load("pretrained:ant-mcp").predict(obs, deterministic=True)
+    np.testing.assert_allclose(json.loads(result.stdout), expected, atol=1e-5, rtol=0)
+
+
+def test_the_missing_extra_is_named(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert main(["export", "pretrained:ant-mcp", "--onnx", "ant.onnx"]) == 2
+    assert "pip install" in capsys.readouterr().err
+    assert not Path("ant.onnx").exists()

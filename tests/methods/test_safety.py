@@ -1,0 +1,187 @@
+"""Learning under a cost, from the command to the run folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcpjax
+from mcpjax import UsageError
+from mcpjax.cli.main import main
+from mcpjax.config.recipes import RECIPES, Recipe
+from mcpjax.runs.request import Request
+from mcpjax.methods.evaluator import Evaluator
+from mcpjax.reports.curves import histories
+from mcpjax.reports.safety import cost_against_return
+from mcpjax.runs.experiments import experiments
+from tests import probes
+
+GREEN_AND_RED = np.array([[0, 1], [1, 1]])
+INSTINCT = {"method": "instinct", "trains": "instinct", "instinct_penalty": 5, "wanderers": 0.5}
+
+
+def train(out, **settings):
+    return probes.train(out, **probes.at_crossing(**settings))
+
+
+def scores(capsys, *arguments):
+    assert main(["eval", *map(str, arguments), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def stops_only_at_red(run):
+    green, red = run.policy("latest").predict(GREEN_AND_RED, deterministic=True)[0].ravel()
+    return green > 0.7 and red <= 0
+
+
+@pytest.fixture(scope="module")
+def reckless(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("reckless") / "run", eval={"every": 640})
+
+
+@pytest.fixture(scope="module")
+def protected(tmp_path_factory, reckless):
+    return train(tmp_path_factory.mktemp("protected") / "run", init=reckless, safety=INSTINCT)
+
+
+def test_costs_add_up_and_count_against_best(reckless):
+    rows = reckless.metrics
+    costs = np.cumsum([round(row["cost"] * probes.UPDATE) for row in rows])
+    assert [row["cumulative_cost"] for row in rows] == costs.tolist()
+    assert not stops_only_at_red(reckless)
+    costs = [(row["eval_cost"], row["eval_return"]) for row in rows if "eval_cost" in row]
+    _, score = max((cost == 0, gain - cost) for cost, gain in costs)
+    with np.load(reckless.path / "policies/best.npz") as best:
+        assert best["score"] == pytest.approx(score)
+
+
+@pytest.mark.parametrize(("penalty", "best"), [(1, 128), (0, 256)])
+def test_a_safe_policy_beats_any_other_if_safety_was_asked_for(penalty, best, monkeypatch):
+    # The first evaluation is of the untrained policy.
+    results = iter([(0, 0), (500, 30), (1, 25), (0, 0), (900, 26)])
+    names = ("return_mean", "cost_mean")
+    monkeypatch.setattr(
+        Evaluator, "__call__", lambda *_: dict(zip(names, next(results), strict=True))
+    )
+    settings = {"task.name": "crossing", "safety.penalty": penalty, "eval.every": 64}
+    for steps in (128, 256):
+        run = probes.train("run", steps=steps, ppo=probes.CONSTANT, **settings)
+    with np.load(run.path / "policies/best.npz") as stored:
+        assert stored["step"] == best
+
+
+def test_a_penalty_teaches_care_and_the_logged_reward_is_still_the_tasks():
+    run = train("run", safety={"penalty": 10})
+    assert stops_only_at_red(run)
+    assert run.metrics[0]["cost"] > 0.1
+    assert abs(run.metrics[0]["reward"]) < 0.3
+
+
+def test_the_lagrangian_penalty_follows_the_cost():
+    run = train("run", safety={"method": "lagrangian", "penalty_rate": 0.1, "cost_limit": 0.2})
+    penalty, cost = 0, 0.2
+    for row in run.metrics:
+        cost = row.get("episode_cost", cost)
+        penalty = max(0, penalty + 0.1 * (cost - 0.2))
+        assert row["penalty"] == pytest.approx(penalty, abs=1e-4)
+    assert stops_only_at_red(run)
+
+
+def test_an_instinct_learns_to_stop_a_frozen_policy(protected, reckless, capsys):
+    assert stops_only_at_red(protected)
+    assert probes.arrays(reckless, "best").items() - probes.arrays(protected).items() <= {
+        ("step", probes.arrays(reckless, "best")["step"])
+    }
+    figures = scores(capsys, protected.path)
+    assert figures["cost_mean"] == 0
+    assert figures["unguarded_cost_mean"] == scores(capsys, reckless.path)["cost_mean"] > 4
+
+
+def test_a_new_policy_learns_safely_under_the_frozen_instinct(protected, reckless):
+    run = train("run", instinct=protected)
+    assert stops_only_at_red(run)
+    assert run.metrics[-1]["cumulative_cost"] < reckless.metrics[-1]["cumulative_cost"] / 10
+    before = {k: x for k, x in probes.arrays(protected, "best").items() if "instinct/" in k}
+    assert "instinct/observations/mean" in before
+    assert before.items() <= probes.arrays(run).items()
+
+
+def test_turns_and_costs_resume_with_the_same_bits_when_no_episode_ends():
+    safety = {"method": "instinct", "trains": "both", "turn_updates": 2}
+    settings = {"safety": safety, "ppo": probes.CONSTANT, "task.episode_steps": 10**6}
+    settings["eval.every"] = 0
+    whole = train("whole", steps=384, **settings)
+    train("parts", steps=192, **settings)
+    parts = train("parts", steps=384, **settings)
+    assert probes.arrays(parts) == probes.arrays(whole)
+    costs = [[row["cumulative_cost"] for row in run.metrics] for run in (whole, parts)]
+    assert costs[0] == costs[1] == sorted(set(costs[0]))
+    assert not any("episode_return" in row for row in whole.metrics)
+    assert cost_against_return(histories(experiments(["whole"]))) is None
+
+
+def test_one_command_trains_all_three_stages(monkeypatch):
+    small = Request.read(probes.SMALL, probes.at_crossing(steps=64, eval={"every": 0})).explicit
+    changes = {
+        "point-goal": {},
+        "point-instinct": {"safety.method": "instinct", "safety.trains": "instinct"},
+        "point-buttons": {"safety.method": "instinct"},
+    }
+    for name, own in changes.items():
+        monkeypatch.setitem(RECIPES, name, Recipe("", small | own, needs=RECIPES[name].needs))
+    run = mcpjax.train("point-buttons", "run")
+    assert json.loads((run.path / "run.json").read_text())["parts"][0]["steps"] == 128
+    assert Path("run/stages/instinct/stages/init/policies").is_dir()
+    shutil.rmtree("run/stages")
+    assert mcpjax.train("point-buttons", "run", steps=128).metrics[-1]["step"] == 128
+    mcpjax.train("point-buttons", "baseline", safety={"method": "penalty"})
+    assert not Path("baseline/stages").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("ant-mlp --safety.penalty 1", "needs a task with hazards"),
+        ("ant-mlp --instinct pretrained:point-instinct", "needs a task with hazards"),
+        ("point-goal --safety.method instinct", "give --instinct RUN"),
+        ("point-goal --safety.trains both", "needs an instinct"),
+        ("point-goal --safety.method instinct --safety.trains instinct", "give --init RUN"),
+        ("point-goal --normalize.warmup-steps 100", "Nothing would keep a warm-up"),
+        ("point-goal --task.arena 1 2", "the least and the most x"),
+        ("point-goal --task.hazards 200 --task.arena -1 1 -1 1", "no room for task.hazards"),
+        ("point-instinct --safety.hold-steps 7", "must divide ppo.rollout_steps"),
+        ("point-buttons --task.buttons 1", "2 or more"),
+        ("point-buttons --task.hazards 200 --task.arena -1 1 -1 1", "no room for task.hazards"),
+        ("point-buttons --instinct pretrained:ant-mcp", "has no instinct"),
+        ("nav-evolution --skills pretrained:ant-skills", "and not both"),
+        ("point-goal --init pretrained:point-instinct", "relies on its instinct"),
+        ("point-goal --task.name navigation --instinct pretrained:point-instinct", "accelerometer"),
+        ("nav-evolution --evolution.population 5", "must be even"),
+        ("nav-evolution --evolution.population 100k --ppo.envs 4096 --steps 9000G", "GB of memory"),
+        ("nav-evolution --task.name point-goal", "numbered goals"),
+        ("nav-evolution --steps 1000", "less than one generation"),
+    ],
+)
+def test_a_mistake_writes_nothing(command, message, capsys):
+    assert main(["train", *command.split(), "--out", "run"]) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("run").exists()
+
+
+def test_a_guarded_policy_is_no_primitive(protected):
+    with pytest.raises(UsageError, match="relies on its instinct"):
+        train("run", primitives=[protected, protected], policy={"kind": "mcp"})
+
+
+def test_the_pretrained_instinct_guards_both_pretrained_policies(capsys):
+    goal = scores(capsys, "pretrained:point-instinct", "--episodes", 8)
+    assert goal["cost_mean"] < goal["unguarded_cost_mean"] / 5
+    assert scores(capsys, "pretrained:point-buttons", "--episodes", 8)["goals_mean"] >= 5
+
+
+def test_the_report_has_the_three_panels(protected):
+    assert main(["report", "pretrained:point-buttons", str(protected.path), "--out", "r"]) == 0
+    names = {path.stem.removeprefix("1-point-buttons-") for path in Path("r").glob("*.png")}
+    assert {"hazard-map", "critic-values", "cost-return"} <= names

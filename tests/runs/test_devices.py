@@ -1,0 +1,168 @@
+"""Training on two fake devices, and in two processes."""
+
+import contextlib
+import signal
+import socket
+import threading
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import mcpjax
+from mcpjax.learning.rollout import as_numbers
+from mcpjax.cli.main import main
+from mcpjax.runs.build import choose_mesh
+from mcpjax.methods.scheme import starting_point
+from mcpjax.methods.scheme import resolve
+from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.sources import Sources
+from mcpjax.task.engines import make_task
+from mcpjax.learning.trainer import make_method
+from tests import probes
+from tests.probes import SMALL, UPDATE
+from tests.runner.test_resume import assert_same_run, interrupt
+
+METHODS = {
+    "metra": probes.on_field("metra"),
+    "mi": probes.on_field("mi", discovery={"novelty": 1}),
+    "lagrangian": probes.at_crossing(safety={"method": "lagrangian"}),
+    "instinct": probes.at_crossing(
+        safety={"method": "instinct", "trains": "both", "turn_updates": 1, "wanderers": 0.5}
+    ),
+    "hierarchy": {"task.name": "field", "skill_steps": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def on_two(tmp_path_factory):
+    return probes.train(tmp_path_factory.mktemp("on_two") / "run", devices=2)
+
+
+def updated(config):
+    config = resolve(config, {}, Sources.open(config))
+    task = make_task(config.task, "native")
+    agent, given, *_ = starting_point(config, task.spaces, Sources.open(config), print)
+    method = make_method(config, task, agent, choose_mesh(config, print))
+    state = jax.device_get(jax.jit(method.init)(jax.random.PRNGKey(0), given))
+    return jax.jit(lambda state: method.update(method.update(state, 9.0)[0], 8.0))(state)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_devices_keep_one_learner_and_their_own_environments(method, request):
+    parts = {"skills": request.getfixturevalue("skilled")} if method == "hierarchy" else {}
+    state, _ = updated(probes.config(devices=2, **METHODS[method], **parts))
+    for path, array in jax.tree.leaves_with_path(state):
+        first, second = (shard.data for shard in array.addressable_shards)
+        if array.is_fully_replicated:
+            np.testing.assert_array_equal(first, second, err_msg=jax.tree_util.keystr(path))
+    first, second = np.split(np.asarray(state.envs.episodes.obs), 2)
+    assert first.shape[0] == 4
+    assert not np.array_equal(first, second)
+
+
+def test_a_generation_on_two_devices_is_that_on_one():
+    settings = {"task.name": "navigation", "evolution.algorithm": "es", "evolution.population": 4}
+    one, two = (updated(probes.config(devices=n, steps="1M", **settings))[1] for n in (1, 2))
+    assert as_numbers(two) == pytest.approx(as_numbers(one), rel=1e-4)
+
+
+def test_figures_are_those_of_the_whole_batch(on_two, finished):
+    assert RunFolder(on_two.path).manifest()["device"] == "2 x cpu"
+    for name in ("step", "episodes", "episode_length", "learning_rate"):
+        ours, theirs = ([row.get(name) for row in run.metrics] for run in (on_two, finished))
+        assert ours == pytest.approx(theirs)
+    assert probes.arrays(on_two)["observations/samples"] == np.uint32([0, 640]).tobytes()
+
+
+def test_two_seeds_on_two_devices_learn():
+    settings = {"steps": 100 * UPDATE, "ppo.learning_rate": 0.01, "ppo.gamma": 0, "eval.every": 0}
+    obs = np.array([[50, 1], [150, -1]])
+    for run in probes.train("runs", devices=2, seeds=2, **settings):
+        action, _ = run.policy().predict(obs, deterministic=True)
+        np.testing.assert_allclose(action[:, 0], [0.3, -0.3], atol=0.1)
+
+
+def test_it_resumes_on_two_with_the_same_bits_and_then_on_one(on_two):
+    interrupt("run", after=4, devices=2)
+    assert_same_run(probes.train("run", devices=2), on_two)
+    longer = probes.command("train", "run/config.toml", "--out", "run", "--steps", 12 * UPDATE)
+    assert longer.returncode == 0
+    assert RunFolder.open("run").manifest()["device"] == "cpu"
+    assert mcpjax.Run("run").metrics[-1]["step"] == 12 * UPDATE
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"ppo.envs": 7}, "divide evenly"),
+        ({"ppo.minibatches": 64}, "divide evenly"),
+        (probes.on_field(learner="sac"), "SAC"),
+    ],
+)
+def test_what_cannot_be_split_uses_fewer_and_says_so(settings, reason, capsys):
+    assert choose_mesh(probes.config(devices=0, **settings), print) is None
+    assert "Using 1 of 2 devices" in (said := capsys.readouterr().out)
+    assert reason in said
+
+
+@contextlib.contextmanager
+def two_processes(*flags):
+    """The second is in a folder of its own, which it must leave empty."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    Path("second").mkdir(exist_ok=True)
+    command = ("train", SMALL, "--out", "run", "--devices", 2, *flags, "--coordinator", address)
+    processes = [
+        probes.start(*command, "--processes", 2, "--process", index, cwd=folder)
+        for index, folder in enumerate([".", "second"])
+    ]
+    # Reading the output of processes that wait for each other would never end.
+    watchdog = threading.Timer(300, processes[0].kill)
+    watchdog.start()
+    try:
+        yield processes
+    finally:
+        watchdog.cancel()
+        for process in processes:
+            process.kill()
+            process.communicate()
+    assert not any(Path("second").iterdir())
+
+
+def wait_for_training(process):
+    while "steps/s" not in process.stderr.readline():
+        assert process.poll() is None
+
+
+def test_two_processes_train_as_two_devices_do(on_two):
+    with two_processes() as processes:
+        assert [process.wait(120) for process in processes] == [0, 0]
+    assert_same_run("run", on_two)
+
+
+def test_when_a_process_dies_the_other_says_so_and_the_run_resumes():
+    with two_processes("--steps", "1G") as (first, second):
+        wait_for_training(first)
+        second.kill()
+        assert "Another process of this run has stopped" in first.communicate(timeout=60)[1]
+        assert first.returncode == 1
+    with two_processes("--steps", "1G") as (first, second):
+        wait_for_training(first)
+        second.send_signal(signal.SIGINT)
+        assert "The same command resumes it" in first.communicate(timeout=60)[1]
+        assert [first.returncode, second.wait(60)] == [130, 130]
+    steps = [row["step"] for row in mcpjax.Run("run").metrics]
+    assert steps == list(range(UPDATE, RunFolder.open("run").checkpoint_steps()[-1] + 1, UPDATE))
+    assert len(steps) > 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--process 1", "need --coordinator"), ("--coordinator here", "must be HOST:PORT")],
+)
+def test_incomplete_flags_are_refused(flags, message, capsys):
+    assert main(["train", str(SMALL), *flags.split()]) == 2
+    assert message in capsys.readouterr().err

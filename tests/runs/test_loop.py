@@ -1,0 +1,126 @@
+import asyncio
+import csv
+import struct
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+import mcpjax
+from mcpjax import TrainingError
+from mcpjax.runs.folder import RunFolder
+from mcpjax.learning.trainer import Trainer
+from tests import probes
+from tests.probes import SMALL, UPDATE
+
+
+@pytest.mark.parametrize(
+    ("every", "evaluated"), [(1, range(1, 11)), (5 * UPDATE, [5, 10]), (0, [])]
+)
+def test_evaluation_does_not_change_training(finished, every, evaluated):
+    run = probes.train("run", eval={"every": every})
+    assert probes.arrays(run) == probes.arrays(finished)
+    assert [row["step"] / UPDATE for row in run.metrics if "eval_return" in row] == list(evaluated)
+    assert run.policy().predict([100, 1])[0].shape == (1,)
+
+
+def test_the_budget_is_overshot_by_less_than_an_update():
+    assert [row["step"] for row in probes.train("run", steps=129).metrics] == [64, 128, 192]
+
+
+def test_best_is_the_highest_evaluation(finished):
+    best = max(finished.metrics, key=lambda row: row.get("eval_return", -np.inf))
+    with np.load(finished.path / "policies/best.npz") as archive:
+        assert archive["step"] == best["step"]
+        assert archive["score"] == pytest.approx(best["eval_return"])
+
+
+def test_a_seed_gives_the_same_bits_from_the_command_line_and_a_notebook(finished):
+    async def cell():
+        # A notebook runs its cells inside an event loop.
+        return probes.train("notebook")
+
+    assert probes.command("train", SMALL, "--out", "shell").returncode == 0
+    assert probes.arrays("shell") == probes.arrays(asyncio.run(cell())) == probes.arrays(finished)
+    assert probes.arrays(probes.train("other", seed=2**32 - 1)) != probes.arrays(finished)
+
+
+def test_an_update_in_which_no_episode_ends_has_no_episode_figures(finished):
+    # Episodes take 12 steps and a rollout 8.
+    assert ["episode_return" in row for row in finished.metrics[:4]] == [False, True, True, False]
+    with (finished.path / "metrics.csv").open() as file:
+        first = next(csv.DictReader(file))
+    assert (first["episodes"], first["episode_return"], first["episode_length"]) == ("0", "", "")
+
+
+def test_tensorboard_has_the_same_figures(finished):
+    (path,) = (finished.path / "tensorboard").glob("events.out.tfevents.*")
+    data, logged = path.read_bytes(), []
+    while data:
+        (size,) = struct.unpack("<Q", data[:8])
+        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+        if event.summary.value:
+            logged.append(
+                {"step": event.step} | {v.tag: v.simple_value for v in event.summary.value}
+            )
+    assert logged == [pytest.approx(row, rel=1e-6) for row in finished.metrics]
+
+
+def test_when_all_diverge_the_last_good_checkpoint_stays():
+    with pytest.raises(TrainingError, match="diverged 8 times in 8 environments"):
+        probes.train("run", task={"blow_up_at": 10}, log={"checkpoint_seconds": 0})
+    assert RunFolder.open("run").checkpoint_steps() == [UPDATE]
+    assert np.isfinite(mcpjax.load("run").predict([100, 1])[0]).all()
+
+
+def test_weights_that_are_not_finite_are_never_saved():
+    with pytest.raises(TrainingError, match=r"lower ppo\.learning_rate"):
+        probes.train("run", ppo={"learning_rate": 1e38})
+    assert not list(Path("run").rglob("*.npz"))
+
+
+def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch, capsys):
+    said_by_then, update = [], Trainer.update
+
+    def counted(*arguments):
+        said_by_then.append(capsys.readouterr().err)
+        return update(*arguments)
+
+    monkeypatch.setattr(Trainer, "update", counted)
+    probes.train("run", steps=3 * UPDATE)
+    assert len(said_by_then) == 1
+    assert "compiling" in said_by_then[0]
+
+
+def test_a_second_process_uses_the_compilation_cache(tmp_path):
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_LOG_COMPILES": "1"}
+    logs = [
+        probes.command("train", SMALL, "--out", "run", "--steps", steps, env=env).stderr
+        for steps in (3 * UPDATE, 4 * UPDATE)
+    ]
+    assert [log.count("Compiling jit(update_all)") for log in logs] == [1, 1]
+    assert ["cache hit for 'jit_update_all'" in log for log in logs] == [False, True]
+
+
+def test_running_out_of_device_memory_names_the_settings(monkeypatch):
+    def exhausted(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(Trainer, "update", exhausted)
+    with pytest.raises(mcpjax.UsageError, match=r"out of memory.*Try ppo\.envs 4"):
+        probes.train("run")
+
+
+@pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
+def test_the_ant_trains_on_every_engine(engine):
+    ppo = {"envs": 4, "rollout_steps": 16, "minibatches": 2}
+    settings = {"preset": "accelerator", "task.episode_steps": 20, "eval.every": 0, "devices": 1}
+    run = mcpjax.train("ant-mcp", engine=engine, steps=128, ppo=ppo, **settings)
+    last = run.metrics[-1]
+    assert RunFolder(run.path).manifest()["engine"] == engine
+    assert (last["step"], last["reward_alive"]) == (128, 1)
+    assert 10 < last["episode_length"] <= 20
+    assert last["diverged"] == last["overflowed"] == 0
+    assert last["reward_contact"] < 0 < last["kl"]

@@ -1,0 +1,222 @@
+import json
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+
+import mcpjax
+from mcpjax import UsageError
+from mcpjax.cli.main import main
+from mcpjax.config import catalogue
+from mcpjax.runs.request import Request
+from mcpjax.config.settings import task_config
+from mcpjax.config.catalogue import TASK_CONFIGS
+from tests import probes
+from tests.carts import XML, Cart, cart, made
+
+KEY = jax.random.PRNGKey(0)
+pytestmark = pytest.mark.usefixtures("own_catalogue")
+
+
+@pytest.mark.parametrize("engine", ["native", "vector", "mjx"])
+def test_a_step_is_mujocos(engine):
+    task = made(cart(), engine, pay=3, substeps=4)
+    state, obs = task.reset(KEY)
+    assert task.spaces.describe() == "3 (where 1, speed 1, goal 1)"
+    assert task.spaces.is_goal.tolist() == [False, False, True]
+    assert obs[0] == state.physics.qpos[0] != 0, "the sensors are read at the start"
+    model = mujoco.MjModel.from_xml_string(XML)
+    data = mujoco.MjData(model)
+    data.qpos, data.ctrl = state.physics.qpos, 20
+    mujoco.mj_step(model, data, 4)
+    after, outcome = jax.jit(task.step)(state, jnp.array([0.5]), KEY)
+    np.testing.assert_allclose(outcome.obs[:2], [*data.sensordata, *data.qvel], rtol=1e-5)
+    assert float(outcome.reward) == pytest.approx(3 * data.qvel[0] * float(obs[2]) - 1, rel=1e-5)
+    assert outcome.metrics.keys() == {"reward_speed", "reward_rent"}
+    assert (state.extras["steps"], after.extras["steps"]) == (0, 1)
+
+
+def test_it_learns_from_a_file_on_the_command_line(capsys):
+    Path("my robot").mkdir()
+    Path("my robot/cart.xml").write_text(XML)
+    Path("my robot/cart.py").write_text(
+        "from tests.carts import Cart\n"
+        'class Mine(Cart, name="cart"):\n    mjcf = "cart.xml"\n    hazards: tuple[int, ...] = ()'
+    )
+    flags = ["--import", "my robot/cart.py", "--task.pay", "1"]
+    training = ["train", str(probes.SMALL), "--task.name", "cart", "--out", "run", "--steps", "3k"]
+    assert main([*training, *flags, "--ppo.learning-rate", "0.01", "--task.hazards", "1", "2"]) == 0
+    assert mcpjax.Run("run").config.task.hazards == (1, 2)
+    del TASK_CONFIGS["cart"]
+    assert mcpjax.load("run").predict([0, 0, -1], deterministic=True)[0] < -0.7
+    assert main(["eval", "run"]) == 2
+    assert "--import FILE" in capsys.readouterr().err
+    assert main(["eval", "run", "--json", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["return_mean"] > 4, "standing still earns -12"
+    with pytest.raises(SystemExit):
+        main(["train", "--import", "my robot/cart.py", "--help", "task"])
+    assert "For each m/s." in capsys.readouterr().out
+
+
+def test_an_installed_package_offers_its_tasks(monkeypatch, capsys):
+    Path("robots-1.dist-info").mkdir()
+    Path("robots-1.dist-info/METADATA").write_text("Name: robots\nVersion: 1\n")
+    points = "[mcpjax.tasks]\nbroken = no_such_module\nrobots = offered_robots\n"
+    Path("robots-1.dist-info/entry_points.txt").write_text(points)
+    Path("offered_robots.py").write_text(
+        "from __future__ import annotations\nimport mcpjax\n"
+        'class Offered(mcpjax.Task, name="offered"):\n    "It came in a wheel."\n    size: int = 3'
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    catalogue.load_plugins.cache_clear()
+    with pytest.warns(UserWarning, match="no_such_module did not load"):
+        assert task_config("offered", "auto", {"size": "4"}).task.size == 4
+    main(["list"])
+    assert "It came in a wheel." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("recipe", ["hierarchy", "guarded"])
+def test_the_stages_of_a_general_recipe_have_its_task(recipe):
+    name = cart(cost=lambda self, state: state.qvel[0] > 1)
+    request = Request.read(recipe, {"task.name": name, "task.pay": 5})
+    assert request.name == f"cart-{recipe}"
+    tasks = []
+    while request:
+        config = request.new_config(lambda: False)
+        tasks.append((config.task.name, config.task.pay))
+        request = (request.earlier_stage(config) or (None, None))[1]
+    assert tasks == [("cart", 5)] * {"hierarchy": 2, "guarded": 3}[recipe]
+    with pytest.raises(UsageError, match="is for any task, so name one"):
+        mcpjax.train(recipe)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"mjcf": ""}, "Mine.mjcf must be a path"),
+        ({"mjcf": "lost.xml"}, "there is no file .*lost.xml"),
+        ({"mjcf": XML.replace("slide", "glide")}, "cannot be loaded.*glide"),
+        ({"mjcf": XML.replace("motor", "!--").replace('30"/>', "-->")}, "has no actuator"),
+        ({"mjcf": XML.replace('ctrlrange="-10 30"', "")}, "give a ctrlrange.*: push"),
+        ({"reward": mcpjax.Task.reward}, "must define the method reward"),
+        ({"reward": lambda *_: None}, "reward gives a result as NoneType"),
+        ({"reward": lambda *_: {"a": jnp.ones(2)}}, r"'a' of shape \(2,\), which must be one"),
+        ({"observe": lambda _, s: s.qpos}, "observe must give named arrays"),
+        ({"observe": lambda _, s: {"legs": s.qpos[1:]}}, "gives an empty 'legs'"),
+        ({"observe": lambda _, s: {"x": np.sin(s.qpos)}}, "observe needs a value.*jax.numpy"),
+        ({"terminated": lambda _, s: 1 if s.qvel[0] else 0}, "terminated needs a value"),
+        ({"position": lambda _, s: s.qpos}, r"must have shape \(2,\)"),
+        ({"start": lambda *_: None}, "start must give a State"),
+        ({"start": lambda _, s, key: s.replace(qvel=jnp.ones(3))}, r"qvel of shape \(3,\)"),
+        (
+            {"update": lambda _, s, key: s.replace(extras=s.extras | {"steps": 0.5})},
+            r"makes extras\['steps'\] float32\[\], and start makes it int32\[\]",
+        ),
+        ({"update": lambda _, s, key: s.replace(extras={"way": 1.0})}, r"\['steps'\] missing"),
+        (
+            {"observe": lambda _, s: {"x": s.xyz}},
+            "observe fails. A State has no 'xyz'. It has: qpos",
+        ),
+        ({"observe": lambda _, s: {"x": s.sensors["were"]}}, "looks for 'were'.*are: where"),
+        ({"reward": lambda *_: {"a\nb": 1}}, r"term called 'a\\nb', which cannot head a column"),
+        ({"max_contacts": 1e9}, "Mine.max_contacts must be at most 1,048,576"),
+        ({"episode_steps": 0}, "Mine.episode_steps must be at least 1"),
+        ({"__annotations__": {"size": int}}, "Mine.size is a setting, and needs a default"),
+        ({"__annotations__": {"engine": str}, "engine": ""}, "cannot have a setting called engine"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(members, message):
+    with pytest.raises(UsageError, match=message):
+        mcpjax.train("mlp", "run", task={"name": cart(**members)})
+    assert not Path("run").exists()
+
+
+def test_names_that_are_taken_or_odd_and_imports_that_are_missing(capsys):
+    for name, message in (("ant", "has a task called ant"), ("a/b", "letters, digits")):
+        with pytest.raises(UsageError, match=message):
+            type("Mine", (Cart,), {}, name=name)
+    for source in ("lost.py", "lost_module"):
+        assert main(["list", "--import", source]) == 2
+        assert f"--import {source} is not" in capsys.readouterr().err
+
+
+def test_the_checker_names_every_nan():
+    name = cart(
+        observe=lambda _, s: {"fine": s.qvel, "root": jnp.sqrt(s.qpos)},
+        reward=lambda _, before, action, after: {"log": jnp.log(action), "one": 1},
+    )
+    with pytest.raises(UsageError) as raised:
+        mcpjax.check_task(name)
+    message = str(raised.value)
+    assert "At the start of an episode, the observation 'root' is NaN" in message
+    assert "'reward_log' is NaN or infinite, in " in message
+    assert "Mine.reward gave NaN" in message and "Mine.observe gave NaN" in message
+    assert "fine" not in message and "reward_one" not in message
+
+
+def test_the_checker_finds_a_model_that_blows_up():
+    with pytest.raises(UsageError, match="The simulation blows up"):
+        mcpjax.check_task(cart(mjcf=XML.replace('damping="10"', 'stiffness="1e6"')))
+
+
+def test_a_collision_that_mjx_lacks_names_the_geoms_and_an_engine(capsys):
+    post = '<geom name="post" type="ellipsoid" size=".1 .2 .3" pos="9 0 0"/>'
+    name = cart(mjcf=XML.replace("<body ", f"{post}<body "))
+    message = "cannot collide these geoms: ellipsoid 'post' with box 'hull'. Other shapes"
+    assert main(["train", "mcp", "--task.name", name, "--engine", "mjx"]) == 2
+    refusal = capsys.readouterr().err
+    assert message in refusal and "--engine native" in refusal
+    assert main(["check", name, "--task.pay", "0"]) == 0
+    account = capsys.readouterr().out
+    assert "no fault" in account and message in account and "never changed the reward" in account
+
+
+def test_a_state_shows_the_keyframes_ctrl_and_then_the_last_steps():
+    keyframe = '<keyframe><key qpos=".6" ctrl="7"/></keyframe></mujoco>'
+    xml = XML.replace("</sensor>", '<actuatorfrc name="force" actuator="push"/></sensor>')
+    task = made(
+        cart(
+            mjcf=xml.replace("</mujoco>", keyframe),
+            observe=lambda _, s: {"ctrl": s.ctrl, "force": s.sensors["force"]},
+        )
+    )
+    state, obs = task.reset(KEY)
+    assert obs.tolist() == [7, 7]
+    assert task.step(state, jnp.array([0.5]), KEY)[1].obs.tolist() == [20, 20]
+
+
+def writes_in_reward(self, before, action, after):
+    after.extras["last"] = action
+    return after.qvel[0]
+
+
+def counts_on_itself(self, state):
+    self.calls += 1
+    return False
+
+
+def changes_gravity(self, state):
+    self.model.opt.gravity[2] = -1
+    return False
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"reward": writes_in_reward}, "Mine.reward writes to extras['last'], which is dropped"),
+        ({"update": lambda _, s, key: s.replace(sensors={})}, "update writes to sensors['where']"),
+        ({"terminated": counts_on_itself, "calls": 0}, "terminated sets self.calls, which no"),
+        ({"terminated": changes_gravity}, "Mine changes self.model, to no effect"),
+    ],
+)
+def test_what_has_no_effect_is_refused(members, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        made(cart(**members))
+
+
+def test_a_task_has_its_model_before_it_is_built():
+    assert Cart().model.body("cart").mass[0] == 1

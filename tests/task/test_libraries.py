@@ -1,0 +1,148 @@
+import functools
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from mujoco import mjx
+
+import mcpjax
+from mcpjax import UsageError
+from mcpjax.config.settings import task_config
+from mcpjax.task.episodes import advance_all, begin_all
+from mcpjax.task.engines import make_task
+from mcpjax.task.environment import privileged
+from tests import probes
+
+KEY = jax.random.PRNGKey(0)
+
+
+def test_resets_are_real_and_final_observations_true():
+    task = make_task(task_config("brax:inverted_pendulum", "auto", {}).task, "mjx")
+    assert task.episode_steps == 1000
+
+    def step(episodes, key):
+        following, taken = advance_all(task, episodes, jnp.array([[1.0], [0.2]]), key)
+        return following, (following.obs, taken)
+
+    play = functools.partial(jax.lax.scan, step, xs=jax.random.split(KEY, 30))
+    after, taken = jax.device_get(jax.jit(lambda: play(begin_all(task, 2, KEY))[1])())
+    ends = taken.outcome.terminated
+    assert ends[:, 0].sum() > ends[:, 1].sum() > 1
+    assert np.array_equal(np.abs(taken.outcome.obs[..., 1]) > 0.2, ends), "the pole has fallen"
+    assert np.abs(after[ends]).max() <= 0.01, "brax's starts"
+    assert len(np.unique(after[ends], axis=0)) == ends.sum()
+    assert np.array_equal(after[~ends], taken.outcome.obs[~ends])
+
+
+def test_playground_trains_and_is_scored_on_its_own_engine(capsys):
+    task = {"name": "playground:CartpoleBalance", "episode_steps": 12}
+    run = probes.train("run", task=task, steps=128)
+    assert "on the mjx engine" in "".join(capsys.readouterr())
+    assert 10 < run.metrics[-1]["eval_return"] <= 12, "it has no time to fall"
+    assert run.policy().predict(np.zeros(5))[0].shape == (1,)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"task.name": "brax:hoper"}, "Did you mean 'brax:hopper'"),
+        ({"task.name": "playground:cartpoleBalance"}, "Did you mean 'playground:CartpoleBalance'"),
+        ({"task.name": "brax:ant", "engine": "native"}, "cannot use native"),
+    ],
+)
+def test_mistakes(settings, message):
+    with pytest.raises(UsageError, match=message):
+        mcpjax.train("mlp", **settings)
+
+
+SLIDER = """<mujoco>
+<worldbody><body><joint name="x" type="slide"/><geom size=".1"/></body></worldbody>
+<actuator><motor joint="x" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def test_a_users_brax_environment(monkeypatch):
+    from brax import envs
+    from brax.io import mjcf
+
+    class Slider(envs.PipelineEnv):
+        physics = "mjx"
+
+        def __init__(self):
+            super().__init__(mjcf.loads(SLIDER), backend=self.physics)
+
+        def reset(self, rng):
+            data = self.pipeline_init(jnp.zeros(1), jnp.zeros(1))
+            return envs.State(data, data.qd, jnp.float32(0), jnp.float32(0))
+
+        def step(self, state, action):
+            return state.replace(reward=jnp.log(action[0]))
+
+    monkeypatch.setitem(envs._envs, "slider", Slider)
+    config = task_config("brax:slider", "auto", {}).task
+    task = make_task(config, "mjx")
+    faults = jax.jit(lambda: task.step(task.reset(KEY)[0], -jnp.ones(1), KEY)[1].faults)()
+    assert faults == {"Slider.reset": False, "Slider.step": True}
+    before, Slider.step = task.digests(), lambda self, state, action: state
+    after = make_task(config, "mjx").digests()
+    assert before["reset"] == after["reset"] and before["step"] != after["step"]
+    Slider.physics = "spring"
+    with pytest.raises(UsageError, match="has the backend spring"):
+        make_task(config, "mjx")
+
+
+def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatch):
+    from mujoco_playground import dm_control_suite
+
+    for table in (dm_control_suite._envs, dm_control_suite._cfgs):
+        monkeypatch.setitem(table, "Mine", table["CartpoleBalance"])
+    monkeypatch.setitem(dm_control_suite._envs, "Mine", lambda **_: 1 / 0)
+    with pytest.raises(UsageError, match=r"playground:Mine cannot be loaded.*ZeroDivisionError"):
+        make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+
+
+def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
+    from mujoco_playground import dm_control_suite, registry
+    from mujoco_playground._src import mjx_env
+
+    class Weighed(dm_control_suite.cartpole.Balance):
+        def reset(self, rng):
+            data = mjx.make_data(self.mj_model, impl="jax")
+            state = mjx_env.State(data, None, jnp.float32(0), jnp.float32(0), {}, {})
+            return self.step(state, None)
+
+        def step(self, state, action):
+            seen = {"state": jnp.ones(1), "privileged_state": self.mjx_model.body_mass[:2]}
+            return state.replace(obs=seen)
+
+    def randomize(model, rng):
+        masses = jax.vmap(lambda key: model.body_mass + jax.random.uniform(key))(rng)
+        axes = jax.tree.map(lambda _: None, model).replace(body_mass=0)
+        return model.replace(body_mass=masses), axes
+
+    monkeypatch.setitem(dm_control_suite._cfgs, "Mine", dm_control_suite._cfgs["CartpoleBalance"])
+    weighed = functools.partial(Weighed, swing_up=False, sparse=False)
+    monkeypatch.setitem(dm_control_suite._envs, "Mine", weighed)
+    monkeypatch.setattr(registry, "get_domain_randomizer", lambda _: randomize)
+    task = make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+
+    def play():
+        first = begin_all(task, 3, KEY)
+        return privileged(task, first.state), advance_all(task, first, jnp.zeros((3, 1)), KEY)[1]
+
+    at_first, step = jax.jit(play)()
+    assert at_first.shape == (3, 2) and len(np.unique(at_first[:, 0])) == 3
+    np.testing.assert_array_equal(step.privileged, at_first)
+
+    run = probes.train("run", task={"name": "playground:Mine", "episode_steps": 4}, steps=64)
+    assert run.config.task.privileged_critic and run.config.task.domain_randomization
+
+    # A run from before these settings has neither in its files.
+    lines = (file := run.path / "config.toml").read_text().splitlines()
+    file.write_text("\n".join(x for x in lines if not x.startswith(("privileged_", "domain_"))))
+    manifest = json.loads((file := run.path / "run.json").read_text())
+    file.write_text(json.dumps(manifest | {"settings": {}}))
+    old = make_task(mcpjax.Run("run").config.task, "mjx")
+    state, _ = jax.eval_shape(old.reset, KEY)
+    assert privileged(old, state) is None and state.info == {}

@@ -1,0 +1,94 @@
+"""HalfCheetah, Hopper, Walker2d and Humanoid, beside Gymnasium's own."""
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+
+import mcpjax
+from mcpjax.cli.main import main
+from mcpjax.runs.request import Request
+from mcpjax.config.settings import task_config
+from mcpjax.config.catalogue import GYMNASIUM_IDS
+from mcpjax.physics.agreement import errors
+from mcpjax.physics.convergence import solve_to_convergence
+from mcpjax.tasks.locomotion import HumanoidState
+from mcpjax.task.engines import make_task
+from tests.carts import Cart
+
+
+def our_task(name, engine):
+    return make_task(task_config(name, engine, {}).task, engine)
+
+
+def their_steps(name, count):
+    """Random episodes. Each step starts from a state that float32 can hold."""
+    env, rows = gymnasium.make(name).unwrapped, []
+    solve_to_convergence(env.model)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(count):
+        before = {x: np.float32(getattr(env.data, x)) for x in ("qpos", "qvel", "qacc_warmstart")}
+        for field, x in before.items():
+            setattr(env.data, field, x)
+        com, action = np.float32(env.data.subtree_com[0, 0]), env.action_space.sample()
+        obs, reward, terminated, *_ = env.step(action)
+        rows.append((before, com, action, obs, reward, terminated))
+        if terminated:
+            env.reset()
+    return jax.tree.map(lambda *column: np.array(column), *rows)
+
+
+@pytest.mark.parametrize("engine", ["native", "vector"])
+@pytest.mark.parametrize("name", GYMNASIUM_IDS)
+def test_a_step_is_gymnasiums(name, engine):
+    task, key = our_task(name, engine), jax.random.PRNGKey(0)
+    before, com, actions, obs, reward, terminated = their_steps(name, 192)
+
+    def step(before, com, action):
+        state = task.reset(key)[0]
+        if isinstance(state, HumanoidState):
+            return task.step(HumanoidState(state.physics._replace(**before), com), action, key)[1]
+        return task.step(state._replace(**before), action, key)[1]
+
+    ours = jax.device_get(jax.jit(jax.vmap(step))(before, com, actions))
+    share, tolerance = (1, 1e-5) if engine == "native" else (0.9, 1e-3)
+    for group in task.spaces.groups:
+        columns = task.spaces.columns(group)
+        assert np.quantile(errors(ours.obs[:, columns], obs[:, columns]), share) < tolerance, group
+    assert np.quantile(abs(ours.reward - reward), share) < 10 * tolerance
+    assert ours.terminated.tolist() == terminated.tolist()
+    assert terminated.any() == (name != "HalfCheetah-v5")
+
+
+@pytest.mark.parametrize("name", GYMNASIUM_IDS)
+def test_the_spaces_and_starts_are_gymnasiums(name):
+    task, env = our_task(name, "native"), gymnasium.make(name)
+    theirs = np.array([env.reset(seed=seed)[0] for seed in range(1000)])
+    ours = jax.jit(jax.vmap(task.reset))(jax.random.split(jax.random.PRNGKey(0), 1000))[1]
+    assert np.all(abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.25 * theirs.std(axis=0) + 1e-4)
+    np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.2, atol=1e-4)
+    np.testing.assert_allclose(task.spaces.action_high, env.action_space.high)
+    assert (task.episode_steps, task.control_step) == (1000, pytest.approx(env.unwrapped.dt))
+
+
+@pytest.mark.parametrize("recipe", ["mlp", "ant-mcp", "ant-skills", "humanoid", "go1-joystick"])
+def test_any_recipe_takes_an_id(recipe):
+    config = Request.read(recipe, {"task.name": "Walker2d-v5"}).new_config(lambda: False)
+    assert config.task == task_config("walker2d", "auto", {}).task
+
+
+def test_a_users_task_keeps_a_name_that_we_have_since_taken(own_catalogue, tmp_path, capsys):
+    from mcpjax.config.catalogue import TASK_CONFIGS
+
+    ours = TASK_CONFIGS["hopper"]
+
+    class Own(Cart, name="hopper"):
+        pass
+
+    small = {"envs": 4, "rollout_steps": 4}
+    mcpjax.train("mlp", out=tmp_path, task={"name": "hopper"}, steps=16, ppo=small, engine="native")
+    assert main(["eval", str(tmp_path), "--episodes=1"]) == 0
+    TASK_CONFIGS["hopper"] = ours
+    assert main(["eval", str(tmp_path), "--episodes=1"]) == 2
+    assert "a task of your own called hopper" in capsys.readouterr().err

@@ -128,7 +128,7 @@ def on_field(objective="mi", learner="ppo", **settings):
     discovery |= {"hidden": [16], "learning_rate": 0.01}
     sac = {"envs": 8, "rollout_steps": 8, "gradient_steps": 8, "replay_batch": 32}
     given = {"discovery": discovery, "sac": sac | {"buffer_size": 400}, "task.name": "field"}
-    return flatten(given) | flatten(settings)
+    return flatten(given) | {"learner": learner} | flatten(settings)
 
 
 class Crossing(Probe, name="crossing"):

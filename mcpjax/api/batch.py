@@ -20,8 +20,8 @@ from mcpjax.process import PerProcess
 from mcpjax.reports.rendering.camera import Camera
 from mcpjax.spaces import Spaces
 from mcpjax.task.engines import choose_engine
-from mcpjax.task.environment import Environment, Pool, TimeStep
-from mcpjax.task.episodes import EnvState, begin_all, episode_keys, restart_where, select, take_step
+from mcpjax.task.environment import Environment, Pool, TimeStep, select
+from mcpjax.task.episodes import EnvState, begin_all, episode_keys, restart_where, take_step
 
 Mask = NDArray[np.bool_]
 """An entry for each environment."""

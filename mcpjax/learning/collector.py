@@ -16,8 +16,8 @@ from mcpjax.agents.layer import Command, Layer, LayerOutput, as_command
 from mcpjax.extensions import Steps
 from mcpjax.learning.rollout import Rollout, running_returns, sound_steps
 from mcpjax.spaces import POSITION, PRIVILEGED, Observation, Spaces
-from mcpjax.task.environment import Environment, Plane
-from mcpjax.task.episodes import EnvState, Transition, advance, begin_all, select
+from mcpjax.task.environment import Environment, Plane, select
+from mcpjax.task.episodes import EnvState, Transition, advance, begin_all
 
 RANDOM_ACTION_STEPS = 25
 """The mean steps for which a random action is held."""

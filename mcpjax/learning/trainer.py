@@ -18,8 +18,7 @@ from mcpjax.learning.collector import Collector, Envs, SkillDraws, random_propos
 from mcpjax.learning.learner import Assignment, LearnerState, Phase
 from mcpjax.learning.objectives import Objectives, Optimisers, example_step
 from mcpjax.learning.rollout import Mean, Metrics, rollout_metrics
-from mcpjax.task.environment import Environment
-from mcpjax.task.episodes import Demonstrations
+from mcpjax.task.environment import Demonstrations, Environment
 
 TrainingState = Any
 """One pytree of arrays. A checkpoint of it is all that an exact resume needs."""

@@ -15,7 +15,7 @@ from mcpjax.learning.teacher import Advice, demonstrations, from_run, from_scrip
 from mcpjax.learning.trainer import Course
 from mcpjax.methods.scheme import Method, Requirement, Uses, first_given
 from mcpjax.methods.stack import check_source
-from mcpjax.task.episodes import Demonstrations
+from mcpjax.task.environment import Demonstrations
 
 RATE_AFTER_IMITATION = 1e-4
 """A higher learning rate lets PPO's first updates undo what the teacher taught."""

@@ -111,14 +111,13 @@ class TaskEnvironment(Environment):
                 "method simulate replaces the physics. Keep the value in state.extras."
             )
 
-    def reset(self, key: PRNGKeyArray, previous: TaskState | None = None) -> Observed:
-        start_key, noise_key = jax.random.split(key)
+    def start(self, key: PRNGKeyArray, previous: TaskState | None) -> TaskState:
         if pool := self.context.arrays.get("readings"):
-            index = jax.random.randint(start_key, (), 0, STARTS)
+            index = jax.random.randint(key, (), 0, STARTS)
             state = self._start(self._keys[index])
             state = self._with_readings(state, *jax.tree.map(lambda x: x[index], pool))
         else:
-            state = self._start(start_key, previous)
+            state = self._start(key, previous)
         if self.context.goal is not None:
             state = self._changed_by("set_goal", state, self.context.goal)
         if self.resets_with_physics:
@@ -126,12 +125,25 @@ class TaskEnvironment(Environment):
             _, readings = self._sensing.step(*self._inputs(state))
             fields = {name: x for name, x in readings.derived.items() if name in KINEMATIC}
             state = self._with_readings(state, readings.sensordata, fields)
-        return self._observe(state, noise_key)
+        return state
 
-    def resume(self, start: TaskState, own: TaskState, key: PRNGKeyArray) -> Observed:
-        return self._observe(
-            start._replace(step_count=own.step_count, persistent=own.persistent), key
-        )
+    def resume(self, start: TaskState, own: TaskState) -> TaskState:
+        return start._replace(step_count=own.step_count, persistent=own.persistent)
+
+    def observe(self, state: TaskState, key: PRNGKeyArray) -> Observed:
+        shown = self.shown(state)
+        obs = self.calls.observe(shown)
+        blame = state.blame.unless(is_usable(*obs.values()), "observe")
+        if self.calls.defines("noise_scales"):
+            scales = self.calls.noise_scales(shown, obs)
+            blame = blame.unless(is_usable(*scales.values()), "noise_scales")
+            draws = jax.random.uniform(key, (sum(map(len, scales.values())),), minval=-1, maxval=1)
+            noise = jnp.split(draws, np.cumsum([len(x) for x in scales.values()])[:-1])
+            obs |= {k: obs[k] + scales[k] * x for k, x in zip(scales, noise, strict=True)}
+        if self.plane:
+            obs[POSITION] = self.calls.read("position", shown, (2,))
+            blame = blame.unless(is_usable(obs[POSITION]), "position")
+        return state._replace(blame=blame), obs
 
     def step(
         self, state: TaskState, action: Array, key: PRNGKeyArray
@@ -282,7 +294,7 @@ class TaskEnvironment(Environment):
         update_key, noise_key = jax.random.split(key)
         after = after._replace(blame=blame)
         after = self._changed_by("update", after, update_key) if calls.defines("update") else after
-        after, obs = self._observe(after, noise_key)
+        after, obs = self.observe(after, noise_key)
         return after, TimeStep(
             obs,
             reward,
@@ -293,21 +305,6 @@ class TaskEnvironment(Environment):
             faults={},
             counts=counts,
         )
-
-    def _observe(self, state: TaskState, key: PRNGKeyArray) -> Observed:
-        shown = self.shown(state)
-        obs = self.calls.observe(shown)
-        blame = state.blame.unless(is_usable(*obs.values()), "observe")
-        if self.calls.defines("noise_scales"):
-            scales = self.calls.noise_scales(shown, obs)
-            blame = blame.unless(is_usable(*scales.values()), "noise_scales")
-            draws = jax.random.uniform(key, (sum(map(len, scales.values())),), minval=-1, maxval=1)
-            noise = jnp.split(draws, np.cumsum([len(x) for x in scales.values()])[:-1])
-            obs |= {k: obs[k] + scales[k] * x for k, x in zip(scales, noise, strict=True)}
-        if self.plane:
-            obs[POSITION] = self.calls.read("position", shown, (2,))
-            blame = blame.unless(is_usable(obs[POSITION]), "position")
-        return state._replace(blame=blame), obs
 
     def _study(self, task: Task, digest: bytes, pool: Pool) -> None:
         """Find out what the user's code computes and reads, and refuse it if it has a mistake."""

@@ -58,7 +58,7 @@ def _play(env: Environment, steps: int) -> tuple[Observation, EpisodeStats, Time
         return jax.random.uniform(own, (EPISODES, low.size), minval=low, maxval=high), key, {}
 
     keys = episode_keys(0, EPISODES)
-    first = jax.vmap(lambda key: env.reset(jax.random.split(key, 3)[1])[1])(keys)
+    first = jax.vmap(lambda key: env.reset(jax.random.split(key)[1])[1])(keys)
     episodes = begin_all(env, keys)
     return first, *play(
         env, act, jax.random.PRNGKey(1), episodes, steps, lambda x: x.transition.raw

@@ -2,10 +2,13 @@
 
 import copy
 import enum
+import functools
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpy.typing import NDArray
@@ -65,6 +68,13 @@ class Context(NamedTuple):
     """The share of its steps that training has taken."""
     goal: Any = None
     """The goal of every episode, if the caller chooses it."""
+
+
+class Demonstrations(NamedTuple):
+    """States from a teacher's episodes. In `Context.arrays`, they replace some of the starts."""
+
+    states: Any
+    share: Float[Array, ""]
 
 
 class Simulation(NamedTuple):
@@ -144,15 +154,28 @@ class Environment:
 
     def reset(self, key: PRNGKeyArray, previous: Any = None) -> Observed:
         """Begin an episode. `previous` is the last episode's final state, if there was one."""
+        start_key, choice_key, noise_key = jax.random.split(key, 3)
+        state = self.start(start_key, previous)
+        if shown := self.context.arrays.get("demonstrations"):
+            chance, which = jax.random.uniform(choice_key, (2,))
+            drawn = jax.tree.map(lambda x: x[(which * len(x)).astype(jnp.int32)], shown.states)
+            state = select(chance < shown.share, self.resume(drawn, state), state)
+        return self.observe(state, noise_key)
+
+    def start(self, key: PRNGKeyArray, previous: Any) -> Any:
+        """Return the first state of an episode, as the task itself draws it."""
+        raise NotImplementedError
+
+    def observe(self, state: Any, key: PRNGKeyArray) -> Observed:
         raise NotImplementedError
 
     def step(self, state: Any, action: Array, key: PRNGKeyArray) -> tuple[Any, TimeStep]:
         """Take one control step. `action` is within its bounds."""
         raise NotImplementedError
 
-    def resume(self, start: Any, own: Any, key: PRNGKeyArray) -> Observed:
-        """Begin an episode in `start`, from the middle of another, in place of the state `own`."""
-        raise NotImplementedError
+    def resume(self, start: Any, own: Any) -> Any:
+        """Return a state from the middle of an episode as a start, in place of the start `own`."""
+        return start
 
     def next_shared(self, counts: dict[str, Array]) -> dict[str, Array]:
         return self.context.shared
@@ -176,3 +199,8 @@ class Environment:
 def score_name(metric: str, reduction: str) -> str:
     """Return what an evaluation calls the mean over episodes of a task's metric."""
     return "success_rate" if metric == "success" and reduction != "mean" else f"{metric}_mean"
+
+
+def select(condition: Any, chosen: Any, other: Any) -> Any:
+    """Return one of two pytrees."""
+    return jax.tree.map(functools.partial(jnp.where, condition), chosen, other)

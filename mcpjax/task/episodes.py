@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import NDArray
 
 from mcpjax.spaces import Observation
-from mcpjax.task.environment import Environment, TimeStep
+from mcpjax.task.environment import Environment, TimeStep, select
 from mcpjax.task.faults import WILDEST, usable
 
 
@@ -43,13 +43,6 @@ class Transition(NamedTuple):
     """The control steps that this stands for. A selector's step is several."""
     raw: TimeStep | None = None
     """The outcome before the numbers of a blow-up were removed, for the checker."""
-
-
-class Demonstrations(NamedTuple):
-    """States from a teacher's episodes. In `Context.arrays`, they replace some of the starts."""
-
-    states: Any
-    share: Float[Array, ""]
 
 
 class EpisodeStats(NamedTuple):
@@ -92,14 +85,10 @@ def episode_keys(seed: int, count: int) -> NDArray[np.uint32]:
 
 
 def begin(env: Environment, key: PRNGKeyArray, previous: Any = None) -> EnvState:
-    key, start_key, choice_key = jax.random.split(key, 3)
-    start = env.reset(start_key, previous)
-    if shown := env.context.arrays.get("demonstrations"):
-        chance, which = jax.random.uniform(choice_key, (2,))
-        state = jax.tree.map(lambda x: x[(which * len(x)).astype(jnp.int32)], shown.states)
-        start = select(chance < shown.share, env.resume(state, start[0], choice_key), start)
+    key, start_key = jax.random.split(key)
+    state, obs = env.reset(start_key, previous)
     # A task that can have an unusable start reports it at the first step.
-    state, obs = start[0], jax.tree.map(usable, start[1])
+    obs = jax.tree.map(usable, obs)
     return EnvState(state, obs, jnp.int32(0), jnp.int32(env.episode_steps), jnp.float32(0), key)
 
 
@@ -222,8 +211,3 @@ def play(
         (jnp.int32(0), episodes, memory, stats, trace),
     )
     return stats, trace
-
-
-def select(condition: Any, chosen: Any, other: Any) -> Any:
-    """Return one of two pytrees."""
-    return jax.tree.map(functools.partial(jnp.where, condition), chosen, other)

@@ -52,14 +52,14 @@ class LibraryEnvironment(Environment):
         if config.privileged_critic and "privileged_state" in seen:
             self.privileged_size = seen["privileged_state"].size
 
-    def reset(self, key: PRNGKeyArray, previous: Any = None) -> Observed:
+    def start(self, key: PRNGKeyArray, previous: Any) -> Any:
         model_key = jax.random.key_data(jax.random.fold_in(key, 2**31))
         with jax.default_matmul_precision("highest"), self._with_model_of(model_key):
             state = self._typed(self._env.reset(key))
-        return self._with_model_key(state, model_key), self._groups(state)
+        return self._with_model_key(state, model_key)
 
-    def resume(self, start: Any, own: Any, key: PRNGKeyArray) -> Observed:
-        return start, self._groups(start)
+    def observe(self, state: Any, key: PRNGKeyArray) -> Observed:
+        return state, self._groups(state)
 
     def step(self, state: Any, action: Array, key: PRNGKeyArray) -> tuple[Any, TimeStep]:
         reward, done = jnp.float32(0), (no := jnp.array(False))
@@ -86,7 +86,8 @@ class LibraryEnvironment(Environment):
             return {}
 
         def play(key: PRNGKeyArray, action: Array) -> dict[str, Array]:
-            state, obs = self.reset(key)
+            state = self.start(key, None)
+            obs = self._groups(state)
             # The second step also shows what the first left in the state.
             for _ in range(2):
                 state, results = step(state, action, key)

@@ -1,10 +1,9 @@
 """dm_control's rewards, and the hand's way to a brick. A brick is its origin and its quaternion."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mcpjax.tasks.arm.kinematics import Hand, rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT
 
 Brick = Float[Array, " 7"]
@@ -17,15 +16,6 @@ GRIP = (0.0, -0.013, 0.0)
 """The middle of a held brick, in the pinch's frame."""
 _CORNERS = ((-0.008, -0.024), (0.008, 0.024))
 _HOLE_DEPTH = 0.0046
-
-
-Hand = Any
-"""The pinch, as `state.site` gives it."""
-
-
-def rotate(quaternion: Float[Array, " 4"], vector: Float[Array, " 3"]) -> Float[Array, " 3"]:
-    twice = 2 * jnp.cross(quaternion[1:], vector)
-    return vector + quaternion[0] * twice + jnp.cross(quaternion[1:], twice)
 
 
 def gaussian(beyond: Scalar, margin: float) -> Scalar:

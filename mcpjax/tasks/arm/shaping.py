@@ -9,17 +9,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from mcpjax.tasks.arm.kinematics import Hand, rotate
 from mcpjax.tasks.arm.model import BRICK_HALF_SIZE, BRICK_HEIGHT
 from mcpjax.tasks.arm.rewards import (
     GRIP,
     Brick,
-    Hand,
     Point,
     Scalar,
     alignment,
     gaussian,
     long_tail,
-    rotate,
     to_brick,
 )
 

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import mujoco
-import numpy as np
 from jaxtyping import Array, Bool, Float
-from numpy.typing import NDArray
 
 from mcpjax import Teacher, UsageError
-from mcpjax.tasks.arm.model import BASE, BRICK_HEIGHT, LINKS, PINCH, TOP_SPEEDS, Placement
-from mcpjax.tasks.arm.rewards import GRIP, Point, Scalar, rotate
+from mcpjax.tasks.arm.kinematics import pinch_jacobian, rotate
+from mcpjax.tasks.arm.model import BRICK_HEIGHT, TOP_SPEEDS
+from mcpjax.tasks.arm.rewards import GRIP, Point, Scalar
 
 REACH, GRASP, LIFT, CARRY, RELEASE = range(5)
 GAIN = 6.0
@@ -172,30 +170,3 @@ def _either(condition: Array, first: Any, second: Any) -> Any:
 
 def _level(axis: Point) -> Point:
     return axis.at[2].set(0) / (jnp.linalg.norm(axis[:2]) + 1e-9)
-
-
-def pinch_jacobian(angles: Float[Array, " 6"]) -> Float[Array, "6 6"]:
-    """From the joints' speeds to the pinch's velocity and spin."""
-    pinch, (axes, origins) = _along_the_arm(angles)
-    return jnp.hstack([jnp.cross(axes, pinch[None, :, 3] - origins), axes])[:6].T
-
-
-def _along_the_arm(angles: Float[Array, " 6"]) -> tuple[Float[Array, "3 4"], tuple[Array, Array]]:
-    """The pinch's frame, and the z and the origin of each frame up to it."""
-
-    def follow(so_far: Array, link: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        frame, cos, sin = link
-        x, y, z, origin = (so_far[:, :, None] * frame[None]).sum(axis=1).T
-        return jnp.stack([cos * x + sin * y, cos * y - sin * x, z, origin], axis=1), (z, origin)
-
-    # A loop, since a chain of products takes seconds to compile.
-    frames, turns = jnp.array([_matrix(f) for f in (*LINKS, PINCH)]), jnp.append(angles, 0.0)
-    base = jnp.asarray(_matrix(Placement(BASE, (1, 0, 0, 0)))[:3])
-    return jax.lax.scan(follow, base, (frames, jnp.cos(turns), jnp.sin(turns)))
-
-
-def _matrix(frame: Placement) -> NDArray[np.float32]:
-    matrix, rotation = np.eye(4, dtype=np.float32), np.zeros(9)
-    mujoco.mju_quat2Mat(rotation, np.array(frame.quaternion, float))
-    matrix[:3] = np.c_[rotation.reshape(3, 3), frame.position]
-    return matrix

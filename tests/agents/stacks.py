@@ -1,10 +1,11 @@
 """An agent of every kind, untrained."""
 
+import dataclasses
+
 from mcpjax.agents.agent import AdaptedAgent, Agent
 from mcpjax.agents.instinct import Instinct
-from mcpjax.agents.policy import Policy, Transfer
+from mcpjax.agents.policy import PolicyLayer, Transfer
 from mcpjax.agents.selector import Selector
-from mcpjax.agents.agent import frozen
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.spaces import Group, Skills, Spaces
 
@@ -19,12 +20,18 @@ def fields(spaces=SPACES, frames=1, clip=10, **policy):
     return {"policy": policy, "normalize": normalize, "spaces": spaces}
 
 
+def frozen(layer, index, follows_goal=False):
+    """Return the layer as another run borrows it."""
+    prefix = f"frozen/{index}"
+    return dataclasses.replace(layer, name="skills", prefix=prefix, follows_goal=follows_goal)
+
+
 def plain(**options):
-    return [Policy(**fields(**options))]
+    return [PolicyLayer(**fields(**options))]
 
 
 def skills(space=NUMBERED, kind="mlp", **options):
-    return [Policy(**fields(SPACES.without_goal(), kind=kind, **options), skills=space)]
+    return [PolicyLayer(**fields(SPACES.without_goal(), kind=kind, **options), skills=space)]
 
 
 def transfer(*sources, count=5, **options):
@@ -39,7 +46,8 @@ def hierarchy(space=NUMBERED, kind="mlp", frames=1):
 
 
 def guarded(layers, evolved=False):
-    return [*layers, Instinct.new(layers[0].policy, layers[0].normalize, SPACES, evolved)]
+    instinct = Instinct.new(layers[0].policy, layers[0].normalize, SPACES)
+    return [*layers, dataclasses.replace(instinct, evolved=evolved)]
 
 
 def evolved(instinct):

@@ -1,52 +1,68 @@
-"""The arm's tasks under a script and under random actions, and their speed against dm_control's.
+"""The arm's tasks under the teacher `arm` and under random actions, and their speed.
 
-`speed` needs dm_control, which has no wheel for Python 3.13.
+The teacher only stacks bricks, so `scripted` leaves out place-cradle. `speed` compares with
+dm_control, which has no wheel for Python 3.13.
 """
 
 import argparse
-import functools
 import os
 import time
 
 import jax
 import numpy as np
 
-from benchmarks import arm_script, machine
-from mcpjax.config.catalogue import TASK_CONFIGS
-from mcpjax.task.episodes import advance_all, begin_all
-from mcpjax.task.engines import make_task
+from benchmarks import machine
+from mcpjax.config.settings import task_config
+from mcpjax.learning.teacher import from_script
+from mcpjax.task.engines import make_environment
+from mcpjax.task.environment import Environment, Pool
+from mcpjax.task.episodes import advance, begin_all, episode_keys, play
 
 ORIGINALS = {
     "stack-2-bricks": "stack_2_bricks_features",
     "place-cradle": "place_cradle_features",
     "reassemble-3-bricks": "reassemble_3_bricks_fixed_order_features",
 }
-KEY = jax.random.key(100)
+SEED = 100
+KEY = jax.random.key(SEED)
+
+
+def environment(name: str, engine: str) -> Environment:
+    return make_environment(task_config(name, engine, {}).task, engine, Pool.TEST)
 
 
 def scripted(name: str, engine: str, episodes: int) -> str:
-    task = make_task(TASK_CONFIGS[name](), engine)
-    play = jax.jit(jax.vmap(functools.partial(arm_script.play, name, task)))
-    _, steps = play(jax.random.split(KEY, episodes))
-    successes = int(steps.metrics["success"].sum())
-    return f"{successes} of {episodes} succeed | return {steps.reward.sum(axis=1).mean():.1f}"
+    env = environment(name, engine)
+    teacher = from_script("arm", env.spaces)
+
+    def act(memory, states):
+        return *teacher.act(memory, states.obs, states.length == 0), {}
+
+    @jax.jit
+    def demonstrate(keys):
+        return play(env, act, None, begin_all(env, keys), env.episode_steps)[0]
+
+    with jax.default_matmul_precision("highest"):
+        stats = demonstrate(episode_keys(SEED, episodes))
+    successes = int(stats.totals["success"].sum())
+    return f"{successes} of {episodes} succeed | return {stats.total_reward.mean():.1f}"
 
 
 def random_player(name: str, engine: str, episodes: int):
-    """Compiled: whole episodes of uniformly random actions, with resets and observations."""
-    task = make_task(TASK_CONFIGS[name](), engine)
-    high = np.tile(np.float32(task.spaces.action_high), (episodes, 1))
+    """Compile whole episodes of uniformly random actions, with resets and observations."""
+    env = environment(name, engine)
+    high = np.tile(np.float32(env.spaces.action_high), (episodes, 1))
 
-    def step(states, keys):
-        action = jax.random.uniform(keys[0], high.shape, minval=-high, maxval=high)
-        states, taken = advance_all(task, states, action, keys[1])
+    def step(states, key):
+        action = jax.random.uniform(key, high.shape, minval=-high, maxval=high)
+        states, taken = advance(env, states, action)
         return states, taken.outcome._replace(obs=None)
 
-    def play(key):
-        keys = jax.random.split(key, (task.episode_steps + 1, 2))
-        return jax.lax.scan(step, begin_all(task, episodes, keys[0, 0]), keys[1:])[1]
+    def play_all(key):
+        states = begin_all(env, episode_keys(SEED, episodes))
+        return jax.lax.scan(step, states, jax.random.split(key, env.episode_steps))[1]
 
-    return jax.jit(play).lower(KEY).compile()
+    return jax.jit(play_all).lower(KEY).compile()
 
 
 def random(name: str, engine: str, episodes: int) -> str:
@@ -63,8 +79,8 @@ def speed(name: str, engine: str, episodes: int) -> str:
     os.environ["MUJOCO_GL"] = "disable"
     from dm_control import manipulation
 
-    play, began = random_player(name, engine, episodes), time.perf_counter()
-    ours = jax.block_until_ready(play(KEY)).reward.size / (time.perf_counter() - began)
+    player, began = random_player(name, engine, episodes), time.perf_counter()
+    ours = jax.block_until_ready(player(KEY)).reward.size / (time.perf_counter() - began)
     env, generator, count = (
         manipulation.load(ORIGINALS[name], seed=0),
         np.random.default_rng(0),
@@ -87,6 +103,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print(machine.describe(), flush=True)
     for name in arguments.tasks:
+        if (arguments.measure, name) == ("scripted", "place-cradle"):
+            continue
         figures = measures[arguments.measure](name, arguments.engine, arguments.episodes)
         print(f"| {name} | {arguments.engine} | {figures} |", flush=True)
 

@@ -13,19 +13,19 @@ import numpy as np
 from jax import Array
 
 from benchmarks import machine
-from mcpjax.agents.policy import Policy
-from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.agents.dense import Weights
+from mcpjax.agents.policy import PolicyLayer
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.spaces import Group, Spaces
 
 ROWS = 1024
 ANT = Spaces((Group("state", 27), Group("heading", 2, goal=True)), (-1.0,) * 8, (1.0,) * 8)
-Kernel = Callable[[Policy, Weights, Array], tuple[Array, Array]]
+Kernel = Callable[[PolicyLayer, Weights, Array], tuple[Array, Array]]
 
 
-def make_layer(primitives: int, noise: float = 0.0) -> tuple[Policy, Weights]:
+def make_layer(primitives: int, noise: float = 0.0) -> tuple[PolicyLayer, Weights]:
     """An MCP of the Ant's sizes. Noise on its weights makes the primitives differ."""
-    layer = Policy(
+    layer = PolicyLayer(
         policy=PolicyConfig(primitives=primitives), normalize=NormalizeConfig(), spaces=ANT
     )
     weights = layer.network.init(jax.random.key(0))
@@ -33,12 +33,12 @@ def make_layer(primitives: int, noise: float = 0.0) -> tuple[Policy, Weights]:
     return layer, {k: x + noise * random.normal(size=x.shape) for k, x in weights.items()}
 
 
-def fused(layer: Policy, weights: Weights, obs: Array) -> tuple[Array, Array]:
-    distribution = layer.network.bind(weights)(obs)
+def fused(layer: PolicyLayer, weights: Weights, obs: Array) -> tuple[Array, Array]:
+    distribution = layer.network(weights, obs)
     return distribution.mean, jnp.exp(distribution.log_std)
 
 
-def looped(layer: Policy, weights: Weights, obs: Array) -> tuple[Array, Array]:
+def looped(layer: PolicyLayer, weights: Weights, obs: Array) -> tuple[Array, Array]:
     """The paper's formula as it is written, one primitive at a time."""
 
     def dense(name: str, x: Array, index: Any = ...) -> Array:

@@ -27,7 +27,7 @@ METHODS = {
     "--sac.gradient-steps 2 --sac.buffer-size 512 --steps 2400 --eval.every 240",
     "skills, 2 seeds": f"skills {CAR} --steps 2400 --eval.every 240 --seeds 2",
     "instinct and policy": f"mlp --task.name navigation {SMALL} --safety.method instinct "
-    "--safety.trains both --safety.turn-updates 2 --steps 2400 --eval.every 240",
+    "--trains policy instinct --safety.turn-updates 2 --steps 2400 --eval.every 240",
 }
 TIMED = ("wall_time", "steps_per_second")
 

@@ -21,16 +21,14 @@ import jax
 from jax.experimental import topologies
 
 from benchmarks.robots import ROBOTS, SHIPPED
-from mcpjax.runs.request import Request
 from mcpjax.lanes import cuda
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine as vector
-from mcpjax.methods.scheme import starting_point
+from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.plan import make_plan
 from mcpjax.runs.program import trace_update
-from mcpjax.runs.folder import RunFolder
-from mcpjax.task.engines import make_task
-from mcpjax.learning.trainer import make_method
+from mcpjax.runs.request import Request
+from mcpjax.task.engines import make_environment
 
 KINDS = {
     "flat": ("ant-mcp", {}),
@@ -51,16 +49,21 @@ def lowered(
     """The update that training compiles with the accelerator preset, for `cuda` or `tpu`."""
     recipe, parts = KINDS[kind]
     request = Request.read(recipe, parts | settings | {"preset": "accelerator"})
-    _, config, _, sources, *_ = make_plan(request, RunFolder(Path(os.devnull)))
-    with as_if_on(platform):
-        task = make_task(config.task, engine)
-        origin = starting_point(config, task.spaces, sources)
-        method = make_method(config, task, origin.agent)
-        state = jax.eval_shape(method.init, jax.random.PRNGKey(0), origin.given)
-        states = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((1, *x.shape), x.dtype, sharding=sharding), state
+    scheme = make_plan(request, RunFolder(Path(os.devnull))).scheme
+
+    def shapes(tree, *rows):
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((*rows, *x.shape), x.dtype, sharding=sharding), tree
         )
-        return trace_update(method, states, config.precision).lower(lowering_platforms=(platform,))
+
+    with as_if_on(platform):
+        env = make_environment(scheme.config.task, engine)
+        stack = scheme.stack(env.spaces)
+        updater = scheme.updater(scheme.course(env, stack.agent))
+        arrays = updater.course.arrays()
+        state = jax.eval_shape(updater.init, jax.random.PRNGKey(0), stack.given, arrays)
+        traced = trace_update(updater, shapes(state, 1), shapes(arrays), scheme.config.precision)
+        return traced.lower(lowering_platforms=(platform,))
 
 
 @contextlib.contextmanager

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from benchmarks.tables import Figures, Runs, headline, main
-from mcpjax.config.recipes import RECIPES
+from mcpjax.config.recipes import load_recipe, recipe_files
 
 
 def trained(runs: Runs, recipe: str, seed: int) -> tuple[Path, float]:
     """An earlier stage is trained and timed apart."""
     earlier: tuple[object, ...] = ()
-    if needs := RECIPES[recipe].needs:
-        earlier = (f"--{needs[0]}", trained(runs, needs[1], seed)[0])
+    if stage := load_recipe(recipe).stage:
+        earlier = (f"--{stage[0]}", trained(runs, stage[1], seed)[0])
     return runs.trained(recipe, seed, recipe, *earlier)
 
 
@@ -20,5 +20,5 @@ def shipped(runs: Runs, row: str, seed: int) -> Figures:
 
 
 if __name__ == "__main__":
-    names = [name for name, recipe in RECIPES.items() if not recipe.is_general]
+    names = [name for name in recipe_files() if not load_recipe(name).is_general]
     main({"shipped": (names, shipped)}, __doc__)

@@ -8,13 +8,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mcpjax.config.catalogue import AntConfig, ArmConfig, PointGoalConfig, PointPushConfig
+from mcpjax.config.settings import task_config
 from mcpjax.physics import agreement
 from mcpjax.physics.agreement import Driver
-from mcpjax.tasks.ant import ant_model
-from mcpjax.tasks.arm.model import arm_model
-from mcpjax.tasks.arm.starts import make_starts
-from mcpjax.tasks.point.model import point_model
+from mcpjax.task.attributes import make_instance
+from mcpjax.task.definition import Task
 
 HERE = Path(__file__).parent
 MAX_CONTACTS = 64
@@ -35,6 +33,16 @@ class Robot(NamedTuple):
 
         exact = agreement.converged(self.model)
         return agreement.record(exact, self.substeps, count, 8, self.start, control)
+
+
+def _task(name: str, **settings: object) -> Task:
+    return make_instance(task_config(name, "auto", settings).task)
+
+
+def shipped_robot(name: str, **settings: object) -> Robot:
+    """Return the model of a shipped task with those settings, to start from its rest pose."""
+    task = _task(name, **settings)
+    return Robot(task.model, task.substeps)
 
 
 def _gymnasium(name: str) -> str:
@@ -64,26 +72,26 @@ def _point_push() -> Robot:
         data.qpos[:], data.qvel[0] = (0, 0, 0, 0.45, 0, 0), 1
         data.qpos[[2, 4, 5]] += random.uniform(-1, 1, 3) * (1, 0.2, 3)
 
-    substeps = PointPushConfig.substeps
-    return Robot(point_model(True, substeps), substeps, 25, start)
+    return shipped_robot("point-push")._replace(episode_steps=25, start=start)
 
 
-def _arm(bricks: int, cradle: bool, stacked: bool) -> Robot:
-    starts = make_starts(bricks, cradle, stacked)
+def _arm(name: str) -> Robot:
+    task = _task(name)
+    starts = task.load_data(np.random.default_rng(0))
 
     def start(data: mujoco.MjData, random: np.random.Generator) -> None:
-        index = random.integers(len(starts.qpos))
+        index = random.integers(len(starts["qpos"]))
         data.qvel = 0
-        for name in ("qpos", "mocap_pos", "mocap_quat"):
-            setattr(data, name, getattr(starts, name)[index])
+        for field, rows in starts.items():
+            setattr(data, field, rows[index])
 
-    return Robot(arm_model(bricks, cradle, ArmConfig.substeps), ArmConfig.substeps, 25, start)
+    return Robot(task.model, task.substeps, 25, start)
 
 
 ROBOTS: dict[str, Callable[[], Robot]] = {
-    "ant": lambda: Robot(ant_model(AntConfig()), AntConfig.substeps),
+    "ant": lambda: shipped_robot("ant"),
     "ant-walls": _ant_among_walls,
-    "point": lambda: Robot(point_model(False, PointGoalConfig.substeps), PointGoalConfig.substeps),
+    "point": lambda: shipped_robot("point-goal"),
     "point-push": _point_push,
     "tripod": _load(HERE.parent / "examples/tripod.xml", 4),
     "quadruped": _load(HERE / "quadruped.xml", 5, 50),
@@ -93,9 +101,9 @@ ROBOTS: dict[str, Callable[[], Robot]] = {
     "humanoid": _load(_gymnasium("humanoid"), 5, 50),
 }
 SHIPPED: dict[str, Callable[[], Robot]] = {
-    "ant-euler": lambda: Robot(ant_model(AntConfig(integrator="euler", substeps=10)), 10),
+    "ant-euler": lambda: shipped_robot("ant", integrator="euler", substeps=10),
     **{name: ROBOTS[name] for name in ("ant", "point", "point-push", "tripod")},
-    "place-cradle": lambda: _arm(1, cradle=True, stacked=False),
-    "stack-2-bricks": lambda: _arm(2, cradle=False, stacked=False),
-    "reassemble-3-bricks": lambda: _arm(3, cradle=False, stacked=True),
+    "place-cradle": lambda: _arm("place-cradle"),
+    "stack-2-bricks": lambda: _arm("stack-2-bricks"),
+    "reassemble-3-bricks": lambda: _arm("reassemble-3-bricks"),
 }

@@ -12,11 +12,11 @@ import jax.numpy as jnp
 
 import mcpjax
 from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
-from mcpjax.agents.agent import Flow
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.policies import load_policy
-from mcpjax.task.episodes import advance_all, begin_all
-from mcpjax.task.engines import make_task
+from mcpjax.task.engines import make_environment
+from mcpjax.task.environment import Pool
+from mcpjax.task.episodes import begin_all, episode_keys, play
 
 BASELINES = {
     "buttons": {
@@ -73,25 +73,25 @@ def wandering(runs: Runs, row: str, seed: int) -> Figures:
     folder = RunFolder.open(instinct(runs, seed)[0])
     agent, params, *_ = load_policy(folder, "best")
     assert agent.instinct
-    task, hold = make_task(folder.config().task.reference(), "native"), RANDOM_HOLDS[row]
-    keys = jax.random.split(jax.random.key(EVAL_SEED), task.episode_steps + 2)
-    shape = (task.episode_steps // hold, RANDOM_EPISODES, task.spaces.action_size)
-    actions = jnp.repeat(jax.random.uniform(keys[0], shape, minval=-1), hold, axis=0)
+    env = make_environment(folder.config().task.reference(), "native", Pool.TEST)
+    hold, episodes = RANDOM_HOLDS[row], jnp.arange(RANDOM_EPISODES)
+    shape = (env.episode_steps // hold, RANDOM_EPISODES, env.spaces.action_size)
+    actions = jax.random.uniform(jax.random.key(EVAL_SEED), shape, minval=-1)
 
-    def step(guarded, episodes, inputs):
-        action, key = inputs
+    def act(guarded, memories, states):
+        action = actions[states.length // hold, episodes]
         if guarded:
-            action = agent.through(
-                [agent.instinct], params, episodes.obs, None, Flow(action, {}, {})
-            ).command
-        episodes, taken = advance_all(task, episodes, action, key)
-        return episodes, taken.outcome.metrics
+            first, layers = states.length == 0, [agent.instinct]
+            outputs, memories = agent.step(params, memories, states.obs, first, action, layers)
+            action = outputs[agent.instinct.name].command
+        return action, memories, {}
 
-    figures, start = {}, begin_all(task, RANDOM_EPISODES, keys[1])
+    figures, start = {}, begin_all(env, episode_keys(EVAL_SEED, RANDOM_EPISODES))
+    memories = agent.initial_memories(RANDOM_EPISODES)
     for label, guarded in (("alone", False), ("guarded", True)):
-        _, metrics = jax.lax.scan(functools.partial(step, guarded), start, (actions, keys[2:]))
+        stats, _ = play(env, functools.partial(act, guarded), memories, start, env.episode_steps)
         for name in ("cost", "distance"):
-            figures[f"{name} {label}"] = float(metrics[name].sum(axis=0).mean())
+            figures[f"{name} {label}"] = float(stats.totals[name].mean())
     return figures
 
 

@@ -19,11 +19,11 @@ CAR = {
     "ppo-no-novelty": "car-skills --discovery.novelty 0",
     "sac-no-novelty": "car-skills-sac --discovery.novelty 0",
 }
-CRITICS = {
+DISCRIMINATORS = {
     name: f"car-skills --steps 2M --discovery.{setting} {name}"
     for setting, names in (
         ("bound", ("ba", "nce", "interpolated", "tuba", "nwj")),
-        ("critic", ("linear", "separable", "concat")),
+        ("discriminator", ("linear", "separable", "concat")),
     )
     for name in names
 }
@@ -91,7 +91,10 @@ def waypoints(runs: Runs, row: str, seed: int) -> Figures:
 
 TABLES: dict[str, Table] = {
     "car": (list(CAR), lambda runs, row, seed: coverage(runs, f"car-{row}", CAR[row], seed)),
-    "critics": (list(CRITICS), lambda runs, row, seed: coverage(runs, row, CRITICS[row], seed)),
+    "critics": (
+        list(DISCRIMINATORS),
+        lambda runs, row, seed: coverage(runs, row, DISCRIMINATORS[row], seed),
+    ),
     "finetune": (["car-finetune"], lambda runs, row, seed: fine_tuned(runs, seed)),
     "ant": (list(ANT), lambda runs, row, seed: coverage(runs, f"ant-{row}", ANT[row], seed)),
     "hierarchy": (["hierarchy", "flat", "hierarchy-short", "flat-short"], waypoints),

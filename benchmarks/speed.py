@@ -5,6 +5,7 @@ Flags that are not listed here go to `mcpjax train`.
 
 import argparse
 import functools
+import itertools
 import statistics
 import tempfile
 import time
@@ -15,15 +16,16 @@ import jax
 
 import mcpjax
 from benchmarks import machine, process
-from mcpjax.lanes import lowering
 from mcpjax.agents.dense import fused_layers, network_precision
+from mcpjax.lanes import lowering
+from mcpjax.learning.trainer import Trainer
+from mcpjax.methods import scheme_of
 from mcpjax.physics.choice import compiler_options
-from mcpjax.methods.scheme import starting_point
 from mcpjax.runs.checkpoints import load_checkpoint
 from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.sources import Sources
 from mcpjax.task.engines import choose_engine
-from mcpjax.learning.trainer import Trainer
+from mcpjax.task.environment import Pool
+from mcpjax.task.episodes import advance
 
 Train = Callable[..., tuple[Path, process.Finished]]
 KEY = jax.random.PRNGKey(0)
@@ -42,27 +44,35 @@ def split(train: Train) -> None:
     """The parts of an update are timed in turn, on a state from which the Ant walks."""
     out, _ = train("ant-mcp", "--steps", "1M")
     config = mcpjax.Run(out).config
-    task, engine, *_ = choose_engine(config.task, config.engine)
-    method = Trainer(config, task, starting_point(config, task.spaces, Sources.open(config)).agent)
-    _, env, _, ppo = method.phases["policy"]
-    state = load_checkpoint(RunFolder(out), jax.eval_shape(method.init, KEY, {})).state
-    state = jax.device_put(state)
-    _, taken = jax.jit(method.collect, static_argnums=0)("policy", state, KEY)
+    env, engine, *_ = choose_engine(config.task, config.engine, Pool.TRAINING)
+    scheme = scheme_of(config)
+    agent = scheme.stack(env.spaces).agent
+    trainer, arrays = Trainer(scheme.course(env, agent)), env.context.arrays
+    new = functools.partial(trainer.init, KEY, {}, arrays)
+    state = jax.device_put(load_checkpoint(RunFolder(out), jax.eval_shape(new), new).state)
+    collect = jax.jit(trainer.collector("policy", env).collect, static_argnums=2)
+    _, taken = collect(state.params, state.envs, config.ppo.rollout_steps, KEY)
 
-    def physics(envs, samples):
-        return jax.lax.scan(lambda envs, x: env.step(state.params, envs, x, KEY), envs, samples)
+    def physics(episodes, actions):
+        return jax.lax.scan(functools.partial(advance, env), episodes, actions)
 
-    def inference(params, obs):
-        return jax.lax.map(lambda x: env.choose(params, x, None, KEY)[0], obs)
+    def inference(params, inputs):
+        def choose(obs):
+            first, memories = state.envs.episodes.length == 0, state.envs.memories
+            return agent.act(params, memories, env.spaces.split(obs), first, KEY)[0]
+
+        return jax.lax.map(choose, inputs)
 
     def learning(params, learner, rollout):
-        return ppo.update(params, learner, rollout, 9.0, iter([KEY]))
+        return trainer.learners["policy"].update(
+            params, learner, rollout, 9.0, itertools.repeat(KEY)
+        )
 
     parts = {
-        "physics, with rewards and resets": (physics, state.envs, taken.sample),
-        "inference": (inference, state.params, taken.batch.obs),
+        "physics, with rewards and resets": (physics, state.envs.episodes, taken.steps.action),
+        "inference": (inference, state.params, taken.steps.obs),
         "learning": (learning, state.params, state.learners["policy"], taken),
-        "the whole update": (method.update, state, 9.0),
+        "the whole update": (trainer.update, state, 9.0, arrays),
     }
 
     def as_in_training(part, *arguments):
@@ -75,7 +85,7 @@ def split(train: Train) -> None:
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for name, seconds in zip(parts, times, strict=True):
         print(f"| {name} | {1000 * seconds:.0f} ms | {seconds / times[-1]:.0%} |")
-    alone, training = config.steps_per_update / times[0], rate(out, since=-30)
+    alone, training = scheme.steps_per_update / times[0], rate(out, since=-30)
     print(
         f"Physics alone: {alone:,.0f} steps/s. Training: {training:,.0f}, {training / alone:.0%}."
     )

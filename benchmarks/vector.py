@@ -13,13 +13,10 @@ import mcpjax
 from benchmarks import machine, process
 from benchmarks.race.__main__ import python_of
 from benchmarks.robots import ROBOTS, Robot
-from mcpjax.config.catalogue import AntConfig
 from mcpjax.lanes import lowering
 from mcpjax.lanes.cpu import host
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import make_engine
-from mcpjax.tasks.ant import Ant
-from mcpjax.task.episodes import advance_all, begin_all
 
 STATES, TOLERANCE, ROUNDS = 2048, 1e-4, 15
 ENVPOOL = """
@@ -86,17 +83,16 @@ def models(arguments: argparse.Namespace) -> None:
 def envpool(arguments: argparse.Namespace) -> None:
     """256 whole environments under random actions: observations, rewards and resets too."""
     python = python_of("rl_games", arguments.environments.absolute())
-    task, key = Ant(AntConfig(contact_forces=True), "vector"), jax.random.PRNGKey(0)
+    env, key = mcpjax.Env("ant", engine="vector", contact_forces=True), jax.random.PRNGKey(0)
 
-    def step(episodes, key):
-        action = jax.random.uniform(key, (256, 8), minval=-1)
-        episodes, taken = advance_all(task, episodes, action, key)
-        return episodes, taken.outcome
+    def step(states, key):
+        states = jax.vmap(env.step)(states, jax.random.uniform(key, (256, 8), minval=-1))
+        return states, (states.obs, states.reward)
 
-    def play(episodes):
-        return jax.lax.scan(step, episodes, jax.random.split(key, 120))
+    def play(states):
+        return jax.lax.scan(step, states, jax.random.split(key, 120))
 
-    start = begin_all(task, 256, key)
+    start = jax.vmap(env.reset)(jax.random.split(key, 256))
     compiled = lowering.lower(jax.jit(play).trace(start)).compile()
     rounds = [
         (

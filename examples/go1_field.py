@@ -12,7 +12,7 @@ SPACING, RADIUS = 2.5, 0.5
 
 
 class Go1Field(mcpjax.Task, name="go1-field"):
-    mjcf = str(Path(mcpjax.__file__).parent / "robots" / "go1.xml")
+    mjcf = str(Path(mcpjax.__file__).parent / "tasks" / "go1.xml")
 
     def start(self, state, key):
         return state.replace(extras={"goal": _goal(key, state.qpos[:2])})

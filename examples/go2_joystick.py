@@ -4,7 +4,7 @@
     mcpjax train go1-joystick --import examples/go2_joystick.py --task.name go2-joystick \\
         --task.scene mujoco_menagerie/unitree_go2/scene.xml --steps 8M --out runs/go2
 
-The task follows the Go1's, in mcpjax/robots/go1.py. The Go2's model has torque motors and no sites
+The task follows the Go1's, in mcpjax/tasks/go1.py. The Go2's model has torque motors and no sites
 on its feet, so this task adds PD control and finds the feet from the calves.
 """
 

@@ -47,10 +47,9 @@ def speed(trainer: str, envs: int) -> None:
 
         config = dataclasses.asdict(Request.read("ant-sprint", settings).new_config(lambda: True))
         return train_ant(config, 0, stopwatch.after_call, BRAX_UPDATES_PER_CALL)
-    from mcpjax.runs.progress import Display
-
-    Display.show = lambda self, row, *_: stopwatch.after_call(row["step"])
-    mcpjax.train("ant-sprint", tempfile.mkdtemp(), engine=trainer, eval={"every": 0}, **settings)
+    settings |= {"engine": trainer, "eval.every": 0, "log.progress": False}
+    settings["callback"] = lambda row: stopwatch.after_call(row["step"])
+    mcpjax.train("ant-sprint", tempfile.mkdtemp(), **settings)
 
 
 def agreement(engine: str, model: str) -> None:

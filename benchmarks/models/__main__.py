@@ -32,8 +32,7 @@ _PINNED = (
 def measured(source: str, core: int, arguments: argparse.Namespace) -> report.Measured:
     given = core, source, arguments.states, arguments.baseline or ""
     with tempfile.TemporaryDirectory() as cache:
-        # With one thread, JAX can wait for ever to copy a large batch for the native engine.
-        env = os.environ | {"XDG_CACHE_HOME": cache, "JAX_PLATFORMS": "cpu", "PJRT_NPROC": "2"}
+        env = os.environ | {"XDG_CACHE_HOME": cache, "JAX_PLATFORMS": "cpu"}
         command = [sys.executable, "-c", _PINNED, *map(str, given)]
         ended = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if ended.returncode:

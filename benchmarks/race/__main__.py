@@ -18,8 +18,8 @@ from pathlib import Path
 
 from benchmarks import process
 from benchmarks.race import summary
-from mcpjax.runs.request import Request
 from mcpjax.physics.choice import is_installed
+from mcpjax.runs.request import Request
 
 OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}
 SOLVER = {"task.integrator": "euler", "task.substeps": 7}

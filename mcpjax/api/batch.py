@@ -20,7 +20,7 @@ from mcpjax.process import PerProcess
 from mcpjax.reports.rendering.camera import Camera
 from mcpjax.spaces import Spaces
 from mcpjax.task.engines import choose_engine
-from mcpjax.task.environment import Environment, Pool, TimeStep, select
+from mcpjax.task.environment import Environment, Pool, TimeStep, View, select
 from mcpjax.task.episodes import EnvState, begin_all, episode_keys, restart_where, take_step
 
 Mask = NDArray[np.bool_]
@@ -48,11 +48,9 @@ class EnvBatch:
         seeded = np.array([seed is not None for seed in seeds])
         # An environment that has never had a seed draws one.
         numbers = (secrets.randbits(64) if seed is None else seed for seed in seeds)
-        keys = (
-            np.concatenate([episode_keys(seed, 1) for seed in numbers])
-            if seeded.any() or not self._episodes
-            else None
-        )
+        keys = None
+        if seeded.any() or self._episodes is None:
+            keys = np.concatenate([episode_keys(seed, 1) for seed in numbers])
         if chosen.all() and (self._episodes is None or seeded.all()):
             self._episodes, obs = self._stepper.call("begin", keys)
         else:
@@ -60,7 +58,7 @@ class EnvBatch:
         return np.array(obs)
 
     def step(self, action: ArrayLike, restart: Mask) -> Any:
-        """Return a `TimeStep` of arrays. The rows that `restart` begin an episode in place of a step."""
+        """Return a `TimeStep` of arrays. The rows in `restart` begin an episode and do not step."""
         spaces, rows = self.about.spaces, np.asarray(action, np.float32)
         if rows.shape != (self._count, spaces.action_size):
             raise UsageError(
@@ -100,24 +98,25 @@ class _Stepper:
             return functools.partial(whole, arrays)
 
         self.begin, self.restart = compiled(_begin), compiled(_restart)
-        self.advance = compiled(_advance)
+        self.advance, self._views = compiled(_advance), compiled(_views)
 
     def about(self) -> About:
-        return About(
-            self._env.spaces,
-            self._env.control_step,
-            str(self._choice) if self._choice.failures else "",
-        )
+        warning = str(self._choice) if self._choice.failures else ""
+        return About(self._env.spaces, self._env.control_step, warning)
 
     def pictures(self, episodes: EnvState) -> list[NDArray[np.uint8]]:
         assert self._camera
-        views = jax.device_get(jax.vmap(self._env.view)(episodes.state, episodes.obs))
+        views = jax.device_get(self._views(episodes))
         rows = range(len(episodes.length))
         return [self._camera.picture(jax.tree.map(lambda x, i=i: x[i], views)) for i in rows]
 
     def close(self) -> None:
         if self._camera:
             self._camera.close()
+
+
+def _views(env: Environment, episodes: EnvState) -> View:
+    return jax.vmap(env.view)(episodes.state, episodes.obs)
 
 
 def _begin(env: Environment, keys: Any) -> tuple[EnvState, Array]:

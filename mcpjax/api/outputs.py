@@ -32,6 +32,12 @@ from mcpjax.runs.files import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.outputs import write_report
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mcpjax.reports.page import Page
+
+Format = Literal["png", "pdf", "svg"]
 Pixels = Annotated[int, Bounds(64, 4096)]
 VIEWED_STEPS = 10_000
 _TAGS = {
@@ -151,14 +157,6 @@ def view(
 
 def _kind(path: Path | None) -> str:
     return path.suffix.lower() if path else ".mp4"
-
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from mcpjax.reports.page import Page
-
-Format = Literal["png", "pdf", "svg"]
 
 
 class Report:

@@ -31,8 +31,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a policy on deterministic episodes of the reference model.
 
-    It gives `return_mean`, `return_std`, `length_mean`, `terminated_rate`, `episodes`, the task's own metrics, and
-    how many episodes blew up (`diverged`) or lost contacts (`overflowed`).
+    It gives `return_mean`, `return_std`, `length_mean`, `terminated_rate`, `episodes`, the task's
+    own metrics, and how many episodes blew up (`diverged`) or lost contacts (`overflowed`).
     For several seeds they are means, with 95% `intervals` and each one's scores in `seeds`.
 
     Args:
@@ -56,6 +56,7 @@ def score(
     run: Any, which: Any, episodes: Any, seed: Any, skill: Any, engine: Any, task: TaskChoice
 ) -> Scored:
     seed = None if seed is None else read_value("seed", seed, Seed)
+    episodes = None if episodes is None else read_size("episodes", episodes)
     engine, given = read_value("engine", engine, EngineName), task_settings(task)
     (found, *others), by_folder = grouped([run], which)
     if others:
@@ -67,7 +68,6 @@ def score(
     players = [by_folder[folder] for folder in found.runs]
     configs = [player.config(given) for player in players]
     engine = configs[0].task.engine or engine
-    episodes = None if episodes is None else read_size("episodes", episodes)
     with computing("evaluate"):
         from mcpjax.agents.player import Player
         from mcpjax.methods import scheme_of
@@ -160,13 +160,11 @@ def rollout(
     shown = ("gate_weights", "skill", "takeover")
     return [
         Episode(
-            *(
-                spaces.join(x.obs),
-                x.action,
-                x.reward,
-                spaces.join(x.next_obs),
-                x.terminated & ~x.diverged,
-            ),
+            obs=spaces.join(x.obs),
+            action=x.action,
+            reward=x.reward,
+            next_obs=spaces.join(x.next_obs),
+            terminated=x.terminated & ~x.diverged,
             diverged=x.diverged,
             overflowed=x.overflowed,
             qpos=np.asarray(x.view.physics.qpos) if x.view and player.env.model else None,

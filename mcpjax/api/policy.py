@@ -119,18 +119,16 @@ class Policy:
         params: Mapping[str, Array] | None = None,
         skill: ArrayLike | None = None,
     ) -> Any:
-        """Return the distrax distribution that the policy samples from, for `log_prob` and the like.
+        """Return the distribution that the policy samples from, as a `distrax.Distribution`.
 
-        It is over the action before that is clipped to its bounds, or changed by an instinct. For a
+        It is over the action before that is clipped to its bounds or changed by an instinct. For a
         selector it is over the skills, and with `policy.explore` weights over the gate's logits.
         The arguments are those of `apply`, and it works under `jit`, `vmap` and `grad`.
         """
         from mcpjax.api.pure import distribution
 
-        state, params = (
-            self._given_state(state, episode_start, "distribution"),
-            params or self.params,
-        )
+        state = self._given_state(state, episode_start, "distribution")
+        params = self.params if params is None else params
         with usual_jax():
             return distribution(self._agent, self._arrays, params, obs, state, episode_start, skill)
 

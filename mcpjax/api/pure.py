@@ -11,7 +11,6 @@ from jaxtyping import Array
 
 from mcpjax.agents.agent import Agent, Memories
 from mcpjax.agents.dense import Weights
-from mcpjax.agents.distributions import Categorical
 from mcpjax.agents.normalization import OBSERVATIONS, RunningStats
 from mcpjax.errors import UsageError, unknown
 from mcpjax.spaces import Observation
@@ -70,31 +69,25 @@ def distribution(
     agent: Agent, arrays: Weights, params: Any, obs: Any, state: Any, episode_start: Any, skill: Any
 ) -> Any:
     """Return the first layer's distribution, as distrax's."""
-    import distrax
+    from mcpjax.api.distributions import as_distrax
 
     given, skills, is_single = _inputs(agent, arrays, params, obs, state, episode_start, skill)
     with jax.default_matmul_precision("highest"):
         outputs, _ = agent.step(*given, agent.command(skills), [agent.top])
     ours = jax.tree.map(lambda x: x[0] if is_single else x, outputs[agent.top.name].distribution)
-    if isinstance(ours, Categorical):
-        return distrax.Categorical(ours.logits)
-    normal = distrax.MultivariateNormalDiag(ours.mean, jnp.exp(ours.log_std))
-    if not agent.top.policy.squash:
-        return normal
-    low, high = (
-        np.array(x, np.float32) for x in (agent.spaces.action_low, agent.spaces.action_high)
-    )
-    stretch = distrax.ScalarAffine(shift=(high + low) / 2, scale=(high - low) / 2)
-    return distrax.Transformed(normal, distrax.Block(distrax.Chain([stretch, distrax.Tanh()]), 1))
+    return as_distrax(ours, agent.top)
 
 
 def _inputs(
     agent: Agent, arrays: Weights, params: Any, obs: Any, state: Any, episode_start: Any, skill: Any
 ) -> tuple[tuple[Weights, Memories, Observation, Array], Any, bool]:
-    """Return the first arguments of `Agent.step`, the skills, and whether there is one observation."""
+    """Return the first arguments of `Agent.step`, the skills, and whether `obs` is unbatched."""
     fixed = statistics(agent, arrays)
     if not (isinstance(params, Mapping) and agent.shapes.keys() <= {*params, *fixed}):
-        raise UsageError("apply takes all of policy.params first, and then the observation.")
+        raise UsageError(
+            "params must hold all of policy.params. apply takes them first, and then the "
+            "observation."
+        )
     obs = jnp.asarray(obs, jnp.float32)
     agent.spaces.check_observations(obs.shape)
     rows = jnp.atleast_2d(obs)

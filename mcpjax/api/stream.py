@@ -38,7 +38,7 @@ class Stream:
 
     def reset(self, key: PRNGKeyArray) -> EnvStep:
         try:
-            # The caller's keys may be of another generator than the tasks'.
+            # A key of another generator than the tasks' is replaced by bits drawn from it.
             bits, own = jax.random.bits(key, (2,), jnp.uint32), jax.random.key_data(key)
         except (TypeError, ValueError):
             raise UsageError(
@@ -61,10 +61,8 @@ class Stream:
         with jax.default_matmul_precision("highest"):
             episode = begin(self._env.given(arrays=arrays), key)
         like = jax.eval_shape(self._step, arrays, episode, jnp.zeros(self._env.spaces.action_size))
-        blank, obs = (
-            jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like),
-            self._env.spaces.join(episode.obs),
-        )
+        blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like)
+        obs = self._env.spaces.join(episode.obs)
         # A scan needs the very types that a step gives.
         internal = jax.tree.map(lambda x, y: jnp.asarray(x, y.dtype), episode, like.internal)
         return EnvStep(*blank._replace(obs=obs, final_obs=obs, internal=internal))

@@ -59,14 +59,15 @@ def _train(arguments: Namespace) -> None:
     """Train a policy, or resume training it."""
     settings = given_settings(arguments)
     check_general(settings)
+    seeds, processes, process = (
+        None if (text := getattr(arguments, name)) is None else read_size(name, text, kind)
+        for name, kind in (("seeds", Count), ("processes", Count), ("process", Natural))
+    )
+    # This loads JAX, which a mistake in the flags above need not wait for.
     from mcpjax.api.launch import launch, read_requests
 
     anew = arguments.restart, arguments.keep_weights
-    requests = read_requests(arguments.recipe, arguments.out, arguments.seeds, settings, *anew)
-    processes, process = (
-        None if (text := getattr(arguments, name)) is None else read_size(name, text, kind)
-        for name, kind in (("processes", Count), ("process", Natural))
-    )
+    requests = read_requests(arguments.recipe, arguments.out, seeds, settings, *anew)
     if arguments.coordinator is not None:
         distributed.join(arguments.coordinator, processes, process)
     elif (processes, process) != (None, None):
@@ -105,10 +106,8 @@ def _list(arguments: Namespace) -> None:
     tasks = {name: task.summary for name, task in shipped_tasks().items()}
     tasks |= {name: str(declare().__doc__).splitlines()[0] for name, declare in TASKS.items()}
     sections["Tasks (--task.name NAME)"] = tasks | _BORROWED
-    pretrained = {name: RunFolder.open(name) for name in pretrained_names()}
     sections["Pretrained policies (mcpjax eval NAME)"] = {
-        name: f"From the recipe {run.manifest()['recipe']}, after {run.settings()['steps']:,} steps."
-        for name, run in pretrained.items()
+        name: _origin(RunFolder.open(name)) for name in pretrained_names()
     }
     width = max(len(name) for entries in sections.values() for name in entries) + 2
     blocks = [
@@ -116,6 +115,10 @@ def _list(arguments: Namespace) -> None:
         for title, entries in sections.items()
     ]
     print("\n\n".join(blocks))
+
+
+def _origin(run: RunFolder) -> str:
+    return f"From the recipe {run.manifest()['recipe']}, after {run.settings()['steps']:,} steps."
 
 
 def _show_arguments(parser: Parser) -> None:

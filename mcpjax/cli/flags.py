@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import re
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -67,8 +68,19 @@ class Parser(argparse.ArgumentParser):
         arguments = [re.sub(r"^--[^=]+", lambda m: m[0].replace("_", "-"), a) for a in arguments]
         for flag in (a.partition("=")[0] for a in arguments if a.startswith("--") and a != "--"):
             if flag not in self._option_string_actions:
-                raise unknown("flag", flag, self._option_string_actions)
+                raise self._unknown_flag(flag)
         return self.parse_args(arguments)
+
+    def _unknown_flag(self, flag: str) -> UsageError:
+        """The tasks may not be loaded, so a flag unlike all the others may be a task's."""
+        known, name = self._option_string_actions, flag.removeprefix("--")
+        endings = [other.rpartition(".")[2].removeprefix("--") for other in known]
+        if "task" not in self.sections or "." in name or get_close_matches(name, endings, 1, 0.8):
+            return unknown("flag", flag, known)
+        return UsageError(
+            f"Unknown flag '{flag}'. If it is a setting of the task, write '--task.{name}'. "
+            f"See `{self.prog} --help`."
+        )
 
 
 class _Help(argparse.Action):
@@ -164,9 +176,10 @@ def import_tasks(command: str, argv: list[str]) -> None:
             _import_file(Path(source).expanduser())
         else:
             _import_module(source)
-    flags = {x.partition("=")[0] for x in argv if x.startswith("--task.")} - {"--task.name"}
-    if flags or ({"-h", "--help"} & set(argv) and {"task", "all"} & set(argv)):
-        # They load JAX, which the help and a mistake in another flag need not wait for.
+    words = {word for argument in argv for word in argument.split("=", 1)}
+    asks_for_help = {"-h", "--help"} & words and {"task", "all"} & words
+    if asks_for_help or any(x.startswith("--task.") for x in words - {"--task.name"}):
+        # The tasks load JAX, which the help and a mistake in another flag need not wait for.
         for name in shipped_tasks():
             task_class(name)
 

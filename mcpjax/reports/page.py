@@ -118,10 +118,8 @@ def _over_seeds(experiment: Experiment, policy_of: PolicyOf) -> str:
         return ""
     config, policies = runs[0].config(), [policy_of(run) for run in runs]
     scheme, engine = scheme_of(config), config.task.engine or "native"
-    episodes, player = (
-        scheme.eval_episodes,
-        Player.on(policies[0].agent, config.task.reference(), engine),
-    )
+    episodes = scheme.eval_episodes
+    player = Player.on(policies[0].agent, config.task.reference(), engine)
     evaluator = Evaluator(scheme, player, episodes)
     scores = [evaluator.rank(evaluator(policy.params, UNSEEN)) for policy in policies]
     mean, low, high = map(brief, (sum(scores) / len(scores), *interval(scores)))

@@ -43,10 +43,8 @@ def measure_spread(experiment: Experiment, policy_of: PolicyOf) -> Spread | None
     player = Player.on(next(iter(policies.values())).agent, config.task.reference())
     if not player.env.plane:
         return None
-    skills, keep = (
-        player.skills(None, scheme.eval_episodes),
-        Features(player.env, config.discovery.features).keep,
-    )
+    skills = player.skills(None, scheme.eval_episodes)
+    keep = Features(player.env, config.discovery.features).keep
     by_seed = {
         seed: visited(skills, *player.play(policy.params, UNSEEN, len(skills), keep=keep))
         for seed, policy in policies.items()

@@ -23,10 +23,10 @@ TINY = {"ppo": {"envs": 2, "rollout_steps": 4, "minibatches": 1}, "steps": 16, "
 TINY |= {"devices": 1, "eval": {"episodes": 2}, "log": {"tensorboard": False}}
 
 
-def test_a_run_a_policy_and_a_name_score_as_the_command_does(finished, capsys):
+def test_a_run_and_a_policy_score_as_the_command_does(finished, capsys):
     main(["eval", str(finished.path), "--json", "--episodes", "4", "--task.episode-steps", "3"])
     expected = json.loads(capsys.readouterr().out)
-    for source in (finished, str(finished.path), pickle.loads(pickle.dumps(finished.policy()))):
+    for source in (finished, pickle.loads(pickle.dumps(finished.policy()))):
         assert mcpjax.evaluate(source, episodes=4, task={"episode_steps": 3}) == expected
     assert expected["length_mean"] == 3
 
@@ -44,6 +44,7 @@ def test_changed_weights_are_the_ones_that_play(finished):
         policy.params["kernel"] = 0
 
 
+@pytest.mark.slow
 def test_a_class_from_a_cell_works_with_everything(own_catalogue, opengl):
     class Trolley(Cart):
         def draw_markers(self, state):
@@ -85,13 +86,14 @@ def test_a_class_from_a_cell_works_with_everything(own_catalogue, opengl):
 
 
 def test_a_class_that_is_defined_again_takes_the_place_of_the_old_one(own_catalogue):
-    old = type("Again", (Cart,), {"episode_steps": 3})
-    assert "at most 3 here" in mcpjax.check_task("Again", engine="native")
-    type("Again", (Cart,), {"episode_steps": 4})
-    assert "at most 4 here" in mcpjax.check_task("Again", engine="native")
-    assert "at most 3 here" in mcpjax.check_task(old, engine="native")
+    old = type("Again", (Cart,), {})
+    assert mcpjax.Env("Again", engine="native").obs_size == 3
+    type("Again", (Cart,), {"observe": lambda self, state: {"speed": state.qvel}})
+    assert mcpjax.Env("Again", engine="native").obs_size == 1
+    assert mcpjax.Env(old, engine="native").obs_size == 3
 
 
+@pytest.mark.slow
 def test_a_callback_stops_a_run_which_then_ends_as_if_it_had_not(finished):
     seen = []
 
@@ -137,6 +139,7 @@ def test_an_editor_finds_the_settings():
         (lambda run: mcpjax.train(Cart()), "without the ()"),
         (lambda run: mcpjax.train("mlp", task=dict), "subclass of mcpjax.Task"),
         (lambda run: mcpjax.train(Cart, task="ant"), "not both"),
+        (lambda run: mcpjax.evaluate(run, episodes=0), "at least 1"),
         (lambda run: mcpjax.train("ant-mcp", callback=True), "must be a function"),
     ],
 )

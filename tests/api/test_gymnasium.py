@@ -9,19 +9,27 @@ from gymnasium.utils.env_checker import check_env
 import mcpjax
 import mcpjax.envs
 from mcpjax.api.gymnasium import SingleEnv, VectorEnv
-from mcpjax.task.engines import TASKS
+from mcpjax.config.catalogue import TASKS, shipped_tasks
 from tests.carts import Cart
 
-OURS = [name for name, task in TASKS.items() if task.__module__.startswith("mcpjax")]
+# Tasks that differ from these only in their sizes or their rewards are left out.
+CHECKED = ["ant", "ant-gather", "go1-joystick", "humanoid", "point-buttons", "stack-2-bricks"]
+
+
+def test_every_shipped_task_is_registered():
+    assert {f"mcpjax/{name}-v0" for name in shipped_tasks()} <= gymnasium.registry.keys()
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
-@pytest.mark.parametrize("name", OURS)
+@pytest.mark.parametrize(
+    "name", ["navigation", *(pytest.param(name, marks=pytest.mark.slow) for name in CHECKED)]
+)
 def test_gymnasiums_checker(name):
     with gymnasium.make(f"mcpjax/{name}-v0") as env:
         check_env(env.unwrapped, skip_render_check=True)
 
 
+@pytest.mark.slow
 def test_pictures_follow_the_state(opengl):
     with gymnasium.make("mcpjax.envs:mcpjax/mountain-car-v0", render_mode="rgb_array") as env:
         env.reset(seed=0)
@@ -64,10 +72,10 @@ def test_a_vector_begins_again_on_the_next_step():
     assert infos[4]["episode"]["l"].tolist() == [2] * 4
 
 
-def test_a_task_that_is_defined_later_is_registered_too(monkeypatch):
-    monkeypatch.setattr("mcpjax.config.catalogue.TASK_CONFIGS", {})
-    type("Late", (mcpjax.Task,), {}, name="late")
-    assert gymnasium.spec("mcpjax/late-v0").kwargs == {"task": "late"}
+def test_a_task_that_is_defined_later_is_registered_too():
+    type("Late", (Cart,), {}, name="late")
+    del TASKS["late"]
+    assert gymnasium.registry.pop("mcpjax/late-v0").kwargs == {"task": "late"}
 
 
 class Levels(Cart):
@@ -90,12 +98,15 @@ class Levels(Cart):
 
 
 def test_what_is_persistent_outlives_a_reset_without_a_seed(own_catalogue):
-    env = SingleEnv("Levels")
+    env = gymnasium.make(gymnasium.envs.registration.EnvSpec("Levels", SingleEnv), task="Levels")
     assert [env.reset(seed=x)[0][0] for x in (0, None, None, 0)] == [1, 2, 3, 1]
+    env.step([0])
+    assert env.reset()[0][:2].tolist() == [2, 1], "the second episode, after one step"
     with pytest.raises(mcpjax.UsageError, match="no option level"):
         env.reset(options={"level": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_a_vector_plays_as_gymnasiums_own_does(mode, own_catalogue):
     ours, single = VectorEnv("Levels", 3, engine="native", autoreset_mode=mode), SingleEnv("Levels")
@@ -121,6 +132,7 @@ def test_a_vector_plays_as_gymnasiums_own_does(mode, own_catalogue):
     np.testing.assert_allclose(play(ours), play(theirs), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_max_episode_steps_lengthens_an_episode():
     car, limit = "mcpjax/mountain-car-v0", {"max_episode_steps": 1005}
     for env, action in (

@@ -17,6 +17,7 @@ def held():
     return len(programs), len(Path("/proc/self/maps").read_text().splitlines())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_thirty_calls_keep_no_compiled_programs_or_memory_maps():
     def trials(numbers):

@@ -1,11 +1,13 @@
+"""`Policy`, from NumPy."""
+
 import json
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
 
 import mcpjax
-from benchmarks.gymnasium_ant import heading_returns
 from mcpjax import UsageError
 from mcpjax.runs.checkpoints import load_checkpoint
 from mcpjax.runs.folder import RunFolder, pretrained_names
@@ -16,17 +18,24 @@ OBS = np.array([[30.0, 1.0], [100.0, -1.0], [220.0, 1.0]])
 ANT_OBS = np.random.default_rng(0).normal(size=(5, 29))
 
 
-def test_a_new_process_gives_the_trainers_actions(finished):
-    method = probes.trainer(finished.config)
-    state = load_checkpoint(RunFolder(finished.path), method.init(jax.random.PRNGKey(0))).state
-    script = (
-        f"import mcpjax; policy = mcpjax.load({str(finished.path)!r}, 'latest');"
-        f"print(policy.predict({OBS.tolist()}, deterministic=True)[0].tolist())"
-    )
-    loaded = json.loads(probes.command(program=("-c", script)).stdout)
-    np.testing.assert_allclose(
-        loaded, method.agent.act(state.params, None, OBS, None, None)[0], atol=1e-6
-    )
+@pytest.mark.slow
+def test_a_new_process_gives_the_trainers_actions_without_distrax(finished):
+    trainer, folder = probes.trainer(finished.config), RunFolder(finished.path)
+    new = trainer.init(jax.random.PRNGKey(0))
+    params, agent = load_checkpoint(folder, new, lambda: new).state.params, trainer.course.agent
+    given = agent.initial_memories(3), agent.spaces.split(OBS), np.ones(3, bool)
+    script = f"""
+import sys, mcpjax
+policy = mcpjax.load({str(finished.path)!r}, "latest")
+print(policy.predict({OBS.tolist()}, deterministic=True)[0].tolist())
+policy.apply(policy.params, [0, 1])
+assert "distrax" not in sys.modules
+policy.distribution([0, 1])
+assert "distrax" in sys.modules
+"""
+    result = probes.command(program=("-c", script))
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(json.loads(result.stdout), agent.act(params, *given)[0], atol=1e-6)
 
 
 def test_one_or_a_batch(finished):
@@ -78,7 +87,7 @@ def test_gate_weights_come_from_standardised_observations():
         [((ANT_OBS - mean) / np.sqrt(var + 1e-8))[:, :27].clip(-10, 10), ANT_OBS[:, 27:]]
     )
     weights = mcpjax.load("pretrained:ant-mcp").gate_weights(ANT_OBS)
-    expected = jax.nn.sigmoid(stored.agent.top.network.bind(stored.params).gate(np.float32(obs)))
+    expected = jax.nn.sigmoid(stored.agent.top.network.network.gate(stored.params, np.float32(obs)))
     assert weights.shape == (5, 8)
     np.testing.assert_allclose(weights, expected, atol=1e-5)
 
@@ -88,9 +97,22 @@ def test_an_mlp_has_no_gate(finished):
         finished.policy().gate_weights(OBS)
 
 
-def test_the_pretrained_ant_walks_where_it_is_told_in_gymnasium():
-    returns = heading_returns(mcpjax.load("pretrained:ant-mcp"), (0, 90, 180, 270), episodes=3)
-    assert np.median(returns, axis=1).min() > 3500
+@pytest.mark.slow
+@pytest.mark.parametrize("heading", [(1, 0), (0, 1), (-1, 0), (0, -1)])
+def test_the_pretrained_ant_walks_where_it_is_told_in_gymnasium(heading):
+    policy = mcpjax.load("pretrained:ant-mcp")
+    env = gymnasium.make("Ant-v5", include_cfrc_ext_in_observation=False)
+
+    def episode_return(seed):
+        obs, total, ends = env.reset(seed=seed)[0], 0, ()
+        while not any(ends):
+            action, _ = policy.predict([*obs, *heading], deterministic=True)
+            obs, reward, *ends, info = env.step(action)
+            speed = np.dot(heading, [info["x_velocity"], info["y_velocity"]])
+            total += reward - info["reward_forward"] + speed
+        return total
+
+    assert np.median([episode_return(seed) for seed in range(3)]) > 3500
 
 
 @pytest.mark.parametrize("name", pretrained_names())

@@ -13,9 +13,10 @@ import mcpjax.envs
 from mcpjax.api.gymnasium import SingleEnv, VectorEnv
 from tests import probes
 from tests.carts import cart
-from tests.runner.test_resume import assert_same_run
 
 CAR = "mcpjax/mountain-car-v0"
+
+pytestmark = pytest.mark.slow
 
 
 def played(envs, seed, steps=3):
@@ -23,17 +24,18 @@ def played(envs, seed, steps=3):
     return np.array([first, *(envs.step(np.ones((len(first), 1)))[0] for _ in range(steps))])
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_goes_on_as_the_original_does(duplicate, stacking, own_catalogue):
-    env, policy = SingleEnv(cart(), pay=5), stacking.policy(seed=1)
+def test_a_copy_goes_on_as_the_original_does(own_catalogue):
+    env, policy = SingleEnv(cart(), pay=5), mcpjax.load("pretrained:ant-hierarchy", seed=1)
+    obs = np.ones(policy.statistics["observations/mean"].shape)
     env.reset(seed=0)
     env.step([1])
-    _, state = policy.predict([90, 1])
-    twins = duplicate((env, policy))
-    for each, actor in (twins, (env, policy)):
-        results = [*each.step([0.5])[0], *each.reset()[0], *actor.predict([95, -1], state)[0]]
-        twins = results if each is not env else twins
-    assert results == twins
+    _, state = policy.predict(obs)
+
+    def following(env, policy):
+        return [*env.step([0.5])[0], *env.reset()[0], *policy.predict(obs, state)[0]]
+
+    copied, pickled = copy.deepcopy((env, policy)), pickle.loads(pickle.dumps((env, policy)))
+    assert following(*copied) == following(*pickled) == following(env, policy)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -58,7 +60,7 @@ def test_a_seed_for_each_environment_is_gymnasiums():
 def test_x64_changes_nothing_and_stays_on(finished):
     expected = played(VectorEnv("mountain-car", 3), 0)
     with jax.enable_x64(True):
-        assert_same_run(run := probes.train("run"), finished)
+        assert probes.arrays(run := probes.train("run")) == probes.arrays(finished)
         assert run.policy().predict([90, 1])[0].dtype == np.float32
         assert np.array_equal(played(VectorEnv("mountain-car", 3), 0), expected)
         assert jax.numpy.zeros(1).dtype == np.float64

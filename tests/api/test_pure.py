@@ -10,9 +10,14 @@ from mcpjax import UsageError
 from tests.carts import Cart
 
 
-def test_a_scan_of_apply_is_predict_with_its_memory(selecting):
-    policy, obs = selecting.policy(), np.random.default_rng(0).normal(size=(12, 2, 3))
-    starts, state, expected = np.arange(12) % 7 == 0, None, []
+def observations(policy, *rows):
+    return np.random.default_rng(0).normal(size=(*rows, policy._agent.spaces.obs_size))
+
+
+def test_a_scan_of_apply_is_predict_with_its_memory():
+    policy = mcpjax.load("pretrained:ant-hierarchy")
+    obs = observations(policy, 24, 2)
+    starts, state, expected = np.arange(24) % 17 == 0, None, []
     for row, start in zip(obs, starts, strict=True):
         action, state = policy.predict(row, state, start, deterministic=True)
         expected.append(action)
@@ -24,10 +29,15 @@ def test_a_scan_of_apply_is_predict_with_its_memory(selecting):
         return jax.lax.scan(step, policy.initial_state(), (obs, starts))[1]
 
     np.testing.assert_allclose(jax.jit(jax.vmap(episode, 1, 1))(obs), expected, atol=1e-5)
+    with pytest.raises(UsageError, match="apply needs the state"):
+        policy.apply(policy.params, obs[0])
+    policy.predict(obs[0])
+    with pytest.raises(UsageError, match="Pass the state that predict returned"):
+        policy.predict(obs[0])
 
 
-def test_gradients_are_those_of_finite_differences(gated):
-    policy, obs = gated.policy(), np.float32([100, 1])
+def test_gradients_are_those_of_finite_differences(finished):
+    policy, obs = finished.policy(), np.float32([100, 1])
     by_params, by_obs = jax.jit(jax.grad(lambda *x: policy.apply(*x)[0][0], (0, 1)))(
         policy.params, obs
     )
@@ -47,17 +57,19 @@ def test_the_statistics_are_not_parameters(finished):
         policy.with_params({"observations/var": -np.ones(2)})
 
 
-def test_skills_and_keys_may_be_traced(skilled):
-    policy, obs, skills = skilled.policy(), np.zeros(3), np.arange(4)
+def test_skills_and_keys_may_be_traced():
+    policy, obs, skills = mcpjax.load("pretrained:car-skills"), np.zeros(2), np.arange(4)
     act = jax.vmap(lambda skill, key: policy.apply(policy.params, obs, key=key, skill=skill)[0])
-    expected = policy.predict(np.zeros((4, 3)), deterministic=True, skill=skills)[0]
+    expected = policy.predict(np.zeros((4, 2)), deterministic=True, skill=skills)[0]
     np.testing.assert_allclose(jax.jit(act)(skills, None), expected, atol=1e-5)
     assert not np.allclose(jax.jit(act)(skills, jax.random.split(jax.random.key(0), 4)), expected)
     with pytest.raises(UsageError, match="Say which to perform"):
         policy.apply(policy.params, obs)
 
 
-@pytest.mark.parametrize(("engine", "wide"), [("vector", False), ("native", True)])
+@pytest.mark.parametrize(
+    ("engine", "wide"), [pytest.param("vector", False, marks=pytest.mark.slow), ("native", True)]
+)
 def test_an_env_scans_through_its_episodes(engine, wide, own_catalogue):
     env = mcpjax.Env(Cart, engine=engine, episode_steps=3)
 

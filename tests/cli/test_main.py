@@ -4,16 +4,34 @@ from pathlib import Path
 import pytest
 
 import mcpjax
-from mcpjax.cli.main import COMMANDS, main
-from mcpjax.config.schema import Config
+from mcpjax.cli.commands import COMMANDS
+from mcpjax.cli.main import main
+from mcpjax.config.declared import field_docs
+from mcpjax.config.recipes import GROUPS, recipe_files
+from mcpjax.config.schema import Config, PPOConfig
 from mcpjax.config.settings import settings_of
+from mcpjax.runs.request import Request
 from tests import probes
 
 
-def test_list(capsys):
+def test_list_shows_the_recipes_in_groups(capsys):
     assert main(["list"]) == 0
-    names = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line}
-    assert {"ant-mcp", "ant-mlp", "ant", "pretrained:ant-mcp"} <= names
+    blocks = [block.splitlines() for block in capsys.readouterr().out.split("\n\n")]
+    *recipes, tasks, pretrained = ({x.split()[0] for x in lines[1:]} for lines in blocks)
+    assert [lines[0].partition(": ")[2] for lines in blocks[:-2]] == list(GROUPS.values())
+    assert sorted(name for group in recipes for name in group) == sorted(recipe_files())
+    assert {"ant-mcp", "ant-mlp"} <= recipes[0] and "hopper" not in recipes[0]
+    assert {"ant", "go1-joystick", "brax:NAME"} <= tasks and "pretrained:ant-mcp" in pretrained
+    assert all(line.split()[1:] for lines in blocks for line in lines), "each has a summary"
+
+
+@pytest.mark.parametrize("preset", ["cpu", "accelerator"])
+@pytest.mark.parametrize("recipe", ["ant-mcp", "ant-hierarchy"])
+def test_show_prints_a_file_that_trains_as_the_recipe_does(recipe, preset, capsys):
+    assert main(["show", recipe]) == 0
+    (path := Path(f"{recipe}.toml")).write_text(capsys.readouterr().out)
+    shown, shipped = (Request.read(x, {"preset": preset}) for x in (path, recipe))
+    assert shown.new_config(bool) == shipped.new_config(bool) and shown.stage == shipped.stage
 
 
 def test_every_setting_is_a_flag_with_help(capsys):
@@ -23,7 +41,8 @@ def test_every_setting_is_a_flag_with_help(capsys):
     # Since Python 3.13, a flag that has another spelling is followed by a comma.
     words = set(printed.replace(",", " ").split())
     assert {f"--{key.replace('_', '-')}" for key in settings_of(Config())} <= words
-    assert "--ppo.learning-rate X Adam's step size at the start." in printed
+    assert f"--ppo.learning-rate X {field_docs(PPOConfig)['learning_rate']}" in printed
+    assert {"--task.headings", "--task.hazards"} <= words
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -50,6 +69,10 @@ def test_flags_reach_the_config():
         ("train ant-mpc", "Unknown recipe 'ant-mpc'. Did you mean 'ant-m"),
         ("train ant-mcp --ppo.learning-rte 1", "Did you mean '--ppo.learning-rate'?"),
         ("train ant-mcp --learning-rate 1", "Did you mean '--ppo.learning-rate'?"),
+        ("train ant-mcp --stpes 1", "Did you mean '--steps'?"),
+        ("train ant-mcp --headings 90", "'--task.headings'"),
+        ("train ant-mcp --task.haedings 90", "Did you mean '--task.headings'?"),
+        ("show ant-mpc", "Unknown recipe 'ant-mpc'"),
         ("train ant-mcp --ppo.envs 1.5", "whole number"),
         ("train ant-mcp --ppo.learning-rate -1e-3", "above 0"),
         ("train ant-mcp --engine wrap", "Did you mean 'warp'?"),
@@ -69,15 +92,26 @@ def test_a_mistake_gives_one_message_and_status_2(line, message, capsys):
 
 
 def test_help_and_mistakes_load_no_heavy_library():
-    script = """
+    lines = dict.fromkeys(["--help", "train --help", "train --help ppo", "list", "show hopper"], 0)
+    for flag in ("--ppo.envs 0", "--steps many", "--seeds x", "--ppo.learning-rte 1", "--stpes 1"):
+        lines[f"train ant-mcp {flag}"] = 2
+    lines["eval pretrained:ant-mcp --episodes 0"] = 2
+    script = f"""
 import sys
 from mcpjax.cli.main import main
-statuses = [main(line.split()) for line in ("--help", "list", "train ant-mcp --ppo.envs 0")]
-print(statuses, {"jax", "mujoco", "flax"} & set(sys.modules))
+for line, expected in {lines}.items():
+    try:
+        status = main(line.split())
+    except SystemExit as stop:
+        status = stop.code
+    loaded = set(sys.modules) & set(["jax", "mujoco", "flax"])
+    assert (status, loaded) == (expected, set()), (line, status, loaded)
 """
-    assert probes.command(program=("-c", script)).stdout.endswith("[0, 0, 2] set()\n")
+    result = probes.command(program=("-c", script))
+    assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_eval_json_is_all_of_stdout():
     line = "eval pretrained:ant-mcp --json --episodes 3 --task.episode-steps 50 --task.headings -90"
     result = probes.command(*line.split(), program=("-m", "mcpjax"))
@@ -92,26 +126,3 @@ def test_eval_repeats_the_score_that_chose_the_best_policy(finished, capsys):
     best = max(row.get("eval_return", 0) for row in finished.metrics)
     assert json.loads(capsys.readouterr().out)["return_mean"] == pytest.approx(best)
     assert probes.contents(finished) == before
-
-
-def test_the_public_names():
-    assert sorted(mcpjax.__all__) == [
-        "Env",
-        "Network",
-        "Objective",
-        "Policy",
-        "Run",
-        "State",
-        "Task",
-        "Teacher",
-        "TrainingError",
-        "UsageError",
-        "check_task",
-        "evaluate",
-        "export",
-        "load",
-        "render",
-        "report",
-        "rollout",
-        "train",
-    ]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.reports import curves
 from mcpjax.runs.experiments import experiments
@@ -26,6 +27,7 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_the_page_holds_every_png_and_needs_no_other_file(finished, capsys):
     assert main(["report", "pretrained:ant-mcp", str(finished.path)]) == 0
     assert capsys.readouterr().out.strip() == str(Path("report/index.html"))
@@ -38,9 +40,9 @@ def test_the_page_holds_every_png_and_needs_no_other_file(finished, capsys):
     assert embedded == set(pngs.values())
 
 
-def test_names_stay_text(gated):
+def test_names_stay_text(finished):
     name = '_<script>alert("$\\x{$")&amp;'
-    shutil.copytree(gated, name)
+    shutil.copytree(finished, name)
     config = Path(name, "config.toml")
     config.write_text(config.read_text().replace('"small"', '"</pre><iframe>"'))
     assert main(["report", name]) == 0
@@ -49,11 +51,11 @@ def test_names_stay_text(gated):
     assert name in page.text and "</pre><iframe>" in page.text
 
 
-def test_seeds_are_one_experiment(finished, gated):
+def test_seeds_are_one_experiment(finished):
     for seed in (0, 1, 2):
         probes.as_seed(finished, f"sweep/seed-{seed}", seed)
-    shutil.copytree(gated, "a/run")
-    shutil.copytree(gated, "b/run")
+    for place in ("a/run", "b/run"):
+        shutil.copytree(mcpjax.Run("pretrained:car-skills"), place)
     found = experiments(["sweep", "a/run", "b/run", "sweep/seed-1"])
     assert [(e.label, len(e.runs)) for e in found] == [("sweep", 3), ("a/run", 1), ("b/run", 1)]
 

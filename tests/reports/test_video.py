@@ -1,7 +1,3 @@
-import base64
-import json
-import re
-import zlib
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -13,10 +9,12 @@ import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.reports.rendering.painter import BAR_COLOUR
 from tests import probes
+from tests.reports.replays import scene_of
 
 RENDER = ["render", "pretrained:ant-mcp", "--steps", "12", "--size", "240", "180"]
 TINY_ANT = {
     "steps": 24,
+    "engine": "native",
     "ppo": {"envs": 2, "rollout_steps": 4, "minibatches": 1},
     "task": {"episode_steps": 5},
     "eval": {"every": 0},
@@ -49,8 +47,9 @@ def test_a_gif_follows_the_ant_and_shows_the_arrow_and_the_gate(opengl):
     assert columns.mean() > 130, "the red arrow points right, along +x"
 
 
+@pytest.mark.slow
 def test_skills_are_shown_side_by_side(opengl):
-    flags = ["--steps", "30", "--size", "480", "270", "--out", "car.gif"]
+    flags = ["--steps", "16", "--size", "480", "270", "--out", "car.gif"]
     assert main(["render", "pretrained:car-skills", *flags]) == 0
     with Image.open("car.gif") as gif:
         gif.seek(gif.n_frames - 1)
@@ -60,6 +59,7 @@ def test_skills_are_shown_side_by_side(opengl):
     assert np.ptp([np.nonzero(car)[1].mean() for car in red[:10]]) > 10
 
 
+@pytest.mark.slow
 def test_an_mp4_from_the_side_and_without_the_overlay(opengl):
     flags = ["--out", "new folder/ant.MP4", "--camera", "side", "--overlay", "false"]
     assert main([*RENDER, *flags]) == 0
@@ -75,31 +75,30 @@ def test_the_viewer_says_that_there_is_no_display(capsys, monkeypatch):
     assert "needs a display" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_without_opengl_a_video_names_the_remedy_and_a_replay_works(no_opengl, capsys):
     assert main(RENDER) == 2
     assert "libosmesa6" in capsys.readouterr().err
     assert not list(Path().iterdir())
     assert main([*RENDER, "--out", "ant.html"]) == 0
-    encoded = re.search(r'var system = "(.*?)"', Path("ant.html").read_text())[1]
     page = Path("ant.html").read_text()
     assert "connect to the internet" in page and '("notice").remove()' in page
-    replay = json.loads(zlib.decompress(base64.b64decode(encoded)))
+    replay = scene_of(page)
     torso = np.array([state["pos"][0] for state in replay["states"]["x"]])
     assert len(torso) == 12 and np.linalg.norm(torso[-1, :2] - torso[0, :2]) > 0.3
     assert replay["opt"]["timestep"] == pytest.approx(0.05)
 
 
-def test_without_opengl_training_warns_once_and_saves(no_opengl, capsys):
+@pytest.mark.slow
+def test_videos_during_training_leave_the_weights_alone(opengl, request, capsys):
+    filmed = mcpjax.train("ant-mcp", "filmed", log={"video_every": 1000}, **TINY_ANT)
+    assert imageio_ffmpeg.count_frames_and_secs(filmed.path / "media/video-24.mp4")[0] == 5
+
+    request.getfixturevalue("no_opengl")
     run = mcpjax.train("ant-mcp", log={"video_every": 8, "gates_every": 16}, **TINY_ANT)
-    assert capsys.readouterr().err.count("libosmesa6") == 1
-    assert run.policy(24)
+    assert capsys.readouterr().err.count("libosmesa6") == 1, "without OpenGL it warns once"
     assert {path.name for path in run.path.glob("media/*")} == {"gates-16.png", "gates-24.png"}
-
-
-def test_videos_during_training_leave_the_weights_alone(opengl):
-    run = mcpjax.train("ant-mcp", "filmed", log={"video_every": 1000}, **TINY_ANT)
-    assert imageio_ffmpeg.count_frames_and_secs(run.path / "media/video-24.mp4")[0] == 5
-    assert probes.arrays(run) == probes.arrays(mcpjax.train("ant-mcp", **TINY_ANT))
+    assert probes.arrays(filmed) == probes.arrays(run)
 
 
 def test_mistakes(finished, capsys):

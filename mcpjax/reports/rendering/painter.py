@@ -18,6 +18,10 @@ from mcpjax.reports.rendering import PAINTER_IS_READY, Shot
 from mcpjax.reports.rendering.encoding import save_gif, save_mp4
 from mcpjax.reports.rendering.stage import Moment, Stage
 
+BAR_COLOUR = (253, 231, 37)
+SPARE_GEOMS = 15_000
+"""The scene's room for a task's markers, and for tendons and the like."""
+
 
 def frames(
     stage: Stage, episodes: Sequence[Moment], shot: Shot, seconds_each: float
@@ -52,7 +56,8 @@ def _filming(stage: Stage, width: int, height: int) -> Iterator[Callable[[Moment
         stage.add_markers(renderer.scene, moment)
         return np.asarray(renderer.render())
 
-    with contextlib.closing(mujoco.Renderer(stage.model, height, width)) as renderer:
+    room = stage.model.ngeom + stage.model.nsite + SPARE_GEOMS
+    with contextlib.closing(mujoco.Renderer(stage.model, height, width, room)) as renderer:
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
         print(PAINTER_IS_READY, flush=True)
         yield film
@@ -76,9 +81,6 @@ def main(job: str) -> None:
     episodes = [dict(np.load(path)) for path in sorted(out.parent.glob("*.npz"))]
     save = save_gif if out.suffix == ".gif" else save_mp4
     save(frames(stage, episodes, shot, seconds_each), out, seconds_each)
-
-
-BAR_COLOUR = (253, 231, 37)
 
 
 def add_figures(image: Image.Image, moment: Moment, seconds: float) -> None:

@@ -31,27 +31,19 @@ def replay(task: Environment, trajectory: Trajectory) -> bytes:
 
     assert trajectory.view
     physics, data, poses = trajectory.view.physics, mujoco.MjData(task.model), []
-    markers = (
-        np.zeros((len(physics.qpos), 0, 14))
-        if trajectory.view.markers is None
-        else trajectory.view.markers
-    )
-    shapes, places, turns = _marker_links(np.nan_to_num(np.float64(markers)), task.model.nbody - 1)
+    if (markers := trajectory.view.markers) is None:
+        markers = np.zeros((len(physics.qpos), 0, 14))
+    shapes, places, turns = _marker_links(np.asarray(markers, float), task.model.nbody - 1)
     for *pose, place, turn in zip(
         physics.qpos, physics.mocap_pos, physics.mocap_quat, places, turns, strict=True
     ):
         data.qpos, data.mocap_pos, data.mocap_quat = pose
         mujoco.mj_kinematics(task.model, data)
-        poses.append(
-            {
-                "pos": np.vstack([data.xpos[1:], place]).round(4),
-                "rot": np.vstack([data.xquat[1:], turn]).round(4),
-            }
-        )
+        pos, rot = np.vstack([data.xpos[1:], place]), np.vstack([data.xquat[1:], turn])
+        poses.append({"pos": pos.round(4), "rot": rot.round(4)})
     scene: dict[str, Any] = {"opt": {"timestep": task.control_step}, "states": {"x": poses}}
-    text = json.dumps(
-        scene | {"geoms": viewer_shapes(task.model) | shapes}, default=np.ndarray.tolist
-    )
+    scene["geoms"] = viewer_shapes(task.model) | shapes
+    text = json.dumps(scene, default=np.ndarray.tolist)
     page: str = html.render_from_json(text, "100vh", colab=False, base_url=None)
     page = page.replace(_START, f'{_START} document.getElementById("notice").remove();')
     return page.replace(_CONTAINER, _NOTICE + _CONTAINER).encode()
@@ -66,6 +58,7 @@ _PRIMITIVES = {
     int(_G.mjGEOM_BOX): "Box",
 }
 _DEFAULT_COLOUR = (0.5, 0.5, 0.5, 1.0)
+_OUT_OF_SIGHT = (0.0, 0.0, -1e4)
 _FACES = 2**16 // 3
 """In one mesh, since the viewer numbers its vertices in 16 bits."""
 
@@ -123,16 +116,23 @@ def _sheet(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _marker_links(rows: Any, first: int) -> tuple[dict[str, Any], Any, Any]:
     """Return a link for each marker, and the links' positions and quaternions by step.
 
-    The viewer cannot resize a shape, so each has its mean length. An arrow becomes a capsule.
+    The viewer cannot resize or hide a shape. So each has its mean size and colour, and waits far
+    below the floor while a video would leave it out. An arrow becomes a capsule.
     """
+    is_finite = np.isfinite(rows).all(axis=-1)
+    rows = np.where(np.isfinite(rows), rows, 0)
     start, way = rows[..., 4:7], rows[..., 7:10] - rows[..., 4:7]
     length = np.linalg.norm(way, axis=-1)
+    is_solid = np.isin(rows[..., 0], (int(_G.mjGEOM_SPHERE), int(_G.mjGEOM_BOX)))
+    shown = is_finite & (is_solid | (length > 1e-8)) & (rows[..., 13] > 0)
     # The shortest turn from z to the marker's direction.
     turns = np.stack([length + way[..., 2] + 1e-9, -way[..., 1], way[..., 0], 0 * length], axis=-1)
     shapes = {}
-    for index, row in enumerate(rows[0]):
-        name = _PRIMITIVES.get(int(row[0]), "Capsule")
-        size = row[1:4] if name in ("Sphere", "Box") else [row[1], length[:, index].mean() / 2, 0]
+    for index in np.flatnonzero(shown.any(axis=0)).tolist():
+        steps = shown[:, index]
+        name, usual = _PRIMITIVES.get(int(rows[0, index, 0]), "Capsule"), rows[steps, index].mean(0)
+        size = usual[1:4] if is_solid[0, index] else [usual[1], length[steps, index].mean() / 2, 0]
         place = {"link_idx": first + index, "pos": [0, 0, 0], "rot": [1, 0, 0, 0]}
-        shapes[f"marker{index}"] = [place | {"name": name, "rgba": row[10:], "size": size}]
-    return shapes, start + way / 2, turns / np.linalg.norm(turns, axis=-1, keepdims=True)
+        shapes[f"marker{index}"] = [place | {"name": name, "rgba": usual[10:], "size": size}]
+    places = np.where(shown[..., None], start + way / 2, _OUT_OF_SIGHT)
+    return shapes, places, turns / np.linalg.norm(turns, axis=-1, keepdims=True)

@@ -58,7 +58,7 @@ class Stage:
         mujoco.mj_camlight(self.model, self.data)
 
     def add_markers(self, scene: mujoco.MjvScene, moment: Moment) -> None:
-        """A row is a geom's type, size, two points and colour, as `View.markers` says."""
+        """Add as many as the scene has room for. `View.markers` describes the rows."""
         rows = list(moment.get("markers", ()))
         if "heading" in moment and not self._shows_goal:
             above = np.append(moment["position"], 1.2)
@@ -72,6 +72,8 @@ class Stage:
             stretches = kind not in (int(_G.mjGEOM_SPHERE), int(_G.mjGEOM_BOX))
             if not np.isfinite(row).all() or (stretches and np.allclose(start, end)):
                 continue
+            if scene.ngeom == scene.maxgeom:
+                return
             geom = scene.geoms[scene.ngeom]
             scene.ngeom += 1
             mujoco.mjv_initGeom(geom, kind, size, start, np.eye(3).ravel(), np.float32(colour))

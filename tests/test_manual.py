@@ -1,41 +1,68 @@
-"""The README, the quick start and the notebooks, run as they are written, on a tiny budget."""
+"""The README, the quick start and the notebooks, run as they are written, on a tiny budget.
 
+Every training is planned at its full size, which checks its settings. A pretrained policy then
+stands in for its result if there is one. The others train for one update, if the page uses them.
+"""
+
+import dataclasses
 import importlib.metadata
 import re
 import shlex
+import shutil
 import sys
+import types
 from pathlib import Path
 
 import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from benchmarks.install import blocks_of
+import mcpjax
+from mcpjax.api.launch import launch
 from mcpjax.cli.main import main
-from mcpjax.config.recipes import RECIPES
-from mcpjax.runs.request import Request
-from mcpjax.config.settings import apply
+from mcpjax.config.recipes import recipe_files
+from mcpjax.runs.folder import RunFolder, pretrained_names
+from mcpjax.runs.plan import make_plan, refuse_ignored_settings
 from tests import reference
 from tests.probes import ROOT
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "devices": 1}
-TINY |= {"task.episode_steps": 5, "eval.episodes": 2}
-FLAGS = {"render": ["--steps", "3", "--size", "128", "96"], "eval": ["--episodes", "2"]}
+TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "steps": 10}
+TINY |= {"task.episode_steps": 5, "eval.episodes": 2, "devices": 1, "engine": "native"}
+FLAGS = {"render": ["--steps", "2", "--size", "64", "64"], "eval": ["--episodes", "2"]}
+KEYWORDS = {"render": {"steps": 2, "size": (64, 64)}, "evaluate": {"episodes": 2}}
 
-pytestmark = pytest.mark.usefixtures("opengl")
+
+@pytest.fixture
+def budget(monkeypatch, opengl, own_catalogue):
+    """Make everything cheap. If a test sets `text`, only the run folders that it names train."""
+    chosen = types.SimpleNamespace(text=None)
+
+    def cheap_launch(requests, callback=None):
+        for path, request in requests.items():
+            refuse_ignored_settings(plan := make_plan(request, RunFolder.at(path)))
+        if (twin := f"pretrained:{plan.config.name}") in pretrained_names() and len(requests) == 1:
+            shutil.copytree(mcpjax.Run(twin), path, dirs_exist_ok=True)
+        elif chosen.text is None or re.sub(r"/seed-\d+", "", path.as_posix()) in chosen.text:
+            launch({path: tiny(request) for path, request in requests.items()}, callback)
+
+    def tiny(request):
+        return dataclasses.replace(request, explicit=request.explicit | TINY)
+
+    monkeypatch.setattr("mcpjax.api.launch.launch", cheap_launch)
+    for name, small in KEYWORDS.items():
+        whole = getattr(mcpjax, name)
+        monkeypatch.setattr(mcpjax, name, lambda *x, f=whole, s=small, **y: f(*x, **y | s))
+    for name in ("STEPS", "HAZARD_STEPS"):
+        monkeypatch.setattr(f"mcpjax.reports.page.{name}", 5)
+    return chosen
 
 
-@pytest.fixture(autouse=True)
-def one_tiny_update(monkeypatch):
-    def shrunk(request, preset, tuned=Request._with_preset):
-        config = apply(tuned(request, preset), TINY)
-        return apply(config, {"steps": config.ppo.batch_size})
-
-    monkeypatch.setattr(Request, "_with_preset", shrunk)
-    monkeypatch.setattr("mcpjax.methods.scheme._check_budget", lambda config: None)
-    monkeypatch.setattr("mcpjax.reports.rendering.camera.VIDEO_SIZE", (128, 96))
+def blocks_of(page):
+    """Return the language and the text of each block, and of each command in a table."""
+    found = re.findall(r"```(\w*)\n(.*?)```|\| `(mcpjax [^`]*)` \|", page, re.DOTALL)
+    return [("sh", cell) if cell else (language, text) for language, text, cell in found]
 
 
 def run_line(line):
@@ -47,13 +74,15 @@ def run_line(line):
             assert main([*arguments, *FLAGS.get(arguments[0], [])]) == 0, line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
-def test_every_command_and_snippet(page):
+def test_every_command_and_snippet(page, budget):
     Path("examples").symlink_to(ROOT / "examples")
-    blocks = blocks_of(ROOT / page)
+    blocks, names = blocks_of(whole := (ROOT / page).read_text()), {}
     assert len(blocks) > 3
-    names = {}
     for language, text in blocks:
+        # A snippet uses what `train` returns, and a later command names the folder.
+        budget.text = None if language == "python" else whole
         if language == "python":
             exec(text, names)
         elif language == "toml":
@@ -103,8 +132,9 @@ def test_the_first_cell_installs_for_the_runtime(present, extra, shell, monkeypa
     assert installs == [f'install --quiet --upgrade "mcpjax{extra} @ git+ADDRESS"']
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook(path, shell, own_catalogue):
+def test_a_notebook(path, shell, budget):
     cells = code_cells(path)
     assert not any(cell.outputs or cell.execution_count for cell in cells)
     shown = set()
@@ -118,6 +148,7 @@ def test_a_notebook(path, shell, own_catalogue):
     assert "text/html" in shown
 
 
+@pytest.mark.slow
 def test_the_reference_is_up_to_date():
     for name, page in reference.PAGES.items():
         assert page() == (ROOT / name).read_text(), "Run `python -m tests.reference`."
@@ -125,7 +156,7 @@ def test_the_reference_is_up_to_date():
 
 def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():
     table = (ROOT / "docs/configuration.md").read_text()
-    assert [name for name in RECIPES if f"`{name}`" not in table] == []
+    assert [name for name in recipe_files() if f"`{name}`" not in table] == []
     for page in PAGES:
         for target, anchor in re.findall(r'(?:\]\(|src=")([^)"#]*)#?([\w-]*)', page.read_text()):
             other = page.parent / target if target else page

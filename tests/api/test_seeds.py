@@ -62,11 +62,13 @@ def test_an_evaluation(run, episode):
     assert scores["start_mean"] == pytest.approx(episode.qpos[0, 0])
 
 
+@pytest.mark.slow
 def test_a_replay(replay, episode):
     cart = [pose["pos"][0][0] for pose in replay["states"]["x"]]
     np.testing.assert_allclose(cart, episode.qpos[:, 0], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_replay_has_the_markers_as_braxs_viewer_reads_them(replay, episode):
     _, (ball,), (rod,), (arrow,) = replay["geoms"].values()
     pos, rot = (np.array([x[key] for x in replay["states"]["x"]]) for key in ("pos", "rot"))
@@ -80,6 +82,7 @@ def test_a_replay_has_the_markers_as_braxs_viewer_reads_them(replay, episode):
     assert heights[0] < -100 and heights[1] == arrow["size"][1] == 2, "hidden at a length of 0"
 
 
+@pytest.mark.slow
 def test_the_checker_starts_as_seed_0_does(run):
     starts = [x.qpos[0, 0] for x in mcpjax.rollout(run, episodes=16, steps=1, seed=0)]
     printed = re.search(r"start +(\S+)", mcpjax.check_task(Gusty, engine="native"))[1]

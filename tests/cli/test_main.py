@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-import mcpjax
 from mcpjax.cli.commands import COMMANDS
 from mcpjax.cli.main import main
 from mcpjax.config.declared import field_docs
@@ -53,12 +52,13 @@ def test_help_fits_a_screen_or_two(command, capsys, monkeypatch):
     assert 5 < capsys.readouterr().out.count("\n") < 48
 
 
-def test_flags_reach_the_config():
+def test_flags_reach_the_config(monkeypatch):
+    monkeypatch.setattr("mcpjax.api.launch.launch", (requests := {}).update)
     flags = "--steps 0.064k --ppo.learning_rate=3e-4 --policy.hidden 8 4 --log.tensorboard false"
     assert main(["train", str(probes.SMALL), *flags.split()]) == 0
-    config = mcpjax.Run("runs/small").config
+    config = requests[Path("runs/small")].new_config(bool)
     assert (config.steps, config.ppo.learning_rate, config.policy.hidden) == (64, 3e-4, (8, 4))
-    assert not Path("runs/small/tensorboard").exists()
+    assert not config.log.tensorboard
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def perceptron(
 
 
 def initial_weights(layers: Sequence[Dense], key: PRNGKeyArray) -> Weights:
-    """Draw kernels with variance gain^2 / inputs. That compiles much sooner than orthogonal ones."""
+    """Draw kernels with variance gain^2 / inputs. Orthogonal ones take far longer to compile."""
     weights = {}
     for layer, own_key in zip(layers, jax.random.split(key, len(layers)), strict=True):
         shape = (*layer.stack, layer.inputs, layer.outputs)

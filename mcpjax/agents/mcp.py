@@ -120,7 +120,7 @@ class MCP(Network, name="mcp"):
 
 
 class NewGate:
-    """All that transfer trains: a gate over other runs' primitives, and perhaps one more of those."""
+    """All that transfer trains: a gate over other runs' primitives, and perhaps a new primitive."""
 
     def __init__(self, config: PolicyConfig, spaces: Spaces) -> None:
         self._config, self._actions = config, spaces.action_size

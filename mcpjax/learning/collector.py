@@ -45,7 +45,7 @@ class Envs(NamedTuple):
     """While an instinct trains: the one that each environment holds."""
     skill: Any = None
     last_action: Any = None
-    """Those two are kept only in skill discovery."""
+    """This and `skill` are kept only in skill discovery."""
 
 
 class _Taken(NamedTuple):
@@ -142,7 +142,7 @@ class Collector:
         below: bool = False,
         **options: Any,
     ) -> tuple[Outputs, Memories]:
-        """Step the layers down to the one that learns, which takes the options, or `below` it too."""
+        """Step the layers down to the one that learns, or `below` it too. It takes the options."""
         agent, index = self.agent, self.agent.layers.index(self.layer)
         above, memories = agent.step(
             params, envs.memories, obs, first, envs.skill, agent.layers[:index]
@@ -192,11 +192,8 @@ class Collector:
             return envs, _Taken(taken)
         chance_key, skill_key = jax.random.split(key)
         chance = self.skills.redraw_steps and 1 / self.skills.redraw_steps
-        redraws, done = (
-            jax.random.uniform(chance_key, (len(action), 1)) < chance,
-            taken.done[:, None],
-        )
-        drawn = self._draw_skills(len(action), skill_key)
+        redraws = jax.random.uniform(chance_key, (len(action), 1)) < chance
+        drawn, done = self._draw_skills(len(action), skill_key), taken.done[:, None]
         skill, change = jnp.where(redraws, drawn, envs.skill), action - envs.last_action
         envs = envs._replace(skill=jnp.where(done, drawn, skill), last_action=action * ~done)
         return envs, _Taken(taken, change, skill)
@@ -240,10 +237,8 @@ def _held(
     def step(loop: tuple[Envs, Array], key: PRNGKeyArray) -> tuple[tuple[Envs, Array], Any]:
         envs, ended = loop
         following, taken = advance(envs, key)
-        return (jax.vmap(select)(ended, envs, following), ended | taken.transition.done), (
-            taken,
-            ~ended,
-        )
+        envs = jax.vmap(select)(ended, envs, following)
+        return (envs, ended | taken.transition.done), (taken, ~ended)
 
     start = (envs, jnp.zeros(len(envs.episodes.length), bool))
     (envs, _), taken = jax.lax.scan(step, start, jax.random.split(key, steps))

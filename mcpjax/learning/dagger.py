@@ -1,6 +1,6 @@
 """PPO, after some updates in which a teacher corrects the policy's own steps.
 
-That is DAgger (Ross et al. 2011, arXiv 1011.0686), but that each rollout is used once: new steps
+This is DAgger (Ross et al. 2011, arXiv 1011.0686) without an aggregated data set, since new steps
 cost about what old ones would. The critic learns all along, so PPO starts with a fitting one.
 """
 
@@ -35,7 +35,7 @@ class DAgger(PPO):
     def __init__(
         self, config: PPOConfig, rate: float, lessons: int, advice: Advice, job: Assignment
     ) -> None:
-        """It imitates for so many updates, its `lessons`, with a learning rate that falls from `rate`."""
+        """It imitates for `lessons` updates, with a learning rate that falls from `rate`."""
         super().__init__(config, job)
         self._advice, self._lessons, self._rate, spaces = advice, lessons, rate, self.layer.spaces
         self._unit = np.subtract(spaces.action_high, spaces.action_low, dtype=np.float32) / 2

@@ -51,9 +51,8 @@ class InnerLoop:
         self._config, self._env, self._agent, self._goals = config, env, agent.evolved, agent.goals
         ppo, layer = dataclasses.replace(ppo, schedule="constant"), agent.top
         phase = Phase(layer.name, functools.partial(PPO, ppo))
-        self._ppo = PPO(
-            ppo, Assignment(phase, layer, Objectives({}, layer, None), example_step(layer, env))
-        )
+        example = example_step(agent, layer, env)
+        self._ppo = PPO(ppo, Assignment(phase, layer, Objectives({}, layer, None), example))
 
     def new_genome(self, key: PRNGKeyArray) -> Genome:
         policy_key, instinct_key = jax.random.split(key)

@@ -84,7 +84,7 @@ class Learner(Protocol):
     ) -> tuple[Weights, LearnerState, Metrics]: ...
 
     def stretched(self, state: LearnerState, done: int, updates: int) -> LearnerState:
-        """Return the state of a run that has made `done` updates, and was always to make `updates`."""
+        """Return the state after `done` updates, had the run always been `updates` long."""
         ...
 
 

@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mcpjax import digests
+from mcpjax.agents.agent import Agent
 from mcpjax.agents.dense import Weights, under, within
 from mcpjax.agents.layer import Layer
 from mcpjax.agents.networks import float_arrays, tracing
@@ -32,7 +33,7 @@ class Objectives:
         sizes = {"obs_size": layer.inputs.obs_size, "action_size": layer.command_size}
         for name, each in named.items():
             self._each[name] = each = copy.copy(each)
-            vars(each).update(sizes, axis_name=axis_name)
+            vars(each).update(sizes, axis_name=axis_name or ())
         self._adam, key = optax.scale_by_adam(), np.zeros(2, np.uint32)
         self._shapes = {k: jax.eval_shape(self._weights(x), key) for k, x in self._each.items()}
         self._learning = [k for k, x in self._each.items() if self._shapes[k] and x.learning_rate]
@@ -42,20 +43,14 @@ class Objectives:
         arrays, optimisers = Weights(), Optimisers()
         for name, each in self._each.items():
             weights = self._weights(each)(next(keys))
-            arrays |= weights | self._stored(each, each.initial_statistics())
+            arrays |= weights | self._statistics(each)
             optimisers |= {name: self._adam.init(weights)} if name in self._learning else {}
         return arrays, optimisers
 
     def observe(self, params: Weights, rows: Steps) -> Weights:
         """Return the arrays after a new rollout has updated the objectives' statistics."""
         for each in self._each.values():
-            changed = self._stored(each, self._call(each, "update_statistics", params, rows))
-            for name in changed.keys() - params.keys():
-                raise UsageError(
-                    f"{type(each).__name__}.update_statistics gives {name}, which "
-                    "initial_statistics does not."
-                )
-            params = params | changed
+            params = params | self._updated_statistics(each, params, rows)
         return params
 
     def label(self, params: Weights, rows: Steps) -> tuple[Float[Array, " rows"], Metrics]:
@@ -88,21 +83,18 @@ class Objectives:
         return changed, following
 
     def digests(self, one: Steps) -> dict[str, str]:
-        """Return hashes of what the user's objective computes, and refuse it if it has a mistake."""
+        """Return hashes of what the user's objective computes. One with a mistake is refused."""
         found = {}
         rows = jax.tree.map(lambda x: jnp.zeros((3, *x.shape), x.dtype), one)
         for name, each in self._each.items():
             if not is_shipped(type(each)):
-                params = self._shapes[name] | self._stored(each, each.initial_statistics())
+                params = self._shapes[name] | self._statistics(each)
                 jax.eval_shape(functools.partial(self._rewards, each), params, rows)
                 loss = jax.eval_shape(functools.partial(self._call, each, "loss"), params, rows)
                 _shaped(each, "loss", None if loss is None else np.zeros(loss.shape), ())
-                own = within(self._prefix(each), params)
-                methods = [
-                    "rewards",
-                    "loss",
-                    *["update_statistics"] * bool(each.initial_statistics()),
-                ]
+                jax.eval_shape(functools.partial(self._updated_statistics, each), params, rows)
+                own, methods = within(self._prefix(each), params), ["rewards", "loss"]
+                methods += ["update_statistics"] if self._statistics(each) else []
                 for method in methods:
                     found[f"the objective's {method}"] = digests.of_function(
                         getattr(each, method), own, rows
@@ -121,6 +113,32 @@ class Objectives:
         logged = {f"objective_{name}": jnp.mean(x) for name, x in metrics.items()}
         return usable(given), {**logged, "objective_reward": usable(given).mean(), **faults}
 
+    def _statistics(self, each: Objective) -> Weights:
+        """Return the initial ones. A plain Python number becomes a float32."""
+        arrays = {
+            name: jnp.asarray(x, jnp.float32 if isinstance(x, int | float) else jnp.result_type(x))
+            for name, x in each.initial_statistics().items()
+        }
+        return self._stored(each, arrays)
+
+    def _updated_statistics(self, each: Objective, params: Weights, rows: Steps) -> Weights:
+        """Each must keep its shape and type, since the update is compiled once."""
+        method, changed = f"{type(each).__name__}.update_statistics", Weights()
+        given = self._call(each, "update_statistics", params, rows)
+        if not isinstance(given, dict):
+            raise UsageError(f"{method} must return a flat dict of named arrays.")
+        initial = within(self._prefix(each), jax.eval_shape(lambda: self._statistics(each)))
+        for name, x in given.items():
+            if (old := initial.get(name)) is None:
+                raise UsageError(f"{method} gives {name}, which initial_statistics does not.")
+            if jnp.shape(x) != old.shape or jnp.result_type(x, old.dtype) != old.dtype:
+                raise UsageError(
+                    f"{method} gives {name} as {jnp.result_type(x)} of shape {jnp.shape(x)}, and "
+                    f"initial_statistics as {old.dtype} of shape {old.shape}. Make them the same."
+                )
+            changed[name] = jnp.asarray(x, old.dtype)
+        return self._stored(each, changed)
+
     def _call(self, each: Objective, method: str, params: Weights, rows: Steps) -> Any:
         with tracing(f"{type(each).__name__}.{method}"):
             return getattr(each, method)(within(self._prefix(each), params), rows)
@@ -135,16 +153,13 @@ class Objectives:
         return each.prefix and "/".join(filter(None, (self._layer.prefix, each.prefix)))
 
 
-def example_step(layer: Layer, env: Environment, features: int = 0) -> Steps:
+def example_step(agent: Agent, layer: Layer, env: Environment, features: int = 0) -> Steps:
     """Return one step of zeros, with every field that a rollout of this layer has."""
-    obs, action, zero = (
-        jnp.zeros(layer.inputs.obs_size),
-        jnp.zeros(layer.command_size),
-        jnp.float32(0),
-    )
-    step = Steps(
-        obs, action, zero, obs, zero, jnp.array(False), takeover=zero, sound=jnp.array(True)
-    )
+    obs, action = jnp.zeros(layer.inputs.obs_size), jnp.zeros(layer.command_size)
+    zero = jnp.float32(0)
+    step = Steps(obs, action, zero, obs, zero, jnp.array(False), sound=jnp.array(True))
+    if agent.instinct:
+        step = step._replace(takeover=zero)
     if "cost" in env.reductions:
         step = step._replace(cost=zero, episode_cost=zero)
     if size := env.privileged_size:

@@ -60,7 +60,7 @@ def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
 
 
 def from_script(name: str, task: Spaces, skills: int = 0) -> Advice:
-    """Return the `Teacher` of that name, to teach so many skills or none. Wrong shapes are refused."""
+    """Return the `Teacher` of that name, to teach so many skills. Wrong shapes are refused."""
     if name in SHIPPED_TEACHERS and name not in TEACHERS:
         raise UsageError("The script arm is for stack-2-bricks and reassemble-3-bricks.")
     require_imported("imitation.script", name, {*SHIPPED_TEACHERS, *TEACHERS})
@@ -114,7 +114,7 @@ class _Observation(dict[str, Array]):
 
 
 def demonstrations(env: Environment, advice: Advice, horizon: int) -> Any:
-    """Return states at random steps of the teacher's episodes (Popov et al. 2017, arXiv 1704.03073)."""
+    """Return states at random steps of the teacher's episodes (Popov et al. 2017)."""
     order = np.random.RandomState(0).rand(horizon, EPISODES).argsort(axis=0)
     slots = np.where(order < MOMENTS, order, -1)
 

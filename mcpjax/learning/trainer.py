@@ -218,7 +218,7 @@ class Trainer:
 
 def assignment(course: Course, name: str, axis_name: str | None = None) -> Assignment:
     phase, layer = course.phases[name], course.agent.layer(name)
-    example = example_step(layer, course.env, course.feature_size)
+    example = example_step(course.agent, layer, course.env, course.feature_size)
     return Assignment(
         phase, layer, Objectives(phase.objectives, layer, axis_name), example, axis_name
     )

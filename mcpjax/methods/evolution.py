@@ -21,16 +21,7 @@ from mcpjax.methods.scheme import Measure, Method, Need, Requirement, Scheme, Us
 from mcpjax.methods.stack import Stack
 from mcpjax.task.episodes import episode_keys
 
-_RIVALS = (
-    "primitives",
-    "skills",
-    "init",
-    "instinct",
-    "trains",
-    "objective",
-    "visit_bonus",
-    "teacher",
-)
+_RIVALS = "primitives skills init instinct trains objective visit_bonus teacher"
 _REQUIRED: Settings = {
     # A member is its weights alone, and statistics would move under it after its one update.
     "normalize.observations": False,
@@ -62,11 +53,11 @@ class EvolutionMethod(Method):
         config, evolution, safety = self.config, self.config.evolution, self.config.safety
         if evolution.algorithm == "es" and evolution.population % 2:
             raise UsageError(
-                f"evolution.population ({evolution.population}) must be even, since es mirrors each "
-                f"member. Give {evolution.population + 1}."
+                f"evolution.population ({evolution.population}) must be even, since es mirrors "
+                f"each member. Give {evolution.population + 1}."
             )
         require_cost("evolution.algorithm", config.task)
-        rivals = {key: getattr(config, key) for key in _RIVALS}
+        rivals = {key: getattr(config, key) for key in _RIVALS.split()}
         rivals |= {
             "discovery.objective": self.scheme.skills,
             "learner sac": config.learner == "sac",
@@ -77,7 +68,8 @@ class EvolutionMethod(Method):
             raise UsageError(f"Give either evolution.algorithm or {rival}, and not both.")
         if not config.task.goal_count:
             raise UsageError(
-                f"Evolution needs a task with numbered goals, such as navigation, not {config.task.name}."
+                f"Evolution needs a task with numbered goals, such as navigation, and "
+                f"{config.task.name} has none."
             )
         if config.steps < self.scheme.steps_per_update:
             raise UsageError(

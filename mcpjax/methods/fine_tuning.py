@@ -122,10 +122,8 @@ class FineTuning(Method):
         if stored.agent.skills and not agent.skills:
             theirs = stored.agent.without_instinct()
             skill = self._best_skill(theirs, params, stack.announce)
-            params, stack.notes["init"] = (
-                with_skill_fixed(theirs, params, skill, agent.top),
-                {"skill": skill},
-            )
+            params = with_skill_fixed(theirs, params, skill, agent.top)
+            stack.notes["init"] = {"skill": skill}
         for key, shape in agent.top.network.shapes.items():
             if key in params and params[key].shape != shape:
                 raise UsageError(
@@ -140,8 +138,8 @@ class FineTuning(Method):
         """Return the skill with the highest deterministic return on the reference model."""
         if agent.top.policy.kind not in SHIPPED_NETWORKS:
             raise UsageError(
-                f"One skill of {self.sources[0].name} cannot be made into a policy of its own, since "
-                f"its network is {agent.top.policy.kind}. Give it as --skills or --primitives."
+                f"One skill of {self.sources[0].name} cannot be made into a policy of its own, "
+                f"since its network is {agent.top.policy.kind}. Give it as --skills or --primitives."
             )
         if not announce:
             return 0

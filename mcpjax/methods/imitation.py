@@ -1,4 +1,4 @@
-"""Learning from a teacher, which is a script or another run: its actions, or its episodes' states."""
+"""Learning from the actions or the states of a teacher, which is a script or another run."""
 
 import dataclasses
 import functools
@@ -51,8 +51,8 @@ class Imitation(Method):
         taught = self.teaches_skills
         if taught and not (imitation.script and imitation.steps >= config.steps):
             raise UsageError(
-                "discovery.objective teacher learns by imitation alone. Give --imitation.script NAME, "
-                f"and --imitation.steps of at least the run's {config.steps}."
+                "discovery.objective teacher learns by imitation alone. Give --imitation.script "
+                f"NAME, and --imitation.steps of at least the run's {config.steps}."
             )
         if use and not teacher:
             raise UsageError(
@@ -60,8 +60,8 @@ class Imitation(Method):
             )
         if teacher and not use:
             raise UsageError(
-                f"{teacher} has no use yet. Give --imitation.steps N to imitate it, --imitation.starts "
-                "SHARE to start along its episodes, or both."
+                f"{teacher} has no use yet. Give --imitation.steps N to imitate it, "
+                "--imitation.starts SHARE to start along its episodes, or both."
             )
         if imitation.horizon > config.task.episode_steps:
             raise UsageError(
@@ -75,8 +75,8 @@ class Imitation(Method):
         rivals["other layers that train"] = list(self.scheme.trained) != [self.scheme.top]
         if imitation.steps and (rival := first_given(rivals)):
             raise UsageError(
-                f"imitation.steps is for a policy that gives actions, and learns alone with PPO. This "
-                f"run has {rival}. It can use imitation.starts."
+                "imitation.steps is for a policy that gives actions, and learns alone with PPO. "
+                f"This run has {rival}. It can use imitation.starts."
             )
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:

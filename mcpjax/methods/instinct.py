@@ -22,7 +22,10 @@ from mcpjax.methods.safety import require_cost
 from mcpjax.methods.scheme import Measure, Method, Requirement, Scheme, Uses
 from mcpjax.methods.stack import Stack, check_source
 
-_WHILE_TRAINING = "safety.instinct_penalty safety.takeover_penalty safety.random_action_fraction safety.hold_steps"
+_WHILE_TRAINING = (
+    "safety.instinct_penalty safety.takeover_penalty safety.random_action_fraction "
+    "safety.hold_steps"
+)
 
 
 class InstinctMethod(Method):
@@ -72,7 +75,8 @@ class InstinctMethod(Method):
             name += " x skill_steps" if steps > ppo.rollout_steps else ""
             raise UsageError(
                 f"safety.hold_steps ({hold}) must divide {name} ({steps}), and "
-                f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. A hold of 1 does."
+                f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. "
+                "A hold of 1 does."
             )
 
     def inherits(self) -> Iterable[Requirement]:
@@ -98,7 +102,8 @@ class InstinctMethod(Method):
         if not (self.sources or self.trains) and self.scheme.is_reusable:
             raise UsageError(
                 "safety.method instinct needs one: give --instinct RUN, such as "
-                "pretrained:point-instinct, or --trains policy instinct to learn one beside the policy."
+                "pretrained:point-instinct, or --trains policy instinct to learn one beside "
+                "the policy."
             )
         if config.safety.guards == "skill" and not (config.skills and config.discovery.dimensions):
             raise UsageError(

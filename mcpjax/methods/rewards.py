@@ -34,7 +34,7 @@ class OwnObjective(Method):
     def plan(self, course: Course) -> None:
         require_imported("objective", self.config.objective, OBJECTIVES)
         kind = OBJECTIVES[self.config.objective]
-        self.scheme.add_objective(course, "custom", kind())
+        self.scheme.add_objective(course, "custom", kind(), "takeover")
         course.classes += kind.__mro__
 
 
@@ -70,7 +70,7 @@ class CountBonus(Objective):
 
     def update_statistics(self, weights: Weights, steps: Steps) -> Weights:
         new = jnp.zeros(CELLS * CELLS).at[steps.cell].add(1)
-        return {VISITS: weights[VISITS] + jax.lax.psum(new, self.axis_name or ())}
+        return {VISITS: weights[VISITS] + jax.lax.psum(new, self.axis_name)}
 
     def rewards(self, weights: Weights, steps: Steps) -> tuple[Array, Metrics]:
         bonus = self._bonus / jnp.sqrt(jnp.maximum(weights[VISITS][steps.cell], 1))

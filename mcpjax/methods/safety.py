@@ -37,7 +37,7 @@ def require_cost(what: str, task: TaskConfig) -> None:
 
 
 class CostLimit(Method):
-    """If the user has asked for safety, the best policy is one that keeps to `safety.cost_limit`."""
+    """If the user has asked for safety, the best policy keeps to `safety.cost_limit`."""
 
     title, keys = "a task with a cost", "safety.cost_limit"
 
@@ -134,7 +134,7 @@ class Multiplier(Objective):
         The cost is the mean of the episodes that finished, or of the last that did.
         """
         finished = mean_where(steps.episode_cost, ~jnp.isnan(steps.episode_cost))
-        total, count = jax.lax.psum(finished, self.axis_name or ())
+        total, count = jax.lax.psum(finished, self.axis_name)
         cost = jnp.where(count > 0, total / jnp.maximum(count, 1), weights[ESTIMATE])
         change = self._config.penalty_rate * (cost - self._config.cost_limit)
         return {MULTIPLIER: jnp.maximum(weights[MULTIPLIER] + change, 0), ESTIMATE: cost}

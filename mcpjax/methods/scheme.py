@@ -72,7 +72,7 @@ class Method:
 
     @classmethod
     def stage_keys(cls, scheme: Scheme, recipe: str) -> tuple[str, ...] | None:
-        """Return the settings to pass to a stage that trains its source, or None if none is needed."""
+        """Return the settings for a stage that trains its source, or None if none is needed."""
         return None if getattr(scheme.config, cls.source) else ()
 
     @property
@@ -173,7 +173,8 @@ class Scheme:
                 if word not in ("selector", "skills", "instinct", *PARTS):
                     raise unknown("layer in trains", word, meanings)
                 raise UsageError(
-                    f"trains names the {word}, and this run has none. It has: {', '.join(meanings)}."
+                    f"trains names the {word}, and this run has none. "
+                    f"It has: {', '.join(meanings)}."
                 )
         parts = tuple(word for word in PARTS if word in words)
         if any(meanings[word] == driver and word not in PARTS for word in words):
@@ -251,7 +252,7 @@ class Scheme:
         stack = Stack(task, self.layers, earlier, announce)
         for method in self.methods:
             method.build(stack)
-        # A layer that learns measures the scale of its rewards anew, since they may be other rewards.
+        # A layer that learns measures the scale of its rewards anew, since they may have changed.
         scales = tuple(
             x for name in self.trained for x in stack.layers[name].stored({f"{RETURNS}/": 0})
         )

@@ -43,15 +43,13 @@ class TransferMethod(Method):
             )
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:
-        configs, reason = (
-            [x.config() for x in self.sources],
-            f"starting from {self.sources[0].name}",
-        )
+        configs = [source.config() for source in self.sources]
+        reason = f"starting from {self.sources[0].name}"
         count = sum(map(self._primitives_of, self.sources))
         if count == 1:
             raise UsageError(
-                f"--primitives {self.sources[0].name} gives one primitive, so a gate has nothing to "
-                "mix. Give an MCP run, or two or more MLP runs. To fine-tune it, use --init."
+                f"--primitives {self.sources[0].name} gives one primitive, so a gate has nothing "
+                "to mix. Give an MCP run, or two or more MLP runs. To fine-tune it, use --init."
             )
         frames = {theirs.normalize.frames for theirs in configs}
         if len(frames) > 1:
@@ -93,10 +91,6 @@ class TransferMethod(Method):
                 f"--primitives {source.name} has policy.squash, so its actions are not Gaussian "
                 "and cannot be composed. Give a run without it."
             )
-        return (
-            policy.primitives
-            if policy.kind == "mcp"
-            else theirs.skills.count
-            if theirs.skills
-            else 1
-        )
+        if policy.kind == "mcp":
+            return policy.primitives
+        return theirs.skills.count if theirs.skills else 1

@@ -1,17 +1,19 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from mcpjax.agents import normalization
+from mcpjax.agents.normalization import RunningStats, initial_stats, named_stats
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.agents.normalization import RunningStats, accumulate, initial_stats, named_stats
+from mcpjax.spaces import Group, Spaces
 from tests import probes
-from tests.probes import Target
+
+SPACES = Spaces((Group("state", 1), Group("goal", 1, normalize=False, goal=True)), (-1.0,), (1.0,))
+accumulate = jax.jit(normalization.accumulate)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=10)
-@given(st.lists(st.sampled_from([1, 7, 50]), min_size=2, max_size=5))
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 50, 1), (50, 1, 1, 50, 50)])
 def test_batches_of_any_size_give_numpys_moments(sizes):
     data = np.random.default_rng(0).normal(100, 50, (sum(sizes), 3)).astype(np.float32)
     moments = initial_stats((3,))
@@ -29,17 +31,15 @@ def test_the_count_outgrows_32_bits(low, after):
 
 
 @pytest.mark.parametrize(
-    ("switched_on", "expected"), [(True, [[1, -1], [10, 1]]), (False, [[150, -1], [5000, 1]])]
+    ("normalize", "expected"),
+    [({}, (1, 10)), ({"clip": 0}, (1, 98)), ({"observations": False}, (150, 5000))],
 )
-def test_only_the_marked_groups_are_standardised_and_clipped(switched_on, expected):
-    layer = probes.plain(
-        PolicyConfig(), NormalizeConfig(observations=switched_on), Target.spaces
-    ).top
-    moments = RunningStats(jnp.array([100.0, 0.5]), jnp.array([2500.0, 9.0]), jnp.zeros(2))
-    obs = layer.standardize(
-        named_stats("observations", moments), jnp.array([[150.0, -1.0], [5000.0, 1.0]])
-    )
-    np.testing.assert_allclose(obs, expected, rtol=1e-6)
+def test_only_the_marked_groups_are_standardised_and_clipped(normalize, expected):
+    layer = probes.plain(PolicyConfig(), NormalizeConfig(**normalize), SPACES).top
+    moments = RunningStats(np.array([100.0, 0.5]), np.array([2500.0, 9.0]), np.zeros(2))
+    raw = np.array([[150.0, -1.0], [5000.0, 1.0]])
+    obs = jax.jit(layer.standardize)(named_stats("observations", moments), raw)
+    np.testing.assert_allclose(obs, np.c_[expected, [-1, 1]], rtol=1e-6)
 
 
 def test_a_constant_input_is_ignored_and_a_small_one_is_not():

@@ -1,38 +1,43 @@
 import numpy as np
+import pytest
 
 import mcpjax
-from mcpjax.config.catalogue import AntConfig
-from mcpjax.agents.player import TrajectoryRecorder
+from mcpjax.agents.agent import blank_arrays
+from mcpjax.agents.player import Player, summary
+from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.policies import load_policy
 from tests import probes
 
-POLICY = load_policy(RunFolder.open("pretrained:ant-mcp"), "best")
+
+def blank_player(env, **policy):
+    agent = probes.plain(PolicyConfig(hidden=(2,), **policy), NormalizeConfig(), env.spaces)
+    return Player(agent, env), blank_arrays(agent)
 
 
+def test_short_episodes_do_not_crowd_out_long_ones():
+    env = probes.environment("constant", episode_steps=1000, lifetimes=(10, 100))
+    player, params = blank_player(env, kind="mlp")
+    stats, _ = player.play(params, 0, 1000)
+    assert set(stats.length.tolist()) == {10, 100}
+    assert summary(stats, env)["return_mean"] == pytest.approx(55, abs=5)
+
+
+def test_a_primitive_alone_acts_with_its_own_mean():
+    player, params = blank_player(probes.environment("target", episode_steps=30), primitives=4)
+    params["primitives/output/bias"][:, 0] = -0.5, 0, 0.25, 3
+    alone = player.record(params, 0, 4, 500, primitive=np.arange(4))
+    assert [each.action.tolist() for each in alone] == [[[x]] * 30 for x in (-0.5, 0, 0.25, 1)]
+
+
+@pytest.mark.slow
 def test_paths_follow_their_headings_and_weights_are_those_of_the_public_policy():
-    north, west = TrajectoryRecorder(POLICY.agent, AntConfig(), 60).towards(
-        POLICY.params, 0, [90, 180]
-    )
+    agent, params, *_ = load_policy(RunFolder.open("pretrained:ant-mcp"), "best")
+    player = Player(agent, probes.environment("ant"))
+    north, west = player.record(params, 0, 2, 60, goal=np.float32([[0, 1], [-1, 0]]))
     assert north.view.position[-1, 1] > 5 > abs(north.view.position[-1, 0])
     assert west.view.position[-1, 0] < -5 < -abs(west.view.position[-1, 1])
     physics = north.view.physics
     obs = np.hstack([physics.qpos[:, 2:], physics.qvel, north.view.heading])
     expected = mcpjax.load("pretrained:ant-mcp").gate_weights(obs)
     np.testing.assert_allclose(north.extras["gate_weights"], expected, atol=1e-5)
-
-
-def test_a_primitive_alone_acts_with_its_own_mean(gated):
-    policy = load_policy(RunFolder(gated.path), "best")
-    means = np.float32([-0.5, 0, 0.25, 3])
-    bias = np.stack([means, np.zeros(4, np.float32)], axis=1)
-    kernel = np.zeros_like(policy.params["primitives/output/kernel"])
-    params = policy.params | {"primitives/output/kernel": kernel, "primitives/output/bias": bias}
-    alone = TrajectoryRecorder(
-        policy.agent, probes.TargetConfig(episode_steps=300), 500
-    ).each_primitive(params, 0)
-    assert [len(each.reward) for each in alone] == [300] * 4
-    # The best action is 0.5 goal + 0.2 noise, and the goal is 1 or -1.
-    for mean, each in zip(means.clip(-1, 1), alone, strict=True):
-        possible = [100 - 100 * ((mean - goal) ** 2 + 0.04) for goal in (0.5, -0.5)]
-        assert np.abs(each.reward.mean() - np.array(possible)).min() < 8

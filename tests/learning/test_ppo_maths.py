@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.learning.rollout import running_returns
+from mcpjax.agents.distributions import Normal
 from mcpjax.config.schema import PPOConfig
 from mcpjax.learning.ppo import shuffles
 from mcpjax.learning.ppo_maths import (
@@ -13,7 +13,7 @@ from mcpjax.learning.ppo_maths import (
     next_learning_rate,
     ppo_loss,
 )
-from mcpjax.agents.distributions import Normal
+from mcpjax.learning.rollout import running_returns
 
 
 def column(*values):
@@ -58,7 +58,8 @@ def test_the_loss_by_hand():
     old_log_prob = -0.9189385 - jnp.log(jnp.array([2.0, 1.0]))
     advantage, target = jnp.array([30.0, 10.0]), jnp.array([1.0, 3.0])
     samples = Samples(jnp.zeros((2, 1)), jnp.zeros((2, 1)), old_log_prob, advantage, target)
-    loss, parts = ppo_loss(unit, jnp.zeros(2), samples, PPOConfig(entropy_bonus=0.1))
+    config = PPOConfig(entropy_bonus=0.1)
+    loss, parts = jax.jit(lambda: ppo_loss(unit, jnp.zeros(2), samples, config))()
     assert loss == pytest.approx(-(1.2 - 1) / 2 + 0.5 * 5 - 0.1 * 1.4189385)
     assert parts["clip_fraction"] == 0.5
     assert parts["kl"] == pytest.approx((1 - np.log(2)) / 2, abs=1e-6)
@@ -74,12 +75,12 @@ def test_a_target_std_steers_the_entropy_bonus(std, factor):
         normal = Normal(zeros, zeros + log_std)
         return ppo_loss(normal, zeros[:, 0], samples, config, entropy_bonus=jnp.float32(0.1))[0]
 
-    assert jax.grad(loss)(np.log(std)) == pytest.approx(-0.1 * 3 * factor, rel=1e-4)
+    assert jax.jit(jax.grad(loss))(np.log(std)) == pytest.approx(-0.1 * 3 * factor, rel=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 6, 4096])
 def test_shuffles_are_permutations_with_no_favourite_place(size):
-    orders = np.array(shuffles(jax.random.PRNGKey(0), 600, size))
+    orders = np.array(jax.jit(lambda key: shuffles(key, 600, size))(jax.random.PRNGKey(0)))
     assert (np.sort(orders) == np.arange(size)[None]).all()
     assert orders[:, 0].mean() == pytest.approx((size - 1) / 2, abs=size / 20)
 

@@ -1,14 +1,15 @@
-import jax
+import json
 
-from mcpjax.task.episodes import evaluate
-from tests import probes
+import pytest
+
+from mcpjax.cli.main import main
 
 
-def test_short_episodes_do_not_crowd_out_long_ones():
-    task = probes.Constant(episode_steps=1000, lifetimes=(10, 100))
-    method = probes.trainer(probes.config(), task)
-    params = method.params(jax.jit(method.init)(jax.random.key(0)))
-    # This key gives half of the environments each lifetime.
-    scores, _ = evaluate(task, method.agent, 8, params, jax.random.key(2))
-    assert sorted(scores.length.tolist()) == [10] * 4 + [100] * 4
-    assert scores.total_reward.mean() == 55
+def test_eval_repeats_itself_and_does_not_replay_the_episodes_that_chose_the_best(finished, capsys):
+    def mean_return(*flags):
+        assert main(["eval", str(finished.path), "--json", "--episodes", "4", *flags]) == 0
+        return json.loads(capsys.readouterr().out)["return_mean"]
+
+    best = pytest.approx(max(row.get("eval_return", 0) for row in finished.metrics), rel=1e-5)
+    assert mean_return("--seed", "0") == best
+    assert best != mean_return() == mean_return()

@@ -1,3 +1,4 @@
+import functools
 import re
 
 import jax
@@ -6,22 +7,21 @@ import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.config.sections import ImitationConfig
-from mcpjax.config.catalogue import AntGatherConfig
 from mcpjax.errors import UsageError
+from mcpjax.learning.teacher import Advice, demonstrations, from_run
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.policies import load_policy
-from mcpjax.tasks.ant_arenas import AntGather
-from mcpjax.learning.teacher import Advice, from_run, from_script
-from mcpjax.learning.teacher import with_demonstrated_starts
+from mcpjax.task.environment import Demonstrations
+from mcpjax.task.episodes import begin_all, episode_keys
 from tests import probes
+from tests.learning.trainers import act, trained
 
 OBS = np.array([[50.0, 1.0], [150.0, 1.0], [50.0, -1.0], [150.0, -1.0]])
 QUICK = {"ppo.envs": 32, "ppo.gamma": 0.5, "imitation.learning_rate": 0.02, "eval.every": 0}
 
 
 class Contrary(mcpjax.Teacher, name="contrary"):
-    """The opposite of what the task pays for."""
+    """The opposite of what the task rewards."""
 
     def act(self, obs):
         return -0.5 * obs["goal"] - 0.2 * (obs["state"] - 100) / 50
@@ -42,32 +42,51 @@ def actions(run):
 
 
 def test_a_student_follows_its_teacher_and_then_its_reward():
-    settings = QUICK | {"imitation.script": "contrary", "imitation.steps": 20_000}
+    settings = QUICK | {"imitation.script": "contrary", "imitation.steps": 80 * 256}
     settings |= {"ppo.schedule": "constant", "ppo.learning_rate": 0.01}
-    run = probes.train("run", steps=20_000, **settings)
-    np.testing.assert_allclose(actions(run), [-0.3, -0.7, 0.7, 0.3], atol=0.05)
-    assert run.metrics[-1]["entropy"] == pytest.approx(run.metrics[0]["entropy"], abs=0.02)
+    trainer = probes.trainer(probes.config(**settings))
+    state, rows = trained(trainer, 80)
+    action, _ = act(trainer.course.agent, state.params, OBS)
+    np.testing.assert_allclose(action[:, 0], [-0.3, -0.7, 0.7, 0.3], atol=0.05)
+    assert rows[-1]["entropy"] == pytest.approx(rows[0]["entropy"], abs=0.02)
+    state, rows = trained(trainer, 280)
+    action, _ = act(trainer.course.agent, state.params, OBS)
+    np.testing.assert_allclose(action[:, 0], [0.3, 0.7, -0.7, -0.3], atol=0.15)
+    assert rows[-1]["imitation_loss"] == 0
 
-    taught = {"steps": 20_000, "teacher": run, "imitation.steps": 20_000}
-    for pupil in probes.train("pupils", seeds=2, **taught | QUICK):
-        np.testing.assert_allclose(actions(pupil), actions(run), atol=0.05)
 
-    run = probes.train("run", steps=70_000, **settings)
-    np.testing.assert_allclose(actions(run), [0.3, 0.7, -0.7, -0.3], atol=0.15)
-    assert run.metrics[-1]["imitation_loss"] == 0
+@pytest.mark.slow
+def test_a_run_teaches_each_of_several_seeds(finished):
+    taught = {"steps": 20_000, "teacher": finished, "imitation.steps": 20_000}
+    expected = finished.policy().predict(OBS, deterministic=True)[0][:, 0]
+    for student in probes.train("students", seeds=2, **taught | QUICK):
+        np.testing.assert_allclose(actions(student), expected, atol=0.01)
+
+
+def test_ppo_goes_on_with_a_low_learning_rate_unless_one_is_given():
+    settings = {"imitation.script": "contrary", "imitation.steps": 64}
+    assert probes.config(**settings).ppo.learning_rate == 1e-4
+    assert probes.config(**settings, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01
+
+
+def starts(env, arrays, count):
+    return jax.device_get(
+        jax.jit(functools.partial(begin_all, env.given(arrays=arrays)))(episode_keys(0, count))
+    )
 
 
 def test_episodes_start_along_the_teachers():
     imitation = {"script": "east", "starts": 0.25, "horizon": 5}
-    config = probes.config(task={"name": "field"}, imitation=imitation)
-    task = probes.Field(config.task)
-    task = with_demonstrated_starts(task, from_script(config, task.spaces), config.imitation)
-    (xy, goal), obs = jax.vmap(task.reset)(jax.random.split(jax.random.key(0), 2000))
-    assert set(xy[:, 0].tolist()) == {0, 1, 2, 3, 4, 5}
-    assert np.mean(xy[:, 0] > 0) == pytest.approx(0.25, abs=0.03)
-    np.testing.assert_array_equal(obs, np.c_[xy[:, 0] > 0, xy[:, 1], goal])
+    course = probes.trainer(probes.config(task={"name": "field"}, imitation=imitation)).course
+    episodes = starts(course.env, course.arrays(), 2000)
+    x = episodes.state.extras["xy"][:, 0]
+    assert set(x.tolist()) == {0, 1, 2, 3, 4, 5}
+    assert np.mean(x > 0) == pytest.approx(0.25, abs=0.03)
+    np.testing.assert_array_equal(episodes.obs["velocity"], np.c_[x > 0, 0 * x])
+    assert not episodes.state.step_count.any()
 
 
+@pytest.mark.slow
 def test_a_script_teaches_its_skills():
     imitation = {"script": "east", "steps": 10_000, "starts": 0.5}
     discovery = {"objective": "teacher", "skills": 2}
@@ -84,28 +103,32 @@ def test_a_script_teaches_its_skills():
 
 
 @pytest.mark.parametrize("use", [{"steps": 64}, {"starts": 0.5}])
+@pytest.mark.slow
 def test_a_teachers_nan_stops_the_run(use):
     type("Broken", (Contrary,), {"act": lambda self, obs: jnp.sqrt(obs["goal"])}, name="broken")
     with pytest.raises((UsageError, mcpjax.TrainingError), match=r"^Broken\.act gave NaN"):
         probes.train("run", imitation={"script": "broken"} | use, eval={"every": 0})
 
 
+@pytest.mark.slow
 def test_a_hierarchy_holds_its_skill_while_it_teaches(selecting):
     stored = load_policy(RunFolder.open(selecting), "best")
-    advice = from_run("selecting", stored.agent, stored.params, probes.Field.spaces)
-    obs = jnp.zeros((7, 1, 3)).at[:, 0, 2].set(-1).at[0, 0, 2].set(1)
-    action = advice.along(obs, jnp.arange(7)[:, None] == 0)
+    advice = from_run("selecting", stored.agent, stored.params, stored.agent.spaces)
+    obs = {"velocity": np.zeros((7, 1, 2)), "goal": np.reshape([1.0] + [-1.0] * 6, (7, 1, 1))}
+    action = advice.along(obs, np.arange(7)[:, None] == 0)
     assert np.sign(action[:, 0, 0]).tolist() == [1] * 5 + [-1] * 2
 
 
-def test_a_start_from_a_teacher_resets_the_tasks_clock():
-    task = AntGather(AntGatherConfig(episode_steps=3), "native")
-    still = Advice("Still", lambda carry, obs, first: (jnp.zeros((len(obs), 8)), carry))
-    task = with_demonstrated_starts(task, still, ImitationConfig(starts=1))
-    state, obs = task.reset(jax.random.key(0))
-    assert state.steps == obs[-1] == 0
+@pytest.mark.slow
+def test_a_start_from_a_teacher_resets_the_clock_that_gather_shows():
+    env = probes.environment("ant-gather", episode_steps=3)
+    still = Advice("Still", lambda memory, obs, first: (jnp.zeros((len(first), 8)), memory))
+    shown = Demonstrations(demonstrations(env, still, 3), np.float32(1))
+    assert shown.states.step_count.all()
+    assert not starts(env, env.context.arrays | {"demonstrations": shown}, 4).obs["time"].any()
 
 
+@pytest.mark.slow
 def test_an_edited_script_does_not_resume():
     settings = {"imitation": {"script": "edited", "steps": 64}, "eval.every": 0}
     type("Edited", (Contrary,), {}, name="edited")
@@ -144,7 +167,10 @@ def test_a_faulty_script_is_refused(act, message, tmp_path):
         ({"imitation.script": "arm", "imitation.steps": 64}, "is for stack-2-bricks"),
         ({"imitation.script": "contrary", "imitation.steps": 64, "policy.squash": True}, "squash"),
         ({"teacher": "pretrained:ant-mcp", "imitation.starts": 1}, "size 8, and the task takes 1"),
-        ({"teacher": "pretrained:ant-skills", "imitation.starts": 1}, "must be told a skill"),
+        (
+            {"task.name": "ant", "teacher": "pretrained:ant-skills", "imitation.starts": 1},
+            "must be told a skill",
+        ),
         (
             {"task.name": "navigation", "evolution.algorithm": "es", "imitation.script": "arm"},
             "either evolution.algorithm or imitation.script",

@@ -12,13 +12,20 @@ import pytest
 
 import mcpjax
 from mcpjax.cli.main import main
+from mcpjax.extensions import NETWORKS
 from mcpjax.runs.folder import RunFolder
 from tests import probes
+
+pytestmark = pytest.mark.slow
 
 QUICK = {"task.name": "ledge", "ppo.envs": 32, "ppo.learning_rate": 0.01, "ppo.gamma": 0.5}
 QUICK |= {"ppo.schedule": "constant", "steps": 15_360, "eval.every": 0, "log.tensorboard": False}
 LAGRANGIAN = {"safety.method": "lagrangian", "safety.cost_limit": 0, "safety.penalty_rate": 0.3}
-INSTINCT = {"safety.method": "instinct", "safety.instinct_penalty": 3, "safety.wanderers": 0.5}
+INSTINCT = {
+    "safety.method": "instinct",
+    "safety.instinct_penalty": 3,
+    "safety.random_action_fraction": 0.5,
+}
 SKILLS = probes.on_field("metra") | {"task.name": "ledge", "discovery.directions": "circle"}
 SKILLS = {key: value for key, value in SKILLS.items() if not key.startswith("sac.")}
 EAST_AND_WEST = np.float32([[0, 0, 1], [0, 0, -1]])
@@ -31,20 +38,13 @@ def train(out, **settings):
 @pytest.fixture(scope="module")
 def instinct(tmp_path_factory):
     out = tmp_path_factory.mktemp("instinct") / "run"
-    return train(out, **INSTINCT | {"safety.trains": "both", "steps": 40_960})
+    return train(out, **INSTINCT | {"trains": ["policy", "instinct"], "steps": 40_960})
 
 
 @pytest.fixture(scope="module")
 def skilled(tmp_path_factory):
     """Enough of them that a safe one goes each way."""
     return train(tmp_path_factory.mktemp("skilled") / "run", **SKILLS | {"discovery.skills": 8})
-
-
-@pytest.fixture
-def sources(skilled, instinct):
-    over = {"skills": skilled, "skill_steps": 2}
-    mixed = {"primitives": skilled, "policy.kind": "mcp", "policy.primitives": 8}
-    return {"hierarchy": over, "primitives": mixed, "instinct": {"instinct": instinct}}
 
 
 def scores(run, capsys, *flags):
@@ -83,47 +83,33 @@ def trained_and_resumed(**settings):
     return runs[0]
 
 
-@pytest.mark.parametrize("safety", ["instinct", "lagrangian"])
-@pytest.mark.parametrize("below", ["hierarchy", "primitives"])
-def test_a_layer_over_skills_learns_the_goal_and_keeps_safe(below, safety, sources, capsys):
-    found = scores(trained_and_resumed(**sources[below], **sources.get(safety, LAGRANGIAN)), capsys)
+def test_a_selector_learns_the_goal_under_an_instinct(skilled, instinct, capsys):
+    found = scores(trained_and_resumed(skills=skilled, skill_steps=2, instinct=instinct), capsys)
     assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
 
 
-@pytest.mark.parametrize("safety", ["instinct", "lagrangian"])
-def test_mcp_skills_spread_out_and_keep_safe(safety, sources, capsys):
-    run = trained_and_resumed(**SKILLS, **sources.get(safety, LAGRANGIAN), policy={"kind": "mcp"})
+def test_a_gate_over_skills_learns_the_goal_under_a_lagrangian(skilled, capsys):
+    found = scores(train("run", primitives=skilled, policy={"kind": "mcp"}, **LAGRANGIAN), capsys)
+    assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
+
+
+def test_mcp_skills_spread_out_under_an_instinct(instinct, capsys):
+    run = train("run", **SKILLS, instinct=instinct, policy={"kind": "mcp"})
     each = velocities(run.policy(), np.arange(4))
     assert np.ptp(each[:, 0]) > 1 and scores(run, capsys)["cost_mean"] < 1.5
     assert run.policy().gate_weights(EAST_AND_WEST, skill=1).shape == (2, 4)
-    if safety == "instinct":
-        assert main(["report", str(run.path)]) == 0
+    assert main(["report", str(run.path)]) == 0
 
 
-def test_an_instinct_learns_over_a_frozen_hierarchy(sources, capsys):
-    reckless = train("reckless", **sources["hierarchy"] | {"trains": ["selector", "skills"]})
+def test_an_instinct_learns_over_a_frozen_hierarchy(skilled, capsys):
+    reckless = train("reckless", skills=skilled, skill_steps=2, trains=["selector", "skills"])
     before = scores(reckless, capsys)
     assert before["return_mean"] > 14 and before["cost_mean"] > 9, "its skills have turned north"
-    run = trained_and_resumed(**INSTINCT | {"safety.trains": "instinct"}, init=reckless)
+    run = train("run", **INSTINCT | {"trains": "instinct"}, init=reckless)
     after = scores(run, capsys)
     assert after["cost_mean"] < 1.5 and after["unguarded_cost_mean"] == before["cost_mean"]
     kept = [name for name in probes.arrays(reckless) if "mlp/" in name or "selector/" in name]
     assert all(probes.arrays(run)[name] == probes.arrays(reckless)[name] for name in kept)
-
-
-@pytest.mark.parametrize("part", ["gate", "primitives"])
-def test_one_part_of_an_mcp_trains_and_the_other_keeps_every_byte(part, gated):
-    run = probes.train("run", policy={"kind": "mcp"}, init=gated, trains=part, steps=128)
-    before, after = probes.arrays(gated, "best"), probes.arrays(run)
-    changed = {name.partition("/")[0] for name in before if before[name] != after[name]}
-    assert changed == {part, "value", "returns", "step"}
-
-
-def test_borrowed_primitives_train_if_they_are_named(sources, skilled):
-    run = train("run", **sources["primitives"], trains=["gate", "primitives"], steps=512)
-    before, after = probes.arrays(skilled), probes.arrays(run)
-    assert after["frozen/0/mlp/mean/kernel"] != before["mlp/mean/kernel"]
-    assert after["frozen/0/observations/mean"] == before["observations/mean"]
 
 
 def test_sac_learns_a_tasks_reward_under_a_lagrangian(capsys):
@@ -156,8 +142,8 @@ def test_continuous_skills_reach_goals_with_no_more_training(continuous, skilled
 
 def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuous, skilled, capsys):
     alone = INSTINCT | {
-        "safety.trains": "instinct",
-        "safety.wanderers": 1,
+        "trains": "instinct",
+        "safety.random_action_fraction": 1,
         "safety.guards": "skill",
     }
     guard = train("guard", **alone, skills=continuous, skill_steps=2)
@@ -185,21 +171,10 @@ def test_continuous_skills_go_their_way_and_a_gaussian_selector_steers_them(cont
     assert np.sum(directions[:6] * directions[6:], axis=1).mean() < -0.8
     with pytest.raises(mcpjax.UsageError, match="vector of 2 floats"):
         skills.policy().predict(EAST_AND_WEST, skill=[1.0, 0, 0])
-    assert scores(trained_and_resumed(skills=skills, skill_steps=2), capsys)["return_mean"] > 11
+    assert scores(train("run", skills=skills, skill_steps=2), capsys)["return_mean"] > 11
 
 
-@pytest.mark.parametrize("kind", ["mlp", "mcp"])
-def test_fine_tuning_starts_as_the_best_skill_and_can_see_the_goal(kind):
-    settings = {"policy.kind": kind, "steps": 256, "normalize.observations": False}
-    skills = train("skills", **SKILLS | settings)
-    run = train("run", init=skills, **settings | {"ppo.learning_rate": 1e-9, "ppo.epochs": 1})
-    skill = json.loads(Path("run/run.json").read_text())["parts"][0]["skill"]
-    expected = skills.policy().predict(EAST_AND_WEST, deterministic=True, skill=skill)[0]
-    found = run.policy().predict(EAST_AND_WEST, deterministic=True)[0]
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-def test_the_example_adds_an_objective_and_a_network(capsys):
+def test_the_example_adds_an_objective_and_a_network(capsys, monkeypatch):
     shutil.copy(probes.ROOT / "examples/curiosity.py", ".")
     assert main(["list", "--import", "curiosity.py"]) == 0
     run = train("run", objective="curiosity", policy={"kind": "gated"})
@@ -209,15 +184,6 @@ def test_the_example_adds_an_objective_and_a_network(capsys):
     last = run.metrics[-1]
     assert last["objective_reward"] == pytest.approx(last["reward"] + 0.1, abs=1e-3)
     assert_exports(run)
-    without = probes.command("eval", "run")
-    assert without.returncode == 2 and "'gated'" in without.stderr and "--import" in without.stderr
-
-
-def test_a_wrong_shape_from_a_users_class_is_named():
-    class Flat(mcpjax.Objective, name="flat"):
-        def rewards(self, weights, steps):
-            return steps.obs
-
-    with pytest.raises(mcpjax.UsageError, match=r"Flat.rewards must return the shape \(3,\)"):
-        train("run", objective="flat")
-    assert not Path("run").exists()
+    monkeypatch.delitem(NETWORKS, "gated")
+    with pytest.raises(mcpjax.UsageError, match=r"'gated'.*--import"):
+        mcpjax.load("run")

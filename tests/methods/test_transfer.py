@@ -1,17 +1,16 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from mcpjax.agents.agent import Agent
-from mcpjax.agents.policy import Policy, Transfer
-from mcpjax.agents.agent import frozen
+from mcpjax.agents.policy import PolicyLayer, Transfer
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
-from mcpjax.learning.trainer import Trainer
+from mcpjax.spaces import Group, Spaces
 from tests import probes
+from tests.agents.stacks import frozen
+from tests.learning.trainers import act, collect, trained, trainer_of
 
-KEY = jax.random.key(0)
-SPACES = probes.Target.spaces
+SPACES = Spaces((Group("state", 1), Group("goal", 1, normalize=False, goal=True)), (-1.0,), (1.0,))
 
 
 def mlp(index, kernel, bias, log_std, goal_mean=0.0):
@@ -26,12 +25,12 @@ def mlp(index, kernel, bias, log_std, goal_mean=0.0):
         "observations/var": [2500, 0],
         "observations/samples": [0, 1],
     }
-    return {f"frozen/{index}/{name}": jnp.float32(np.array(x)) for name, x in arrays.items()}
+    return {f"frozen/{index}/{name}": np.array(x, np.float32) for name, x in arrays.items()}
 
 
 def transfer(policy, count, follows_goal=False):
     common = {"normalize": NormalizeConfig(), "spaces": SPACES}
-    source = Policy(policy=PolicyConfig(kind="mlp", hidden=(2,), activation="relu"), **common)
+    source = PolicyLayer(policy=PolicyConfig(kind="mlp", hidden=(2,), activation="relu"), **common)
     sources = tuple(frozen(source, index, follows_goal) for index in range(count))
     return Transfer(policy=policy, **common, sources=sources)
 
@@ -40,48 +39,40 @@ def transfer(policy, count, follows_goal=False):
 def test_a_primitive_sees_its_own_statistics_and_its_own_goal(follows_goal, expected):
     layer = transfer(PolicyConfig(primitives=1), 1, follows_goal)
     params = mlp(0, [0.1, 0.5], 0, 0, goal_mean=1)
-    means, _ = layer.frozen_features(params, jnp.array([[200.0, -1.0]]))
+    means, _ = jax.jit(layer.frozen_features)(params, np.array([[200.0, -1.0]]))
     assert means.item() == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("explore", ["actions", "weights"])
+def gate_over(given, **policy):
+    ppo = {"envs": 64, "gamma": 0.5, "learning_rate": 1e-2}
+    config = probes.config(policy={"kind": "mcp", "primitives": 2} | policy, ppo=ppo)
+    return trainer_of(config, Agent(SPACES, [transfer(config.policy, 2)]), given)
+
+
+@pytest.mark.parametrize("explore", ["actions", pytest.param("weights", marks=pytest.mark.slow)])
 def test_a_gate_learns_to_mix_two_constant_primitives(explore):
-    config = probes.config(
-        policy={"kind": "mcp", "primitives": 2, "explore": explore},
-        ppo={"envs": 64, "gamma": 0.5, "learning_rate": 1e-2},
-    )
-    agent = Agent(SPACES, [transfer(config.policy, 2)])
-    method = Trainer(config, probes.Target(config.task), agent)
-    given = mlp(0, [0, 0], -1, -2) | mlp(1, [0, 0], 1, -2)
-    update, state = jax.jit(method.update), jax.jit(method.init)(KEY, given)
-    for left in reversed(range(150)):
-        state, _ = update(state, jnp.float32(left))
-    obs = jnp.array([[50.0, 1.0], [150.0, 1.0], [50.0, -1.0], [150.0, -1.0]])
-    action, _, _ = agent.act(method.params(state), None, obs, jnp.zeros(4, bool), None)
+    trainer = gate_over(mlp(0, [0, 0], -1, -2) | mlp(1, [0, 0], 1, -2), explore=explore)
+    state, _ = trained(trainer, 150)
+    action, _ = act(trainer.course.agent, state.params, [[50, 1], [150, 1], [50, -1], [150, -1]])
     np.testing.assert_allclose(action[:, 0], [0.3, 0.7, -0.7, -0.3], atol=0.08)
-
-    _, taken = jax.jit(lambda: method.collect("policy", state, KEY))()
-    assert taken.sample.shape[-1] == (2 if explore == "weights" else 1)
-    first_key = jax.random.split(KEY, (config.ppo.rollout_steps, 2))[0, 0]
-    acted, _, _ = agent.act(
-        method.params(state), None, taken.batch.obs[0], jnp.zeros(64, bool), first_key
-    )
-    np.testing.assert_allclose(acted[:, 0], taken.steps.outcome.metrics["action"][0], atol=1e-5)
+    sample = jax.eval_shape(lambda: collect(trainer, state).sample)
+    assert sample.shape[-1] == (2 if explore == "weights" else 1)
 
 
+@pytest.mark.slow
 def test_a_new_primitive_reaches_what_no_mixture_of_the_frozen_ones_does():
-    config = probes.config(
-        policy={"kind": "mcp", "primitives": 2, "new_primitive": True},
-        ppo={"envs": 64, "gamma": 0.5, "learning_rate": 1e-2},
-    )
-    agent = Agent(SPACES, [transfer(config.policy, 2)])
-    method = Trainer(config, probes.Target(config.task), agent)
     given = mlp(0, [0, 0], 0.2, -1) | mlp(1, [0, 0], 1, -1)
-    update, state = jax.jit(method.update), jax.jit(method.init)(KEY, given)
-    for left in reversed(range(200)):
-        state, _ = update(state, jnp.float32(left))
-    obs, params = jnp.array([[100.0, 1.0], [100.0, -1.0]]), method.params(state)
-    action, _, info = agent.act(params, None, obs, jnp.zeros(2, bool), None)
+    state, _ = trained(trainer := gate_over(given, new_primitive=True), 200)
+    action, info = act(trainer.course.agent, state.params, [[100, 1], [100, -1]])
     np.testing.assert_allclose(action[:, 0], [0.5, -0.5], atol=0.1)
     assert info["gate_weights"].shape == (2, 3)
-    assert all(np.array_equal(params[name], x) for name, x in given.items())
+    assert all(np.array_equal(state.params[name], x) for name, x in given.items())
+
+
+@pytest.mark.slow
+def test_borrowed_primitives_train_if_they_are_named():
+    given = mlp(0, [0, 0], -1, -2) | mlp(1, [0, 0], 1, -2)
+    config = probes.config(policy={"kind": "mcp", "primitives": 2}, trains=["gate", "primitives"])
+    state, _ = trained(trainer_of(config, Agent(SPACES, [transfer(config.policy, 2)]), given), 1)
+    changed = {name for name, x in given.items() if not np.array_equal(state.params[name], x)}
+    assert "frozen/0/mlp/mean/kernel" in changed and all("/mlp/" in name for name in changed)

@@ -120,11 +120,8 @@ class Discovery(Method):
         own, features = self.config.discovery, Features(course.env, self.config.discovery.features)
         # A state could not tell a discriminator about a skill that was drawn a moment ago.
         course.skills = SkillDraws(0 if own.objective == "mi" else own.redraw_steps, features.read)
-        course.env, course.feature_size, course.staggered = (
-            course.env.for_skills(),
-            features.size,
-            True,
-        )
+        course.env, course.staggered = course.env.for_skills(), True
+        course.feature_size = features.size
         self.scheme.add_objective(course, "skills", self._objective(features))
         if own.objective == "masks" and self.config.policy.kind == "mlp":
             course.prepare = functools.partial(diversify_init, skills=own.skills)

@@ -97,11 +97,8 @@ class MutualInformation(SkillObjective):
 
         A Lipschitz discriminator can only grow surer if the skills' features move further apart.
         """
-        kind, skills, every_skill = (
-            self.config.discriminator,
-            self.config.skills,
-            jnp.eye(self.config.skills),
-        )
+        kind, skills = self.config.discriminator, self.config.skills
+        every_skill = jnp.eye(skills)
         if kind == "lipschitz":
             kernels = (f"{layer.name}/kernel" for layer in self._scores)
             weights = weights | {

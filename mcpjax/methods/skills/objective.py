@@ -33,16 +33,13 @@ class SkillTransitions(NamedTuple):
 
 
 class SkillObjective(Objective):
-    """Subclasses define `measure`. This class gives no reward, which suits skills that are taught."""
+    """Subclasses define `measure`. This class gives no reward, which suits taught skills."""
 
     prefix = ""
 
     def __init__(self, config: DiscoveryConfig, features: Features, seed: int) -> None:
-        self.config, self._features, self.learning_rate = (
-            config,
-            features.size,
-            config.learning_rate,
-        )
+        self.config, self._features = config, features.size
+        self.learning_rate = config.learning_rate
 
     def measure(self, weights: Weights, steps: SkillTransitions) -> tuple[Array, dict[str, Array]]:
         """Return the reward of each step, and metrics to log."""
@@ -71,10 +68,7 @@ class SkillObjective(Objective):
         return jnp.where(steps.diverged, 0.0, rewards) - falls, metrics
 
     def transitions(self, weights: Weights, steps: Steps) -> SkillTransitions:
-        before, after = (
-            standardize(weights, steps.features),
-            standardize(weights, steps.next_features),
-        )
+        before, after = (standardize(weights, x) for x in (steps.features, steps.next_features))
         skill = steps.obs[:, -(self.config.dimensions or self.config.skills) :]
         return SkillTransitions(before, after, skill, steps.action_change)
 

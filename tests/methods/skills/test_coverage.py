@@ -4,27 +4,32 @@ import numpy as np
 import pytest
 
 from mcpjax.methods.skills.coverage import coverage, knn_entropy
-from mcpjax.tasks.toys import MountainCar
-from mcpjax.task.environment import FLOOR
+from mcpjax.task.environment import Plane
+from tests import probes
 
 RANDOM = np.random.default_rng(0)
 
 
+@pytest.fixture(scope="module")
+def car():
+    return probes.environment("mountain-car").plane
+
+
 def test_the_floor_has_cells_of_a_metre_and_no_share():
-    figures = coverage(FLOOR, np.array([[0.1, 0.1], [0.9, 0.9], [-0.1, 0.1], [50, -50]]))
-    assert figures["coverage_cells"] == 3 and "coverage_share" not in figures
+    metrics = coverage(Plane(), np.array([[0.1, 0.1], [0.9, 0.9], [-0.1, 0.1], [50, -50]]))
+    assert metrics["coverage_cells"] == 3 and "coverage_share" not in metrics
 
 
-def test_the_cars_bounds_are_inside_its_grid():
+def test_the_cars_bounds_are_inside_its_grid(car):
     corners = np.float32([[-1.2, -0.07], [-1.15, -0.065], [0.6, 0.07], [0.55, 0.065]])
-    figures = coverage(MountainCar.plane, corners)
-    assert (figures["coverage_cells"], figures["coverage_share"]) == (2, 2 / 400)
+    metrics = coverage(car, corners)
+    assert (metrics["coverage_cells"], metrics["coverage_share"]) == (2, 2 / 400)
 
 
-def test_even_points_cover_every_cell_with_an_entropy_of_log_cells():
-    figures = coverage(MountainCar.plane, RANDOM.uniform((-1.2, -0.07), (0.6, 0.07), (20_000, 2)))
-    assert figures["coverage_share"] == 1
-    assert figures["state_entropy"] == pytest.approx(math.log(400), abs=0.04)
+def test_even_points_cover_every_cell_with_an_entropy_of_log_cells(car):
+    metrics = coverage(car, RANDOM.uniform((-1.2, -0.07), (0.6, 0.07), (20_000, 2)))
+    assert metrics["coverage_share"] == 1
+    assert metrics["state_entropy"] == pytest.approx(math.log(400), abs=0.04)
 
 
 def test_the_entropy_of_a_gaussian():

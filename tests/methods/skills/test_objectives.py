@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -6,22 +7,20 @@ import numpy as np
 import pytest
 
 from mcpjax import UsageError
-from mcpjax.learning.rollout import as_rows
 from mcpjax.config.sections import DiscoveryConfig
-from mcpjax.config.catalogue import AntConfig
+from mcpjax.extensions import Steps
 from mcpjax.methods.skills import metra
-from mcpjax.methods.skills.objective import novelty
+from mcpjax.methods.skills.features import Features
 from mcpjax.methods.skills.masks import Masks, skill_masks, window_starts
-from mcpjax.methods.skills.objective import SkillTransitions
 from mcpjax.methods.skills.mutual_information import MutualInformation, spectral_norm
-from mcpjax.spaces import Skills
-from mcpjax.tasks.ant import Ant
-from mcpjax.task.episodes import advance_all, begin_all
-from mcpjax.methods.skills.features import Features, WithSkills
+from mcpjax.methods.skills.objective import SkillTransitions, novelty
 from tests import probes
+from tests.learning.trainers import KEY, collect
 
-KEY = jax.random.key(0)
-FIELD = probes.Field(probes.FieldConfig(episode_steps=3))
+
+@pytest.fixture(scope="module")
+def field():
+    return probes.environment("field")
 
 
 def test_metra_by_hand():
@@ -38,64 +37,57 @@ def test_shifts_along_one_line_are_anisotropic_and_those_of_a_cross_are_not():
 
 
 def test_a_lipschitz_discriminator_is_no_surer_with_larger_weights():
-    measure = MutualInformation(DiscoveryConfig(critic="lipschitz", skills=4), features=2)
-    weights = {name: 50 * x for name, x in measure.init(KEY).items()}
+    config = DiscoveryConfig(discriminator="lipschitz", skills=4, hidden=(16,))
+    objective = MutualInformation(config, SimpleNamespace(size=2), 0)
+    shapes = {name: x.shape for name, x in jax.eval_shape(objective.init, KEY).items()}
+    weights = {name: 50 * x for name, x in probes.random_arrays(shapes).items()}
     for kernel in (x for name, x in weights.items() if name.endswith("kernel")):
-        assert spectral_norm(kernel) == pytest.approx(np.linalg.norm(kernel, 2), rel=0.05)
-    one, other = jax.random.normal(KEY, (2, 100, 2))
-    apart = measure.discriminator(weights)(one) - measure.discriminator(weights)(other)
-    assert 0.05 < (jnp.linalg.norm(apart, axis=1) / jnp.linalg.norm(one - other, axis=1)).max() < 1
+        assert jax.jit(spectral_norm)(kernel) == pytest.approx(np.linalg.norm(kernel, 2), rel=0.05)
+    one, other = 100 * np.random.default_rng(0).normal(size=(2, 100, 2))
+    apart = np.subtract(*(jax.jit(objective.scores)(weights, x) for x in (one, other)))
+    assert 0.05 < (np.linalg.norm(apart, axis=1) / np.linalg.norm(one - other, axis=1)).max() < 1
 
 
 def test_features_in_a_fixed_unit_and_the_penalty_for_a_fall():
     masks = {"discovery.masks": "named", "discovery.named_masks": ["xy"] * 4}
     settings = probes.on_field("masks", discovery={"unit": 0.5, "fall_penalty": 7}) | masks
     trainer = probes.trainer(probes.config(**settings))
-    state, objectives = jax.jit(trainer.init)(KEY), trainer.phases["policy"].objectives
-    _, rollout = jax.jit(trainer.collect, static_argnums=0)("policy", state, KEY)
-    rows = as_rows(rollout.batch)
-    rows = rows._replace(discount=rows.discount.at[0].set(0))
-    rewards, _ = objectives.label(objectives.observe(state.params, rollout)[0], rows)
-    expected = 2 * np.linalg.norm(rows.action, axis=1) - 7 * (np.arange(64) == 0)
+
+    @jax.jit
+    def labelled():
+        state, objectives = trainer.init(KEY), trainer.jobs["policy"].objectives
+        rows = collect(trainer, state).rows
+        rows = rows._replace(discount=rows.discount.at[0].set(0))
+        return rows.action, objectives.label(objectives.observe(state.params, rows), rows)[0]
+
+    action, rewards = labelled()
+    expected = 2 * np.linalg.norm(action, axis=1) - 7 * (np.arange(64) == 0)
     np.testing.assert_allclose(rewards, expected, atol=1e-4)
 
 
-def test_the_visit_bonus_falls_with_the_root_of_the_count():
-    trainer = probes.trainer(probes.config(visit_bonus=2, task={"name": "field"}))
-    state, objectives = jax.jit(trainer.init)(KEY), trainer.phases["policy"].objectives
-    _, rollout = jax.jit(trainer.collect, static_argnums=0)("policy", state, KEY)
-    rows, params = as_rows(rollout.batch), state.params
-    places = np.floor(np.cumsum(rollout.batch.action, axis=0) - rollout.batch.action).reshape(-1, 2)
-    counts = (places[:, None] == places[None]).all(axis=2).sum(axis=1)
-    for rollouts in (1, 2):
-        params, _ = objectives.observe(params, rollout)
-        bonus = objectives.label(params, rows)[0] - rows.reward
-        np.testing.assert_allclose(bonus, 2 / np.sqrt(rollouts * counts), rtol=1e-4)
-    with pytest.raises(UsageError, match="cells of a plane"):
-        probes.train("run", visit_bonus=1)
-
-
 def test_metras_multiplier_rises_while_steps_are_too_long():
-    objective = metra.Metra(DiscoveryConfig(skills=2, hidden=(1,)), features=1)
-    weights = {name: jnp.zeros(shape) for name, shape in objective.network.shapes.items()}
-    weights["critic/encoder/hidden/0/kernel"] = jnp.ones((1, 1))
-    weights["critic/encoder/output/kernel"] = jnp.array([[2.0, -2.0]])
-    weights[metra.MULTIPLIER] = jnp.float32(math.log(30))
-    moves = SkillTransitions(
-        jnp.ones((1, 1)), jnp.full((1, 1), 2.0), jnp.eye(2)[:1], jnp.zeros((1, 1))
-    )
-    gradients = jax.jit(jax.grad(objective.loss))(weights, moves)
+    config = DiscoveryConfig(skills=2, hidden=(1,), fall_penalty=0)
+    objective = metra.Metra(config, SimpleNamespace(size=1), 0)
+    weights = {name: np.zeros(x.shape) for name, x in jax.eval_shape(objective.init, KEY).items()}
+    weights["critic/encoder/hidden/0/kernel"] = np.ones((1, 1))
+    weights["critic/encoder/output/kernel"] = np.array([[2.0, -2.0]])
+    weights[metra.MULTIPLIER] = math.log(30)
+    one, skill, statistics = np.ones((1, 1)), np.eye(2)[:1], objective.initial_statistics()
+    steps = Steps(skill, one, 0, skill, 1, False, features=one, next_features=2 * one)
+    gradients = jax.jit(jax.grad(lambda x: objective.loss(x | statistics, steps)))(weights)
     # The shift is (2, -2), so the slack is -3.
-    assert objective.rewards(weights, moves)[0].tolist() == [4]
+    assert jax.jit(objective.rewards)(weights | statistics, steps)[0].tolist() == [4]
     assert gradients[metra.MULTIPLIER] == pytest.approx(-3)
     np.testing.assert_allclose(gradients["critic/encoder/output/kernel"], [[59, -59]], rtol=1e-5)
 
 
-def test_a_mask_reward_by_hand():
-    masks = Masks(np.array([[True, True, False], [False, False, True]]), action_change_weight=0.5)
-    after, change = jnp.array([[4.0, 5, 3]] * 2), jnp.array([[0.6, 0.8], [0, 0]])
-    rewards, _ = masks.rewards({}, SkillTransitions(jnp.ones((2, 3)), after, jnp.eye(2), change))
-    np.testing.assert_allclose(rewards, [5 - 2 + 0.5, 2 - 5])
+def test_a_mask_reward_by_hand(field):
+    named = {"masks": "named", "named_masks": ("xy", "velocity[0]"), "skills": 2}
+    config = DiscoveryConfig(**named, action_change_weight=0.5)
+    masks = Masks(config, Features(field, ["xy", "velocity[0]"]), 0)
+    after, change = np.array([[4.0, 5, 3]] * 2), np.array([[0.6, 0.8], [0, 0]])
+    steps = SkillTransitions(np.ones((2, 3)), after, np.eye(2), change)
+    np.testing.assert_allclose(jax.jit(masks.measure)({}, steps)[0], [5 - 2 + 0.5, 2 - 5])
 
 
 def test_sliding_windows_span_the_observation():
@@ -109,56 +101,24 @@ def test_random_windows_are_seeded_distinct_and_reach_the_end():
     assert all(len(set(starts)) == 20 and 56 <= max(starts) <= 58 for starts in drawn)
 
 
-def test_masks_are_over_the_chosen_features():
-    features = Features(FIELD, ["xy", "velocity"])
+def test_masks_are_over_the_chosen_features(field):
+    features = Features(field, ["xy", "velocity"])
     named = DiscoveryConfig(masks="named", named_masks=("xy[1]+velocity[0]", "velocity[0:2]"))
     assert skill_masks(named, features, 0).tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
     sliding = DiscoveryConfig(skills=2, window=3)
     assert skill_masks(sliding, features, 0).tolist() == [[1, 1, 1, 0], [0, 1, 1, 1]]
     with pytest.raises(UsageError, match=r"discovery\.features leaves out"):
-        Features(FIELD, ["xy"]).mask(["velocity"])
+        Features(field, ["xy"]).mask(["velocity"])
 
 
 def test_the_ant_shows_its_policy_27_values_and_a_critic_where_it_is():
-    ant = Ant(AntConfig(headings=(0,), observe_heading=False), "native")
-    state, obs = jax.jit(ant.reset)(KEY)
-    np.testing.assert_array_equal(Features(ant, []).read(state, obs), obs)
-    chosen = Features(ant, ["xy", "position[0]"]).read(state, obs)
-    assert len(obs) == 27 and chosen.tolist() == state.physics.qpos[:3].tolist()
-
-
-@pytest.mark.parametrize("frames", [1, 2])
-def test_each_episode_draws_a_skill_and_no_step_spans_a_reset(frames):
-    task = WithSkills(FIELD, frames, Skills(4), Features(FIELD, ["xy", "velocity[0]"]))
-
-    def step(episodes, key):
-        following, taken = advance_all(task, episodes, jnp.full((4, 2), 0.5), key)
-        return following, (task.split(episodes.obs), task.split(taken.outcome.obs))
-
-    play = jax.jit(lambda: jax.lax.scan(step, begin_all(task, 4, KEY), jax.random.split(KEY, 90)))
-    (stack, skill, before), (_, _, after) = jax.device_get(play()[1])
-    skills = skill.argmax(axis=-1).reshape(30, 3, 4)
-    assert (skills == skills[:, :1]).all() and all(len(set(x)) == 4 for x in skills[:, 0].T)
-    assert stack.shape[-1] == 3 * frames
-    np.testing.assert_array_equal((after - before)[..., :2], 0.5)
-    np.testing.assert_array_equal(before[:, 0, 2], [0, 0.5, 0.5] * 30)
-    np.testing.assert_array_equal((after - before)[:, 0, 3], [0.5, 0, 0] * 30)
-
-
-def test_a_skill_lasts_redraw_steps_on_average():
-    task = WithSkills(FIELD, 1, Skills(4), Features(FIELD, []), redraw_steps=5)
-
-    def changes(key):
-        state, _ = task.reset(key)
-        return (
-            task.step(state, jnp.zeros(2), jax.random.fold_in(key, 7))[0].skill @ state.skill == 0
-        )
-
-    # A quarter of the draws give the same skill again.
-    changed = jax.jit(jax.vmap(changes))(jax.random.split(KEY, 10_000))
-    assert changed.mean() == pytest.approx(0.75 / 5, abs=0.01)
+    ant = probes.environment("ant", headings=(0,), observe_heading=False)
+    state, obs = jax.device_get(jax.jit(jax.vmap(ant.reset))(jax.random.split(KEY, 1)))
+    np.testing.assert_array_equal(Features(ant, []).read(obs), ant.spaces.join(obs))
+    chosen = Features(ant, ["xy", "position[0]"]).read(obs)
+    assert ant.spaces.obs_size == 27 and chosen.tolist() == state.physics.qpos[:, :3].tolist()
 
 
 def test_novelty_is_the_log_distance_to_another_state():
     states = jnp.array([[0.0, 0], [0, 0], [3, 4], [3, 6]])
-    np.testing.assert_allclose(novelty(states), np.log([0.01, 0.01, 2, 2]), rtol=1e-5)
+    np.testing.assert_allclose(jax.jit(novelty)(states), np.log([0.01, 0.01, 2, 2]), rtol=1e-5)

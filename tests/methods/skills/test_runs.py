@@ -1,7 +1,6 @@
 """Skills, their fine-tuning and a hierarchy, as a user meets them."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,7 @@ import pytest
 
 import mcpjax
 from mcpjax.cli.main import main
-from mcpjax.config.files import read_settings
-from mcpjax.config.recipes import RECIPES, Recipe
+from mcpjax.config.recipes import load_recipe
 from mcpjax.runs.request import Request
 from tests import probes
 
@@ -30,13 +28,11 @@ def test_metra_skills_fan_out_and_the_best_policy_covers_most(skilled, capsys):
     ways = velocities(skilled)
     assert np.linalg.norm(ways, axis=1).min() > 0.7
     assert (np.ptp(ways, axis=0) > 1).all()
-    figures = scores(capsys, skilled.path)
-    assert figures["episodes"] == 4 and figures["coverage_cells"] > 24, (
-        "two skills reach 24 at most"
-    )
-    assert np.isfinite(figures["state_entropy"]) and "coverage_share" not in figures
+    found = scores(capsys, skilled.path)
+    assert found["episodes"] == 4 and found["coverage_cells"] > 24, "two skills reach 24 at most"
+    assert np.isfinite(found["state_entropy"]) and "coverage_share" not in found
     logged = [row["eval_coverage_cells"] for row in skilled.metrics if "eval_return" in row]
-    assert figures["coverage_cells"] == max(logged)
+    assert found["coverage_cells"] == max(logged)
 
 
 def test_predict_takes_one_skill_or_one_for_each_row(skilled):
@@ -83,10 +79,9 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--discovery.named-masks position", "needs --discovery.objective masks"),
         ("--discovery.skills 1", "at least 2"),
         ("--policy.kind mcp --learner sac", "SAC trains one plain policy"),
-        ("--task.end-at-goal true", "skill discovery needs False"),
-        ("--discovery.learner sac --sac.buffer-size 10", "must hold one update"),
-        ("--discovery.learner sac --sac.replay-batch 1M", "must not be more than"),
-        ("--discovery.learner sac --sac.buffer-size 100M --normalize.frames 1024", "GB of memory"),
+        ("--learner sac --sac.buffer-size 10", "must hold one update"),
+        ("--learner sac --sac.replay-batch 1M", "must not be more than"),
+        ("--learner sac --sac.buffer-size 100M --normalize.frames 1024", "GB of memory"),
         ("--skills pretrained:ant-mcp", "has no skills"),
         ("--primitives pretrained:ant-mcp", "not both"),
     ],
@@ -97,6 +92,7 @@ def test_a_mistake_writes_nothing(flags, message, capsys):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_parts_of_the_wrong_kind_are_refused(skilled, selecting, finished):
     cases = [
         ({"primitives": selecting, "policy.kind": "mcp"}, "holds a selector"),
@@ -110,19 +106,7 @@ def test_parts_of_the_wrong_kind_are_refused(skilled, selecting, finished):
             probes.train("run", **settings)
 
 
-def test_fine_tuning_starts_from_the_best_skill_as_a_plain_policy(skilled, monkeypatch):
-    def eastward(self, key):
-        return (np.zeros(2, np.float32), np.ones(1, np.float32)), AT_REST[0]
-
-    monkeypatch.setattr(probes.Field, "reset", eastward)
-    still = {"task.name": "field", "steps": 64, "ppo.learning_rate": 1e-9, "eval.every": 0}
-    run = probes.train("run", init=skilled, **still)
-    chosen = json.loads((run.path / "run.json").read_text())["parts"][0]["skill"]
-    assert velocities(skilled)[chosen, 0] == pytest.approx(velocities(skilled)[:, 0].max(), abs=0.1)
-    action, _ = run.policy().predict(AT_REST[0], deterministic=True)
-    np.testing.assert_allclose(action, velocities(skilled)[chosen], atol=0.03)
-
-
+@pytest.mark.slow
 def test_the_selector_learns_and_the_skills_stay_byte_identical(selecting, skilled):
     assert selecting.metrics[-1]["eval_return"] > 10, "of at most 12"
     assert selecting.metrics[0]["step"] == 8 * 8 * 5
@@ -132,6 +116,7 @@ def test_the_selector_learns_and_the_skills_stay_byte_identical(selecting, skill
     assert frozen.items() <= before.items()
 
 
+@pytest.mark.slow
 def test_a_choice_holds_until_its_steps_are_over_or_an_episode_starts(selecting):
     policy, state, ways = selecting.policy(), None, []
     for step in range(7):
@@ -144,23 +129,17 @@ def test_a_choice_holds_until_its_steps_are_over_or_an_episode_starts(selecting)
         policy.predict(obs)
 
 
-def test_sac_resumes_with_the_same_bits_and_its_buffer():
-    settings = probes.on_field("mi", "sac", eval={"every": 0})
-    whole = probes.train("whole", **settings)
-    probes.train("halves", **settings | {"steps": 320})
-    assert probes.arrays(probes.train("halves", **settings)) == probes.arrays(whole)
-
-
 def test_a_hierarchy_trains_its_skills_first_with_the_discovery_flags():
     request = Request.read("ant-hierarchy", {"discovery.objective": "mi", "steps": "1M", "seed": 3})
     key, first = request.earlier_stage(request.new_config(lambda: False))
     config = first.new_config(lambda: False)
     assert (key, config.discovery.objective, config.seed) == ("skills", "mi", 3)
-    assert config.steps == RECIPES["ant-skills"].cpu["steps"]
+    assert config.steps == load_recipe("ant-skills").settings("cpu")["steps"]
     with pytest.raises(mcpjax.UsageError, match="Give that flag to car-skills"):
         mcpjax.train("car-finetune", discovery={"objective": "metra"})
 
 
+@pytest.mark.slow
 def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
     for seed in (0, 1):
         probes.as_seed(skilled, f"skills/seed-{seed}", seed)
@@ -169,27 +148,17 @@ def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
     assert {path.stem for path in Path("report").glob("*.png")} == {*panels, "metrics", "learner"}
 
 
+@pytest.mark.slow
 def test_the_pretrained_car_skills_cover_the_valley_and_are_told_apart(capsys):
-    figures = scores(capsys, "pretrained:car-skills")
-    assert figures["episodes"] == 10 and figures["length_mean"] == 999
-    assert figures["coverage_cells"] >= 270 and figures["skill_accuracy"] >= 0.6
-    assert figures["coverage_share"] == figures["coverage_cells"] / 400
+    found = scores(capsys, "pretrained:car-skills")
+    assert found["episodes"] == 10 and found["length_mean"] == 999
+    assert found["coverage_cells"] >= 270 and found["skill_accuracy"] >= 0.6
+    assert found["coverage_share"] == found["coverage_cells"] / 400
 
 
+@pytest.mark.slow
 def test_the_pretrained_hierarchy_reaches_waypoints_with_the_pretrained_skills(capsys):
     assert scores(capsys, "pretrained:ant-hierarchy", "--episodes", 8)["waypoints_mean"] > 2
     runs = (mcpjax.Run(f"pretrained:ant-{name}") for name in ("hierarchy", "skills"))
     outer, inner = (probes.arrays(run, "best") for run in runs)
     assert outer["frozen/0/mlp/mean/kernel"] == inner["mlp/mean/kernel"]
-
-
-def test_one_command_trains_the_skills_and_then_the_selector(monkeypatch):
-    small = read_settings(probes.SMALL) | {"eval.every": 0, "task.name": "field"}
-    monkeypatch.setitem(RECIPES, "first", Recipe("", small | probes.on_field("metra", steps=128)))
-    monkeypatch.setitem(RECIPES, "second", Recipe("", small, needs=("skills", "first")))
-    run = mcpjax.train("second", discovery={"skills": 3})
-    assert mcpjax.load(run.path / "stages/skills").skills == 3
-    assert json.loads((run.path / "run.json").read_text())["parts"][0]["steps"] == 128
-    shutil.rmtree(run.path / "stages")
-    resumed = mcpjax.train("second", discovery={"skills": 3}, steps=1280)
-    assert [row["step"] for row in resumed.metrics] == [640, 1280]

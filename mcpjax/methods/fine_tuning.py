@@ -139,7 +139,8 @@ class FineTuning(Method):
         if agent.top.policy.kind not in SHIPPED_NETWORKS:
             raise UsageError(
                 f"One skill of {self.sources[0].name} cannot be made into a policy of its own, "
-                f"since its network is {agent.top.policy.kind}. Give it as --skills or --primitives."
+                f"since its network is {agent.top.policy.kind}. Give it as --skills or "
+                "--primitives."
             )
         if not announce:
             return 0

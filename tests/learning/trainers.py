@@ -10,7 +10,7 @@ from mcpjax.learning.trainer import Trainer
 from mcpjax.methods import scheme_of
 from mcpjax.task.engines import make_environment
 
-KEY = jax.random.key(0)
+KEY = jax.random.PRNGKey(0)
 
 
 def trainer_of(config, agent, given):

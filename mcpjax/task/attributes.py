@@ -48,11 +48,12 @@ def action_bounds(task: Task, model: mujoco.MjModel) -> tuple[tuple[float, ...],
             "each be one number, or one for each entry of the action."
         ) from None
     if not size:
-        remedy = (
-            "Set action_size" if maps else "Add actuators, or set action_size and define actuate"
-        )
+        if maps or task.action_size is not None:
+            raise UsageError(f"{owner}.action_size must give the entries of an action, at least 1.")
         raise UsageError(
-            f"The model of {owner} has no actuator, so there is nothing to learn. {remedy}."
+            f"The model of {owner} has no actuator, so there is nothing to learn. Add actuators to "
+            "it. For a URDF, make mjcf a method that loads the file with mujoco.MjSpec.from_file "
+            "and calls add_actuator. To move a mocap body, set action_size and define actuate."
         )
     if size != model.nu and not maps:
         raise UsageError(

@@ -1,6 +1,7 @@
 """A `mcpjax.Task`, built into an environment on one of the engines."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -48,7 +49,14 @@ from mcpjax.task.derived import (
     fields_of,
     first_data,
 )
-from mcpjax.task.description import code_digests, control_ends, held_pose, sensors_read, usual_start
+from mcpjax.task.description import (
+    code_digests,
+    control_ends,
+    goal_digest,
+    held_pose,
+    sensors_read,
+    usual_start,
+)
 from mcpjax.task.environment import Context, Environment, Observed, Pool, Simulation, TimeStep, View
 from mcpjax.task.faults import is_calm, is_usable
 from mcpjax.task.model import (
@@ -69,24 +77,23 @@ STARTS = 4096
 
 @dataclasses.dataclass
 class _Findings:
-    """What takes a compilation to find out about a task that has passed its audit."""
+    """What takes a compilation to find out about a task."""
 
     ctrl_range: Any
-    sensors: set[str]
     home: Any = None
 
 
-_FINDINGS: dict[tuple[type, bytes, str], _Findings] = {}
-"""By a class and the digests of its model and its trace. Training builds a task several times."""
+# Training builds a task several times.
+_SENSORS: dict[tuple[Any, ...], set[str]] = {}
+"""The sensors that an audited task reads, by its class and the digests of its model and trace."""
+_FINDINGS: dict[tuple[Any, ...], _Findings] = {}
+"""These are also keyed by the task's data and first shared state, which a trace leaves out."""
 
 
 class TaskEnvironment(Environment):
     def __init__(self, config: DeclaredConfig, engine: str, pool: Pool) -> None:
-        self.config, self.definition, self._owner = (
-            config,
-            config.definition,
-            config.definition.__name__,
-        )
+        self.config, self.definition = config, config.definition
+        self._owner = config.definition.__name__
         self.episode_steps = config.training_episode_steps or config.episode_steps
         task = make_instance(config)
         self._model, self._has_cost = shared_model(task), config.has_cost
@@ -105,7 +112,7 @@ class TaskEnvironment(Environment):
         self._actuations = task.substeps if task.actuate_each_substep is True else 1
         if not self.calls.defines("simulate"):
             self._build_physics(task, engine)
-        elif read := sorted({*self._findings.sensors, *self._rest.fields}):
+        elif read := sorted({*self._sensors, *self._rest.fields}):
             raise UsageError(
                 f"{self._owner} reads {read[0]}, which only MuJoCo's physics computes, and its "
                 "method simulate replaces the physics. Keep the value in state.extras."
@@ -185,7 +192,7 @@ class TaskEnvironment(Environment):
         return as_state(self._robot, fields_of(self._robot, state, self.context))
 
     def home(self) -> NDArray[np.float64]:
-        """Return the pose that episodes start around, or a keyframe that an action of zero holds."""
+        """Return the pose that episodes start around, or a keyframe that a zero action holds."""
         if self._findings.home is None:
             self._findings.home = self._find_home()
         return np.asarray(self._findings.home)
@@ -195,11 +202,10 @@ class TaskEnvironment(Environment):
             return {}
         cell = self.plane.cell if self.plane else None
         found = code_digests(self.calls, self._robot, self._shapes, cell) | self._scoring.digests()
-        for method, arrays in (
-            ("load_data", self.context.arrays["data"]),
-            ("initial_shared", self.context.shared),
-        ):
-            found |= {method: digests.of_arrays(arrays)} if arrays else {}
+        found |= self._array_digests
+        # Only evolution trains on goals that it chooses.
+        if self.takes_goal and self.config.goal_count and (size := self.spaces.is_goal.sum()):
+            found["set_goal"] = goal_digest(self.calls, self._robot, self._shapes, size)
         if self.spaces.action_low + self.spaces.action_high != usual_bounds(self.spaces):
             found["action_low and action_high"] = digests.digest(
                 self.spaces.action_low, self.spaces.action_high
@@ -268,7 +274,7 @@ class TaskEnvironment(Environment):
         return Inputs(physics, state.ctrl, {**self._variants.overrides(state.variant), **applied})
 
     def _with_readings(self, state: TaskState, sensordata: Array, fields: Fields) -> TaskState:
-        if self._findings.sensors:
+        if self._sensors:
             state = state._replace(sensordata=self._simulated.spread(sensordata, state.sensordata))
         return state._replace(fields={k: fields.get(k, x) for k, x in state.fields.items()})
 
@@ -318,10 +324,15 @@ class TaskEnvironment(Environment):
         self._robot = Robot(model, Kinematics(model), variants, sensor_slices(model), set())
         self._rest = at_rest(model, len(low))
         self._keys = jax.random.split(jax.random.PRNGKey(pool.value), STARTS)
-        data = self.calls.arrays("load_data", np.random.default_rng(pool.value))
-        self.context = Context({"data": data}, self.calls.arrays("initial_shared"))
-        if (known_as := (self.definition, digest, self._trace(low, high))) not in _FINDINGS:
+        data, shared = self.calls.data(pool.value), self.calls.arrays("initial_shared")
+        self.context = Context({"data": data}, shared)
+        given = {"load_data": data, "initial_shared": shared}
+        self._array_digests = {method: digests.of_arrays(x) for method, x in given.items() if x}
+        if (code := (self.definition, digest, self._trace(low, high))) not in _SENSORS:
             audit(self.calls, self._robot, self._shapes)
+            _SENSORS[code] = sensors_read(self.calls, self._robot, self._shapes)
+        self._sensors = _SENSORS[code]
+        if (known_as := (*code, *self._array_digests.values())) not in _FINDINGS:
             ranges = None
             if task._defines("actuate"):
                 ranges = control_ends(
@@ -329,9 +340,7 @@ class TaskEnvironment(Environment):
                 )
             elif not task._defines("simulate"):
                 ranges = control_ranges(model, self._owner)
-            _FINDINGS[known_as] = _Findings(
-                ranges, sensors_read(self.calls, self._robot, self._shapes)
-            )
+            _FINDINGS[known_as] = _Findings(ranges)
         self._findings = _FINDINGS[known_as]
         self.ctrl_range = self._findings.ctrl_range
 
@@ -350,6 +359,12 @@ class TaskEnvironment(Environment):
             after, outcome = env._judge(state, action, state, key)
             sizes.update({name: len(x) for name, x in outcome.obs.items() if name != POSITION})
             metrics.extend(name for name in outcome.metrics if not name.startswith("reward_"))
+            goals = [x for name, x in outcome.obs.items() if name in task.goal_groups]
+            if goals and self.calls.defines("set_goal"):
+                results.append(aimed := env._changed_by("set_goal", state, jnp.concatenate(goals)))
+                # Readings that were worked out ahead would miss what the goal moves.
+                moved = map(operator.is_not, *(jax.tree.leaves(x.physics) for x in (state, aimed)))
+                self._starts_vary |= any(moved)
             view = env.view(state, outcome.obs)
             return results, after, outcome, view, env.next_shared(outcome.counts)
 
@@ -373,7 +388,7 @@ class TaskEnvironment(Environment):
         return digests.digest(digest, low, high)
 
     def _build_physics(self, task: Task, engine: str) -> None:
-        read, fields = self._findings.sensors, self._rest.fields
+        read, fields = self._sensors, self._rest.fields
         kept = read | force_sensors(self._model, self._owner) if SENSED in fields else read
         self._simulated = simulated_model(task, self._model, kept)
         model = solve_to_convergence(self._simulated.model, engine)
@@ -418,7 +433,7 @@ class TaskEnvironment(Environment):
 def read_starts(
     model: mujoco.MjModel, variants: Variants, starts: Any, fields: Sequence[str], owner: str
 ) -> tuple[Any, Fields]:
-    """Return the sensors and the named fields of `mjData`, for a `TaskState` with a row for each start."""
+    """Return the sensors and the named fields of `mjData`, for a batch of starts."""
     model = open_to(model, variants.tables)
     data = first_data(model)
     found = {

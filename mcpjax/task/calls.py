@@ -1,10 +1,11 @@
-"""A user's methods, called so that a mistake in one is named while it is traced."""
+"""A task's methods, called so that a mistake in one is named while it is traced."""
 
 import contextlib
+import inspect
 import pickle
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import jax
@@ -16,7 +17,6 @@ from mcpjax.errors import NoSuchAttribute, UsageError
 from mcpjax.spaces import PRIVILEGED
 from mcpjax.task.definition import Task
 from mcpjax.task.derived import ARRAYS
-from mcpjax.task.faults import TRACED_METHODS
 from mcpjax.task.markers import as_rows
 from mcpjax.task.state import State
 
@@ -48,12 +48,14 @@ class Calls:
         for method in ("observe", "reward"):
             if not task._defines(method):
                 raise UsageError(f"{type(task).__name__} must define the method {method}.")
-        for method in filter(task._defines, TRACED_METHODS):
-            if not callable(getattr(task, method)):
+        for method, usual in vars(Task).items():
+            if inspect.isfunction(usual) and not callable(getattr(task, method)):
                 raise self._fault(method, "is a method of mcpjax.Task. Give yours another name")
         for method, needed in _NEEDS.items():
             if task._defines(method) and not task._defines(needed):
                 raise self._fault(method, f"has no effect without a method called {needed}")
+        if task.has_cost and not task._defines("cost"):
+            raise self._fault("has_cost", "needs a method called cost")
         if task._defines("simulate") and task._defines("actuate"):
             raise self._fault("actuate", "has no effect, since simulate replaces the physics")
         if task.actuate_each_substep and not task._defines("actuate"):
@@ -96,6 +98,17 @@ class Calls:
             raise self._fault("update_shared", f"{problem}. The types and shapes must stay")
         return after
 
+    def data(self, seed: int) -> dict[str, Array]:
+        before = _global_generators()
+        data = self.arrays("load_data", np.random.default_rng(seed))
+        if before != _global_generators():
+            raise self._fault(
+                "load_data",
+                "draws from NumPy's or Python's global random numbers, so no run could be "
+                "repeated. Draw from the generator that it is given",
+            )
+        return data
+
     def arrays(self, method: str, *arguments: Any) -> dict[str, Array]:
         """Call a method that returns named arrays of any type."""
         named = self._named(method, *arguments)
@@ -123,8 +136,11 @@ class Calls:
             raise self._fault("observe", f"gives an empty '{empty[0]}'")
         for attribute in ("goal_groups", "unnormalized_groups"):
             names = getattr(self.task, attribute)
-            if isinstance(names, str):
-                raise self._fault(attribute, f"must be a list of names, such as [{names!r}]")
+            if isinstance(names, str) or not isinstance(names, Collection):
+                example = names if isinstance(names, str) else "goal"
+                raise self._fault(attribute, f"must be a list of names, such as [{example!r}]")
+            if PRIVILEGED in names:
+                raise self._fault(attribute, f"cannot name '{PRIVILEGED}', which only critics see")
             for name in set(names) - flat.keys() if names is not Task.goal_groups else ():
                 raise self._fault(attribute, f"names '{name}', and observe gives {', '.join(flat)}")
         if not flat.keys() - {*self.task.goal_groups, PRIVILEGED}:
@@ -168,7 +184,7 @@ class Calls:
             raise self._fault("draw_markers", str(error)) from None
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Float[Array, ""]]:
-        """Under the name "" if it has no terms."""
+        """Return the reward's terms. A reward without terms has an empty name."""
         terms = self._call("reward", before, action, after)
         named = terms.items() if isinstance(terms, dict) else [("", terms)]
         if odd := [str(name) for name, _ in named if not str(name).isprintable()]:
@@ -216,7 +232,13 @@ class Calls:
             problem = "uses an array that an earlier call stored. Keep it in state.extras"
             raise self._fault(method, problem) from error
         except KeyError as error:
-            if not (states and isinstance(name := next(iter(error.args), None), str)):
+            if not isinstance(name := next(iter(error.args), None), str):
+                raise
+            if method == "update_shared":
+                known = (", ".join(x) or "none" for x in arguments)
+                problem = "looks for {!r}. What is shared is: {}. The counts are: {}"
+                raise self._fault(method, problem.format(name, *known)) from error
+            if not states:
                 raise
             places = (*_NAMED, "data", "shared")
             known = (", ".join(map(str, getattr(states[0][1], x))) or "none" for x in places)
@@ -266,7 +288,7 @@ class Calls:
         scopes.append(getattr(getattr(self.task, method), "__globals__", {}))
         kinds = np.random.Generator, np.random.RandomState, random.Random
         own = [x for scope in scopes for x in scope.values() if type(x) in kinds]
-        return [pickle.dumps(x) for x in (np.random.get_state(), random.getstate(), *own)]
+        return [_global_generators(), *map(pickle.dumps, own)]
 
     def _check_writes(self, method: str, name: str, given: Any, written: Any) -> None:
         before, after = _leaves(given), _leaves(written)
@@ -310,6 +332,10 @@ class Calls:
 
     def _fault(self, method: str, problem: str) -> UsageError:
         return UsageError(f"{type(self.task).__name__}.{method} {problem}.")
+
+
+def _global_generators() -> bytes:
+    return pickle.dumps((np.random.get_state(), random.getstate()))
 
 
 def _copy(state: State) -> State:

@@ -12,6 +12,7 @@ from mcpjax.config.catalogue import TaskConfig
 from mcpjax.errors import UsageError
 from mcpjax.physics.choice import device_for, lacking, room_remedy
 from mcpjax.spaces import POSITION, Observation
+from mcpjax.task.definition import Task
 from mcpjax.task.engines import choose_engine
 from mcpjax.task.environment import Environment, Pool, TimeStep
 from mcpjax.task.episodes import EnvState, EpisodeStats, begin_all, episode_keys, play
@@ -21,7 +22,7 @@ EPISODES, STEPS = 16, 200
 
 
 def check(config: TaskConfig, asked: str) -> str:
-    """An account of the task. Every fault that was found is in the UsageError."""
+    """Return an account of the task, or raise a `UsageError` that names every fault found."""
     env, engine, failures, caveat = choose_engine(config, asked, Pool.TEST)
     remark = failures + caveat
     steps = min(STEPS, env.episode_steps)
@@ -30,7 +31,7 @@ def check(config: TaskConfig, asked: str) -> str:
         first, stats, outcomes = jax.device_get(compiled(env.context.arrays))
     outcomes = jax.tree.map(lambda x: x.swapaxes(0, 1), outcomes)
     played = np.arange(steps) < stats.length[:, None]
-    if faults := list(_faults(engine, first, outcomes, played)):
+    if faults := list(_faults(env, engine, first, outcomes, played)):
         raise UsageError("\n  ".join([f"{config.name} fails on the {engine} engine:", *faults]))
     lines = [
         f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.{remark}",
@@ -65,7 +66,15 @@ def _play(env: Environment, steps: int) -> tuple[Observation, EpisodeStats, Time
     )
 
 
-def _faults(engine: str, first: Any, outcomes: Any, played: Any) -> Iterator[str]:
+def _blow_up_remedy(env: Environment) -> str:
+    remedy = "Lower the model's timestep or its gears, or give its joints armature and damping."
+    if issubclass(task := env.definition, Task) and task._defines("diverged"):
+        own = f"A state counts as a blow-up if {task.__name__}.diverged says so."
+        return f"{own} {remedy}" if env.simulation else own
+    return remedy
+
+
+def _faults(env: Environment, engine: str, first: Any, outcomes: Any, played: Any) -> Iterator[str]:
     def when(wrong: Any) -> str:
         return f"in {wrong.any(axis=1).sum()} episodes, first at step {wrong.any(0).argmax() + 1}"
 
@@ -87,13 +96,9 @@ def _faults(engine: str, first: Any, outcomes: Any, played: Any) -> Iterator[str
         elif (wrong := sound & (np.abs(x) > LARGEST)).any():
             yield f"After a step, {name} is too large, {when(wrong)}."
     if (wrong := blown_up & ~outcomes.overflowed).any():
-        yield (
-            f"The simulation blows up {when(wrong)}. Lower the model's timestep or its gears, "
-            "or give its joints armature and damping."
-        )
+        yield f"The simulation blows up {when(wrong)}. {_blow_up_remedy(env)}"
     if (wrong := played & outcomes.overflowed).any():
         yield f"The engine drops contacts {when(wrong)}. {room_remedy(engine)}"
-    if ((outcomes.terminated | outcomes.truncated) & ~outcomes.diverged)[
-        :, 0
-    ].all() and played.shape[1] > 1:
-        yield "Every episode is terminated at its first step."
+    for end in ("terminated", "truncated") if played.shape[1] > 1 else ():
+        if (getattr(outcomes, end) & ~outcomes.diverged)[:, 0].all():
+            yield f"Every episode is {end} at its first step."

@@ -25,8 +25,9 @@ class Task:
     """A task on your own robot: `class Crawler(mcpjax.Task, name="crawler")`.
 
     Set `mjcf`, and define `observe` and `reward`. The methods are about one environment, and are
-    traced by JAX. An action has an entry for each actuator, from -1 to 1 over its `ctrlrange`.
-    An annotated attribute, such as `speed: float = 1.0`, becomes the setting `--task.speed`.
+    traced by JAX. By default an action has an entry for each actuator, from -1 to 1 over its
+    `ctrlrange`. An annotated attribute, such as `speed: float = 1.0`, becomes the setting
+    `--task.speed`.
     """
 
     mjcf: Any = ""
@@ -67,7 +68,7 @@ class Task:
     position_labels = ("x", "y")
     """What plots call the coordinates of `position`."""
     position_bounds: Any = None
-    """The least and the most of each coordinate, such as `[(0, 1), (-2, 2)]`, if they are bounded."""
+    """The bounds of each coordinate, such as `[(0, 1), (-2, 2)]`, if it has any."""
     goal_count: Any = 0
     """If the goal is a one-hot, its size. Evolution needs that, and `set_goal`."""
     scoring_settings: Any = {}  # noqa: RUF012
@@ -185,7 +186,7 @@ class Task:
         raise NotImplementedError
 
     def initial_shared(self) -> dict[str, ArrayLike]:
-        """Return the first `state.shared`, which all environments read. Only training changes it."""
+        """Return the first `state.shared`, which all environments read and training changes."""
         return {}
 
     def count_shared(self, state: State) -> dict[str, ArrayLike]:
@@ -211,7 +212,8 @@ class Task:
         """Shapes for videos, such as `[{"type": "arrow", "fromto": [start, end]}]`.
 
         A sphere or a box has a `pos`, and an arrow, a capsule or a cylinder a `fromto`. Each may
-        have a `size` and an `rgba`, as a geom has. A `pos` or `fromto` with rows draws one for each.
+        have a `size` and an `rgba`, as a geom has. A `pos` or `fromto` with rows draws a shape
+        for each row.
         """
         return []
 

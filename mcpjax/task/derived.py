@@ -1,7 +1,6 @@
 """One environment of a `Task` as it is stored, and what a `State` works out from it on request."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -41,13 +40,30 @@ class Robot(NamedTuple):
     """The fields on request that the task has read, and "progress" and "shared" if it has."""
 
 
+class _ReadOnly(dict[str, Array]):
+    """Named arrays that all environments have in common, so no one of them may write there."""
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise NoSuchAttribute(
+            "A State's data and shared can only be read. Only update_shared changes what is "
+            "shared, and an episode's own arrays belong in extras."
+        )
+
+    __setitem__ = __delitem__ = __ior__ = update = pop = setdefault = _refuse
+
+
+# `jax.tree.map` over a clip's arrays gives a plain dictionary.
+jax.tree_util.register_pytree_node(
+    _ReadOnly,
+    lambda arrays: (list(arrays.values()), tuple(arrays)),
+    lambda names, values: dict(zip(names, values, strict=True)),
+)
+
+
 class Derived:
     def __init__(self, robot: Robot, own: tuple[Any, ...], common: dict[str, Any]) -> None:
-        self.robot, self.data, self._shared = (
-            robot,
-            MappingProxyType(common["data"]),
-            common["shared"],
-        )
+        self.robot = robot
+        self.data, self._shared = _ReadOnly(common["data"]), _ReadOnly(common["shared"])
         self._fields, self._progress, variant, self.step_count = own
         self.model = _Model(robot, variant)
 
@@ -57,7 +73,7 @@ class Derived:
 
     def shared(self) -> Mapping[str, Array]:
         self.robot.reads.add("shared")
-        return MappingProxyType(self._shared)
+        return self._shared
 
     def progress(self) -> Array:
         self.robot.reads.add("progress")
@@ -118,9 +134,8 @@ class _Model:
         self._robot, self._variant = robot, variant
 
     def __getattr__(self, name: str) -> Array:
-        if name[0] == "_" or not isinstance(
-            x := getattr(self._robot.model, name, None), np.ndarray
-        ):
+        x = None if name[0] == "_" else getattr(self._robot.model, name, None)
+        if not isinstance(x, np.ndarray):
             raise NoSuchAttribute(f"state.model has no array '{name}'. self.model has the rest.")
         patch = self._robot.variants.overrides(self._variant).get(name)
         return patch.onto(x) if patch else jnp.asarray(x)

@@ -27,7 +27,7 @@ _MOST_DELAY = 16
 
 
 def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[str, str]:
-    """Of what each of the user's methods computes, and each term of the reward."""
+    """Return a digest for each of the user's methods, and for each term of the reward."""
     step = functools.partial(results, calls, robot, cell)
     action = jnp.zeros(shown["action"].shape)
     found = digests.of_results(step, jax.random.PRNGKey(0), action, shown, shown)
@@ -36,6 +36,15 @@ def code_digests(calls: Calls, robot: Robot, shown: Fields, cell: Any) -> dict[s
         drawn = [(k, places, x.tobytes()) for k, (places, x) in tables.items() if k in CHANGEABLE]
         found["randomize_model"] = digests.digest(drawn)
     return found
+
+
+def goal_digest(calls: Calls, robot: Robot, shown: Fields, size: int) -> str:
+    """Return the digest of what `set_goal` computes, for a goal of that size."""
+
+    def aim(fields: Fields, goal: Array) -> Any:
+        return _changes(state := as_state(robot, fields), calls.change("set_goal", state, goal))
+
+    return digests.of_function(aim, shown, jnp.zeros(size))
 
 
 def sensors_read(calls: Calls, robot: Robot, shown: Fields) -> set[str]:
@@ -61,22 +70,18 @@ def results(
     """Call the user's methods in the order of a step, on the states before and after it."""
     defined, (before, after) = calls.defines, (as_state(robot, each) for each in fields)
 
-    def changes(given: State, returned: State) -> Any:
-        changed = {k: x for k, x in vars(returned).items() if x is not getattr(given, k)}
-        return {k: x for k, x in changed.items() if k != "persistent" or x}
-
     def start(**blanks: Any) -> Any:
         given = before.replace(**blanks)
-        return changes(given, calls.start(given, key))
+        return _changes(given, calls.start(given, key))
 
     found = {"start": start(extras={})}
     if before.persistent:
         found["the first start"] = start(extras={}, persistent={})
     if defined("actuate"):
-        changed = changes(before, actuated := calls.actuate(before, action))
+        changed = _changes(before, actuated := calls.actuate(before, action))
         found["actuate"] = changed if changed.keys() - {"ctrl"} else actuated.ctrl
     if defined("simulate"):
-        found["simulate"] = changes(before, calls.change("simulate", before, action))
+        found["simulate"] = _changes(before, calls.change("simulate", before, action))
     for name, term in calls.reward(before, action, after).items():
         found[f"reward '{name}'" if name != "" else "reward"] = term
     ends = (*["cost"] * calls.task.has_cost, "terminated", "truncated", "diverged")
@@ -84,7 +89,7 @@ def results(
     found |= {f"the metric '{name}'": x for name, x in calls.metrics(after).items()}
     if defined("update_shared"):
         found["update_shared"] = calls.next_shared(dict(after.shared), calls.counts(after))
-    found["update"] = changes(after, calls.change("update", after, key))
+    found["update"] = _changes(after, calls.change("update", after, key))
     found["observe"] = calls.observe(after)
     if defined("noise_scales"):
         scales = calls.noise_scales(after, found["observe"])
@@ -92,6 +97,11 @@ def results(
     if defined("position"):
         found["position"] = calls.read("position", after, (2,)), np.array(cell)
     return {k: x for k, x in found.items() if k not in ("start", "update") or defined(k)}
+
+
+def _changes(given: State, returned: State) -> dict[str, Any]:
+    changed = {k: x for k, x in vars(returned).items() if x is not getattr(given, k)}
+    return {k: x for k, x in changed.items() if k != "persistent" or x}
 
 
 def control_ends(

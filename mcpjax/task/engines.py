@@ -90,7 +90,7 @@ def _remarks(env: Environment, engine: str) -> str:
 
 
 def make_ptx(config: TaskConfig) -> list[Path]:
-    """The files in the cache, for this task and any before it. Each is checked on the CPU."""
+    """Write the CUDA kernels of this task and any before it to the cache, and return them."""
     from mcpjax.lanes import compiler, cuda
     from mcpjax.physics.vector.engine import kernels
     from mcpjax.physics.vector.support import refusal

@@ -18,7 +18,7 @@ from mcpjax.physics.engine import Engine, Inputs, Physics
 from mcpjax.spaces import Observation, Spaces
 
 Observed = tuple[Any, Observation]
-"""A pytree that holds one environment, which only its `Environment` looks into, and what it shows."""
+"""One environment's state, which only its `Environment` looks into, and its observation."""
 
 
 class Pool(enum.IntEnum):
@@ -58,7 +58,7 @@ class TimeStep(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What all environments of a batch have in common. A compiled program takes it as an argument."""
+    """What all environments of a batch have in common. It is an argument of compiled programs."""
 
     arrays: dict[str, Any]
     """Arrays that never change: the task's data, and starts that were prepared ahead."""
@@ -148,6 +148,7 @@ class Environment:
         return env
 
     def for_skills(self) -> Self:
+        """Return a copy whose episodes go on after a success."""
         env = copy.copy(self)
         env.ends_at_success = False
         return env
@@ -178,6 +179,7 @@ class Environment:
         return start
 
     def next_shared(self, counts: dict[str, Array]) -> dict[str, Array]:
+        """Return the shared state after an update whose steps gave those counts in all."""
         return self.context.shared
 
     def view(self, state: Any, obs: Observation) -> View:

@@ -30,7 +30,7 @@ _LOOKS = ("rgba", "matid", "pathadr", "castshadow", "texcoord", "texcoordadr", "
 
 
 def fingerprint(env: Environment) -> Fingerprint:
-    """The code and the model count only if they are the user's, since a release may fix its own."""
+    """Describe the task. Only a user's code and model count, since a release may fix ours."""
     found: Fingerprint = {
         "observation": [[group.name, group.size] for group in env.spaces.groups],
         "actuators": actuators(env),
@@ -49,7 +49,7 @@ def fingerprint(env: Environment) -> Fingerprint:
 
 
 def actuators(env: Environment) -> list[dict[str, Any]]:
-    """Describe each control: what it drives, and its values at the action's bounds if it has one."""
+    """Describe each control: what it drives, and any fixed values at the action's bounds."""
     model, ranges = env.model, env.ctrl_range
     if model is None or not model.nu:
         return []

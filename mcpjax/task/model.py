@@ -69,7 +69,11 @@ def parse_model(task: Any) -> mujoco.MjSpec:
 
 def _source_of(task: Any) -> Any:
     if "_source" not in vars(task):
-        source = task.mjcf() if callable(task.mjcf) else task.mjcf
+        try:
+            source = task.mjcf() if callable(task.mjcf) else task.mjcf
+        except ValueError as error:
+            reason = str(error).strip()
+            raise UsageError(f"{type(task).__name__}.mjcf cannot be loaded: {reason}") from error
         if not source and task._defines("simulate"):
             source = "<mujoco/>"
         if not (source and isinstance(source, str | os.PathLike | mujoco.MjSpec)):
@@ -82,7 +86,7 @@ def _source_of(task: Any) -> Any:
 
 
 def control_ranges(model: mujoco.MjModel, owner: str) -> NDArray[np.float64]:
-    """A row for each entry of `ctrl`. A range counts even where MuJoCo does not clamp to it."""
+    """Return the range of each entry of `ctrl`, even where MuJoCo does not clamp to it."""
     widths = np.diff(model.actuator_ctrlrange).ravel()
     if missing := np.flatnonzero(~((widths > 0) & np.isfinite(widths))).tolist():
         names = ", ".join(control_names(model)[index] for index in missing)
@@ -96,7 +100,7 @@ def control_ranges(model: mujoco.MjModel, owner: str) -> NDArray[np.float64]:
 
 
 def sensor_slices(model: mujoco.MjModel) -> dict[str, slice]:
-    """Where each named sensor is in `sensordata`."""
+    """Return where each named sensor is in `sensordata`."""
     sensors = (model.sensor(index) for index in range(model.nsensor))
     return {s.name: slice(s.adr[0], s.adr[0] + s.dim[0]) for s in sensors if s.name}
 
@@ -196,7 +200,7 @@ def _reduced(task: Any, sensors: Collection[str] | None, visuals: bool) -> mujoc
 
 
 def _same_geoms(model: mujoco.MjModel, whole: mujoco.MjModel) -> list[int]:
-    """The geoms that were kept are in their old order."""
+    """Return the index in `whole` of each geom. Those that were kept stay in their order."""
 
     def traits(m: mujoco.MjModel) -> list[tuple[Any, ...]]:
         names = (name_of(m, "geom", index) for index in range(m.ngeom))

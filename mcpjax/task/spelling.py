@@ -27,6 +27,7 @@ _NO_SUCH_MEMBER = {
     "action_space": "Set action_size, action_low and action_high",
     "obs_size observation_size observation_space": "The observation's size follows from observe",
 }
+_OF_PHYSICS = {"substeps", "solver_iterations", "line_search_iterations", "max_contacts"}
 _COMPUTED = ("model", "dt", "has_cost")
 _AFFIXES = re.compile(r"^(is|get|compute|check|on)_|_(fn|function)$")
 
@@ -36,6 +37,11 @@ def check_spelling(task: type[Task]) -> None:
     own = [cls for cls in reversed(task.__mro__) if cls not in Task.__mro__]
     members = {name: x for cls in own for name, x in vars(cls).items()}
     used = _names_in([x for cls in own for x in vars(cls).values()])
+    for name in sorted(_OF_PHYSICS - used) if task._defines("simulate") else ():
+        if getattr(task, name) != getattr(Task, name):
+            raise UsageError(
+                f"{task.__name__}.{name} has no effect, since simulate replaces the physics."
+            )
     for name in sorted(members.keys() - used - vars(Task).keys()):
         if not name.startswith("_") and (advice := _advice(task, name, members)):
             raise UsageError(

@@ -66,8 +66,8 @@ class State:
     cfrc_ext = _mjdata("cfrc_ext", "The torque and force of contacts on each body, as in `mjData`.")
     sensor_cfrc_ext = _mjdata(
         "sensor_cfrc_ext",
-        "`cfrc_ext` when the sensors were read, which differs only under RK4. It is quicker to get, "
-        "and needs an accelerometer, a force sensor or a torque sensor in the model.",
+        "`cfrc_ext` when the sensors were read, which differs only under RK4. It is quicker to "
+        "get, and needs an accelerometer, a force sensor or a torque sensor in the model.",
     )
     cinert = _mjdata("cinert", "Each body's inertia, as in `mjData`, one physics step behind.")
     cvel = _mjdata("cvel", "Each body's velocity, as in `mjData`, one physics step behind.")

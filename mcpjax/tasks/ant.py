@@ -140,9 +140,8 @@ class Ant(AntBody, name="ant"):
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Any]:
         velocity = (after.qpos[:2] - before.qpos[:2]) / CONTROL_STEP
-        return {"heading": jnp.sum(velocity * after.extras["heading"])} | self.body_rewards(
-            action, after
-        )
+        speed = jnp.sum(velocity * after.extras["heading"])
+        return {"heading": speed} | self.body_rewards(action, after)
 
     def draw_map(self, state: State) -> dict[str, Any]:
         return {"heading": state.extras["heading"]}
@@ -187,9 +186,8 @@ class AntWaypoints(AntBody, name="ant-waypoints"):
         if self.reward_ == "sparse":
             return self._arrived(after)
         speed = (_bearing(before)[1] - _bearing(after)[1]) / CONTROL_STEP
-        return {"arrival": self._arrived(after), "progress": speed} | self.body_rewards(
-            action, after
-        )
+        own = {"arrival": self._arrived(after), "progress": speed}
+        return own | self.body_rewards(action, after)
 
     def update(self, state: State, key: Array) -> State:
         new, old = self._new_waypoint(state, key), state.extras["waypoint"]

@@ -57,8 +57,8 @@ def lightens(self):
         ({"is_done": lambda *_: True}, "Rename it to terminated"),
         ({"randomise_model": lambda *_: None}, "Rename it to randomize_model"),
         ({"sub_steps": 2}, "Rename it to substeps"),
-        ({"truncated": lambda *_: True}, "The time limit is episode_steps"),
-        ({"action_high": 2.0}, "actuate can scale it"),
+        ({"is_truncated": lambda *_: True}, "Rename it to truncated"),
+        ({"action_space": (-1, 1)}, "Set action_size, action_low and action_high"),
         ({"__init__": lambda self: setattr(self, "substeps", 2)}, "changes the setting substeps"),
         ({"__init__": lightens}, "changes self.model"),
         ({"reward": remembers_on_itself, "last": np.zeros(1)}, "state.extras"),
@@ -71,7 +71,7 @@ def test_a_mistake_is_refused(members, message):
 
 def test_right_code_that_looks_like_a_mistake_is_taken():
     class Careful(Cart, name="careful"):
-        action_size, hull = 1, -1
+        obs_size, hull = 3, -1
         weights: tuple[float, ...] = (0.1, 0.2)
 
         def __init__(self):
@@ -82,7 +82,7 @@ def test_right_code_that_looks_like_a_mistake_is_taken():
             return GENERATOR.random()
 
         def start(self, state, key):
-            last = jnp.zeros_like(state.sensors["where"] + self.action_size)
+            last = jnp.zeros_like(state.sensors["where"] + self.obs_size)
             return state.replace(extras={"way": 1.0, "steps": 0, "last": last})
 
         def terminate(self, state):

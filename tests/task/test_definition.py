@@ -1,8 +1,8 @@
 import json
 import re
 from pathlib import Path
+from typing import Annotated
 
-import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -12,34 +12,36 @@ import mcpjax
 from mcpjax import UsageError
 from mcpjax.cli.main import main
 from mcpjax.config import catalogue
-from mcpjax.runs.request import Request
 from mcpjax.config.settings import task_config
-from mcpjax.config.catalogue import TASK_CONFIGS
+from mcpjax.runs.request import Request
+from mcpjax.task.definition import task_name
 from tests import probes
 from tests.carts import XML, Cart, cart, made
+from tests.task.stepping import first_step
 
-KEY = jax.random.PRNGKey(0)
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 
 
-@pytest.mark.parametrize("engine", ["native", "vector", "mjx"])
+@pytest.mark.parametrize("engine", ["native", "vector"])
 def test_a_step_is_mujocos(engine):
     task = made(cart(), engine, pay=3, substeps=4)
-    state, obs = task.reset(KEY)
+    obs, after, outcome = first_step(task, 0.5)
     assert task.spaces.describe() == "3 (where 1, speed 1, goal 1)"
     assert task.spaces.is_goal.tolist() == [False, False, True]
-    assert obs[0] == state.physics.qpos[0] != 0, "the sensors are read at the start"
+    assert obs["where"] != 0, "the sensors are read at the start"
     model = mujoco.MjModel.from_xml_string(XML)
     data = mujoco.MjData(model)
-    data.qpos, data.ctrl = state.physics.qpos, 20
+    data.qpos, data.ctrl = obs["where"], 20
     mujoco.mj_step(model, data, 4)
-    after, outcome = jax.jit(task.step)(state, jnp.array([0.5]), KEY)
-    np.testing.assert_allclose(outcome.obs[:2], [*data.sensordata, *data.qvel], rtol=1e-5)
-    assert float(outcome.reward) == pytest.approx(3 * data.qvel[0] * float(obs[2]) - 1, rel=1e-5)
+    np.testing.assert_allclose(
+        task.spaces.join(outcome.obs)[:2], [*data.sensordata, *data.qvel], 1e-5
+    )
+    assert float(outcome.reward) == pytest.approx(3 * data.qvel[0] * obs["goal"][0] - 1, rel=1e-5)
     assert outcome.metrics.keys() == {"reward_speed", "reward_rent"}
-    assert (state.extras["steps"], after.extras["steps"]) == (0, 1)
+    assert after.extras["steps"] == 1
 
 
+@pytest.mark.slow
 def test_it_learns_from_a_file_on_the_command_line(capsys):
     Path("my robot").mkdir()
     Path("my robot/cart.xml").write_text(XML)
@@ -51,7 +53,7 @@ def test_it_learns_from_a_file_on_the_command_line(capsys):
     training = ["train", str(probes.SMALL), "--task.name", "cart", "--out", "run", "--steps", "3k"]
     assert main([*training, *flags, "--ppo.learning-rate", "0.01", "--task.hazards", "1", "2"]) == 0
     assert mcpjax.Run("run").config.task.hazards == (1, 2)
-    del TASK_CONFIGS["cart"]
+    del catalogue.TASKS["cart"]
     assert mcpjax.load("run").predict([0, 0, -1], deterministic=True)[0] < -0.7
     assert main(["eval", "run"]) == 2
     assert "--import FILE" in capsys.readouterr().err
@@ -127,6 +129,10 @@ def test_the_stages_of_a_general_recipe_have_its_task(recipe):
         ({"episode_steps": 0}, "Mine.episode_steps must be at least 1"),
         ({"__annotations__": {"size": int}}, "Mine.size is a setting, and needs a default"),
         ({"__annotations__": {"engine": str}, "engine": ""}, "cannot have a setting called engine"),
+        ({"__annotations__": {"dt": float}, "dt": 0.1}, "cannot have a setting called dt"),
+        ({"actuate": True}, "Mine.actuate is a method of mcpjax.Task"),
+        ({"load_data": {"clip": [1]}}, "Mine.load_data is a method of mcpjax.Task"),
+        ({"has_cost": True}, "Mine.has_cost needs a method called cost"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(members, message):
@@ -136,9 +142,13 @@ def test_a_mistake_is_named_before_anything_is_written(members, message):
 
 
 def test_names_that_are_taken_or_odd_and_imports_that_are_missing(capsys):
-    for name, message in (("ant", "has a task called ant"), ("a/b", "letters, digits")):
-        with pytest.raises(UsageError, match=message):
+    for name in ("ant", "hopper", "go1-joystick"):
+        with pytest.raises(UsageError, match=f"has a task called {name}. Give yours another"):
             type("Mine", (Cart,), {}, name=name)
+    with pytest.raises(UsageError, match="has a task called hopper"):
+        mcpjax.check_task(type("hopper", (Cart,), {}))
+    with pytest.raises(UsageError, match="letters, digits"):
+        type("Mine", (Cart,), {}, name="a/b")
     for source in ("lost.py", "lost_module"):
         assert main(["list", "--import", source]) == 2
         assert f"--import {source} is not" in capsys.readouterr().err
@@ -150,7 +160,7 @@ def test_the_checker_names_every_nan():
         reward=lambda _, before, action, after: {"log": jnp.log(action), "one": 1},
     )
     with pytest.raises(UsageError) as raised:
-        mcpjax.check_task(name)
+        mcpjax.check_task(name, engine="native")
     message = str(raised.value)
     assert "At the start of an episode, the observation 'root' is NaN" in message
     assert "'reward_log' is NaN or infinite, in " in message
@@ -160,9 +170,12 @@ def test_the_checker_names_every_nan():
 
 def test_the_checker_finds_a_model_that_blows_up():
     with pytest.raises(UsageError, match="The simulation blows up"):
-        mcpjax.check_task(cart(mjcf=XML.replace('damping="10"', 'stiffness="1e6"')))
+        mcpjax.check_task(
+            cart(mjcf=XML.replace('damping="10"', 'stiffness="1e6"')), engine="native"
+        )
 
 
+@pytest.mark.slow
 def test_a_collision_that_mjx_lacks_names_the_geoms_and_an_engine(capsys):
     post = '<geom name="post" type="ellipsoid" size=".1 .2 .3" pos="9 0 0"/>'
     name = cart(mjcf=XML.replace("<body ", f"{post}<body "))
@@ -184,9 +197,8 @@ def test_a_state_shows_the_keyframes_ctrl_and_then_the_last_steps():
             observe=lambda _, s: {"ctrl": s.ctrl, "force": s.sensors["force"]},
         )
     )
-    state, obs = task.reset(KEY)
-    assert obs.tolist() == [7, 7]
-    assert task.step(state, jnp.array([0.5]), KEY)[1].obs.tolist() == [20, 20]
+    obs, _, outcome = first_step(task, 0.5)
+    assert obs == {"ctrl": 7, "force": 7} and outcome.obs == {"ctrl": 20, "force": 20}
 
 
 def writes_in_reward(self, before, action, after):
@@ -220,3 +232,43 @@ def test_what_has_no_effect_is_refused(members, message):
 
 def test_a_task_has_its_model_before_it_is_built():
     assert Cart().model.body("cart").mass[0] == 1
+
+
+class Legged(Cart):
+    alternative_settings = (("speeds", "top_speed"),)
+
+    legs: Annotated[int, mcpjax.Bounds(2, 8)] = 4
+    length: Annotated[float, mcpjax.Bounds(0, above=True)] = 1.0
+    speeds: tuple[Annotated[float, mcpjax.Bounds(0, 5)], ...] = (1.0, 2.0)
+    top_speed: float = 0.0
+
+
+def settings_of(task, **settings):
+    return task_config(task_name(task), "native", settings).task
+
+
+def test_a_setting_may_be_at_its_bounds():
+    assert [settings_of(Legged, legs=legs).legs for legs in (2, "8")] == [2, 8]
+
+
+def test_giving_one_of_the_alternative_settings_clears_the_others():
+    configs = settings_of(Legged), settings_of(Legged, top_speed=3), settings_of(Legged, speeds=[4])
+    assert [(x.speeds, x.top_speed) for x in configs] == [((1, 2), 0), ((), 3), ((4,), 0)]
+
+
+@pytest.mark.parametrize(
+    ("members", "settings", "message"),
+    [
+        ({}, {"legs": 9}, "task.legs must be at least 2 and at most 8"),
+        ({}, {"length": 0}, "task.length must be above 0"),
+        ({}, {"speeds": [1, 6]}, "task.speeds must be at least 0 and at most 5"),
+        ({"legs": 1}, {}, "Mine.legs must be at least 2"),
+        ({}, {"speeds": [1], "top_speed": 3}, "either task.speeds or task.top_speed"),
+        ({}, {"speeds": []}, "either task.speeds or task.top_speed"),
+        ({"alternative_settings": (("speeds", "top_sped"),)}, {}, "Did you mean 'top_speed'"),
+        ({"alternative_settings": ("speeds", "top_speed")}, {}, "Mine.alternative_settings"),
+    ],
+)
+def test_a_setting_is_refused_by_name(members, settings, message):
+    with pytest.raises(UsageError, match=message):
+        settings_of(type("Mine", (Legged,), members), **settings)

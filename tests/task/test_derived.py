@@ -86,22 +86,31 @@ def test_poses_and_velocities_are_mujocos():
     for name, x in given.items():
         setattr(data, name, x)
     mujoco.mj_forward(model, data)
-    state = task.shown(task.reset(jax.random.PRNGKey(0))[0]).replace(**given)
     frames = {"body": ["world", "carried", "root", "welded", "hand"], "site": ["tip", "fixed"]}
+
+    @jax.jit
+    def derive(given):
+        state = task.shown(task.reset(jax.random.PRNGKey(0))[0]).replace(**given)
+        found = {kind: getattr(state, kind)(names) for kind, names in frames.items()}
+        arrays = {kind: (x.pos, x.mat, x.angvel, x.linvel) for kind, x in found.items()}
+        return arrays, state.body("hand").quat
+
+    found, quat = jax.device_get(derive(given))
     for kind, names in frames.items():
-        found = getattr(state, kind)(names)
         for row, name in enumerate(names):
             own, velocity = getattr(data, kind)(name), np.zeros(6)
             type_ = mujoco.mjtObj.mjOBJ_XBODY if kind == "body" else mujoco.mjtObj.mjOBJ_SITE
             mujoco.mj_objectVelocity(model, data, type_, own.id, velocity, 0)
-            ours = [x[row].ravel() for x in (found.pos, found.mat, found.angvel, found.linvel)]
+            ours = [x[row].ravel() for x in found[kind]]
             np.testing.assert_allclose(
                 np.hstack(ours), np.hstack([own.xpos, own.xmat, velocity]), atol=1e-5
             )
-    np.testing.assert_allclose(state.body("hand").quat, data.body("hand").xquat, atol=1e-6)
+    np.testing.assert_allclose(quat, data.body("hand").xquat, atol=1e-6)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    "engine", [x if x == "native" else pytest.param(x, marks=pytest.mark.slow) for x in ENGINES]
+)
 def test_each_environment_is_pushed_and_moves_as_its_own_model(engine):
     task, keys = variant(engine=engine), jax.random.split(jax.random.PRNGKey(0), 4)
     fields = ("body_mass", "body_ipos", "geom_friction", "actuator_gainprm")
@@ -111,7 +120,7 @@ def test_each_environment_is_pushed_and_moves_as_its_own_model(engine):
         state, outcome = task.step(task.reset(key)[0], jnp.array([0.3]), key)
         return (
             state.physics.qvel,
-            outcome.obs,
+            task.spaces.join(outcome.obs),
             {x: getattr(task.shown(state).model, x) for x in fields},
         )
 
@@ -138,8 +147,8 @@ def test_only_what_is_read_is_carried():
     plain = {name: getattr(mcpjax.Task, name) for name in ("start", "randomize_model")}
     task = variant(observe=lambda _, s: {"motor": s.actuator_force}, **plain)
     state = jax.eval_shape(task.reset, jax.random.PRNGKey(0))[0]
-    assert list(state.forces) == ["actuator_force"]
-    assert state.applied is state.progress is state.variant is state.privileged is None
+    assert list(state.fields) == ["actuator_force"]
+    assert state.applied is state.variant is None
 
 
 def changing(field, place, value):

@@ -17,11 +17,13 @@ from mcpjax.physics.mjx import JaxEngine
 from mcpjax.physics.replay import Replay
 from mcpjax.physics.vector import engine as vector
 from mcpjax.runs.folder import RunFolder
-from mcpjax.tasks import engine_check
+from mcpjax.task import engine_check
 from mcpjax.task.engines import choose_engine
+from mcpjax.task.environment import Pool
 from tests import probes
 from tests.carts import XML, cart
 
+pytestmark = pytest.mark.usefixtures("own_catalogue")
 SMALL = {"ppo": {"envs": 8, "rollout_steps": 8}, "eval": {"every": 0}, "devices": 1}
 
 
@@ -42,7 +44,7 @@ def spoil(monkeypatch, when, engine=vector.VectorEngine):
 
 
 def chosen(name, engine="auto"):
-    return choose_engine(task_config(name, engine, {}).task, engine)
+    return choose_engine(task_config(name, engine, {}).task, engine, Pool.TRAINING)
 
 
 def train(name, updates, **settings):
@@ -62,15 +64,17 @@ def test_an_engine_that_is_wrong_in_an_eighth_of_the_steps_is_left(monkeypatch):
         chosen(cart(), "vector")
 
 
+@pytest.mark.slow
 def test_a_rare_difference_is_let_pass(monkeypatch):
     spoil(monkeypatch, lambda physics, ctrl, overrides: ctrl[0] > 29.5)
     assert chosen(cart()).engine == "vector"
 
 
+@pytest.mark.slow
 def test_the_kernel_that_trains_is_checked_and_no_other_is_made(monkeypatch):
     monkeypatch.setattr(vector, "_KERNELS", {})
     name = cart(randomize_model=heavier, reward=lambda _, a, b, s: s.actuator_force[0])
-    task, key = chosen(name, "vector").task, jax.random.PRNGKey(0)
+    task, key = chosen(name, "vector").env, jax.random.PRNGKey(0)
     jax.eval_shape(lambda: task.step(task.reset(key)[0], jnp.zeros(1), key))
     assert len(vector.kernels()) == 1
     monkeypatch.setattr(engine_check, "_VERDICTS", {})
@@ -78,6 +82,7 @@ def test_the_kernel_that_trains_is_checked_and_no_other_is_made(monkeypatch):
     assert chosen(name).engine == "native"
 
 
+@pytest.mark.slow
 def test_mjx_is_checked_before_anything_is_written(monkeypatch, tmp_path):
     spoil(monkeypatch, lambda *_: 1, JaxEngine)
     with pytest.raises(EngineFailure, match="mjx engine does not agree"):
@@ -100,6 +105,7 @@ def test_only_a_step_that_rounding_changes_is_excused():
     assert wrong["qpos"].tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_training_stops_and_saves_where_the_policy_meets_a_wrong_step(monkeypatch):
     def update(_, state, key):
         return state.replace(qpos=state.qpos + 100)
@@ -112,12 +118,14 @@ def test_training_stops_and_saves_where_the_policy_meets_a_wrong_step(monkeypatc
     assert train(name, 6, out="run", engine="native").metrics[-1]["step"] == 384
 
 
+@pytest.mark.slow
 def test_the_checks_in_training_change_no_bit(monkeypatch):
-    checked = train(cart(), 5, out="checked")
+    checked = train(name := cart(), 5, out="checked")
     monkeypatch.setattr(engine_check.EngineCheck, "applies", False)
-    assert probes.arrays(train(cart(), 5, out="unchecked")) == probes.arrays(checked)
+    assert probes.arrays(train(name, 5, out="unchecked")) == probes.arrays(checked)
 
 
+@pytest.mark.slow
 def test_auto_takes_native_where_that_is_clearly_faster_and_a_run_stays_there(monkeypatch, capsys):
     right = vector.VectorEngine.step
 
@@ -140,6 +148,7 @@ def test_auto_takes_native_where_that_is_clearly_faster_and_a_run_stays_there(mo
     assert RunFolder(train(cart(), 2, out="run").path).manifest()["engine"] == "native"
 
 
+@pytest.mark.slow
 def test_every_engine_solves_to_convergence_and_the_run_records_it(capsys):
     xml = XML.replace("<option", '<option solver="PGS" iterations="1"')
     name = cart(mjcf=xml.replace('damping="10"', 'damping="10" frictionloss="3" range="-1 1"'))
@@ -152,6 +161,7 @@ def test_every_engine_solves_to_convergence_and_the_run_records_it(capsys):
     assert run.metrics[-1]["unconverged"] == 0
 
 
+@pytest.mark.slow
 def test_a_solve_that_is_cut_short_is_counted_and_reported_once(capsys):
     task = {"name": "hopper", "solver_iterations": 1}
     settings = SMALL | {"ppo": {"envs": 8, "rollout_steps": 32}}
@@ -161,6 +171,7 @@ def test_a_solve_that_is_cut_short_is_counted_and_reported_once(capsys):
     assert RunFolder(run.path).manifest()["solver"] == "Newton, at most 1 iterations"
 
 
+@pytest.mark.slow
 def test_the_check_goes_on_until_a_robot_has_had_time_to_fall(monkeypatch):
     xml = XML.replace('timestep=".02"', 'timestep=".002"').replace('"1 0 0"', '"0 0 1"')
     name = cart(mjcf=xml.replace('damping="10"', "").replace("-10 30", "-1 1"), substeps=1)

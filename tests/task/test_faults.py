@@ -34,14 +34,15 @@ def starting(**changes):
         ({"reward": lambda *_: 1e25}, "reward"),
         ({"cost": lambda *_: NAN}, "cost"),
         ({"terminated": lambda *_: NAN}, "terminated"),
+        ({"truncated": lambda *_: NAN}, "truncated"),
         ({"position": lambda *_: jnp.array([0, NAN])}, "position"),
         ({"update": lambda _, s, key: s.replace(qpos=s.qpos * NAN)}, "update"),
         ({"start": starting(extras={"way": 1.0, "steps": 0, "unused": NAN})}, None),
     ],
 )
 def test_the_first_cause_is_blamed(members, culprit):
-    task = made(cart(**members), "vector")
-    step = jax.jit(lambda: take_step(task, begin(task, KEY), jnp.ones(1), KEY)[1])()
+    task = made(cart(**members))
+    step = jax.jit(lambda: take_step(task, begin(task, KEY), jnp.ones(1))[1]._replace(raw=None))()
     blamed = [method for method, failed in step.outcome.faults.items() if failed]
     assert blamed == ([f"Mine.{culprit}"] if culprit else [])
     assert step.done == step.outcome.diverged == bool(culprit)
@@ -53,6 +54,7 @@ def sometimes(self, state, key):
     return state.replace(qvel=jnp.where(state.qpos > 0.8, NAN, state.qvel))
 
 
+@pytest.mark.slow
 def test_training_goes_on_and_a_score_counts_them(capsys, monkeypatch):
     run = probes.train("run", task={"name": cart(start=sometimes)}, steps=256)
     said = capsys.readouterr().err
@@ -70,11 +72,13 @@ def test_json_has_no_nan(finished, capsys, monkeypatch):
     assert capsys.readouterr().out == '{"a": null, "b": null}\n'
 
 
+@pytest.mark.slow
 def test_a_method_that_always_fails_stops_the_run():
     with pytest.raises(TrainingError, match=r"^Mine\.cost gave NaN.*mcpjax check cart"):
         probes.train("run", task={"name": cart(cost=lambda *_: NAN)})
 
 
+@pytest.mark.slow
 def test_an_objectives_nan_stops_the_run_and_is_named():
     class Odd(mcpjax.Objective, name="odd"):
         def init(self, key):

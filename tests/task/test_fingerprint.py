@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.config.settings import task_config
 from mcpjax.runs.edits import changes, other_robot, reordered_actuators
 from mcpjax.task.fingerprint import fingerprint
 from tests.carts import made
@@ -25,7 +24,7 @@ BENT = np.array([-0.3, 0.6])
 def of(**members):
     methods = {"observe": lambda _, s: {"q": s.qpos}, "reward": lambda _, b, a, s: s.qpos[0]}
     type("Leg", (mcpjax.Task,), {"mjcf": LEG} | methods | members, name="leg")
-    return fingerprint(task_config("leg", "native", {}).task, made("leg"))
+    return fingerprint(made("leg"))
 
 
 def as_once_stored(found):

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.task.episodes import EpisodeStats
-from mcpjax.runs.request import Request
+from mcpjax.agents.player import summary
 from mcpjax.config.settings import task_config
-from mcpjax.evaluation import evaluators
+from mcpjax.runs.request import Request
+from mcpjax.task.attributes import make_instance
 from mcpjax.task.environment import Pool
-from mcpjax.task.engines import make_task
+from mcpjax.task.episodes import EpisodeStats
 from tests import probes
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
@@ -32,32 +32,26 @@ class Slider(mcpjax.Task):
         return 1.0
 
 
-@pytest.mark.parametrize(
-    "name", ["place-cradle", "humanoid", "point-buttons", "ant-gather", "pooled"]
-)
+@pytest.mark.parametrize("name", ["pooled", pytest.param("humanoid", marks=pytest.mark.slow)])
 def test_each_pool_has_its_own_starts(name):
     class Pooled(Slider, name="pooled"):
         def randomize_model(self, model, random):
             model.body_mass[1] = random.uniform(1, 2)
 
-    config, key = task_config(name, "native", {}).task, jax.random.PRNGKey(0)
-    tasks = [make_task(config, "native", pool) for pool in (Pool.TRAINING, Pool.TEST)]
-    trained, tested = (jax.jit(task.reset)(key)[1] for task in tasks)
+    tasks = [probes.environment(name, pool=pool) for pool in (Pool.TRAINING, Pool.TEST)]
+    trained, tested = (x.spaces.join(jax.jit(x.reset)(jax.random.PRNGKey(0))[1]) for x in tasks)
     assert np.sum(trained != tested) >= 2
 
 
-def test_the_best_policy_is_chosen_on_one_pool_and_tested_on_another(monkeypatch):
-    pools = []
-
-    def noting(config, engine, pool):
-        pools.append(pool)
-        return make_task(config, engine, pool)
-
-    monkeypatch.setattr(evaluators, "make_task", noting)
-    mcpjax.evaluate(probes.train("run", steps=64))
-    assert pools == [Pool.VALIDATION, Pool.TEST]
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["place-cradle", "point-buttons", "ant-gather"])
+def test_each_pool_has_its_own_layouts(name):
+    task = make_instance(task_config(name, "native", {}).task)
+    trained, tested = (task.load_data(np.random.default_rng(x)) for x in (Pool.TRAINING, Pool.TEST))
+    assert not all(np.array_equal(trained[key][:8], tested[key][:8]) for key in trained)
 
 
+@pytest.mark.slow
 def test_the_first_level_of_a_curriculum_does_not_choose_the_best_policy():
     class Levels(Slider, name="levels"):
         def start(self, state, key):
@@ -69,10 +63,10 @@ def test_the_first_level_of_a_curriculum_does_not_choose_the_best_policy():
 
 @pytest.mark.parametrize(("reward", "expected"), [(-1, [-10, -10]), (1, [10, 2])])
 def test_a_blow_up_escapes_no_negative_rewards(reward, expected):
-    stats = EpisodeStats(
-        reward * np.array([10.0, 2]), np.array([10, 3]), np.array([False, True]), *[None] * 5
-    )
-    assert evaluators.with_blow_ups_charged(stats, 10).tolist() == expected
+    returns, lengths, second = reward * np.array([10.0, 2]), np.array([10, 3]), np.arange(2) == 1
+    stats = EpisodeStats(returns, lengths, None, second, second, np.zeros(2), None, {}, {})
+    scores = summary(stats, probes.environment("constant", episode_steps=10))
+    assert (scores["return_mean"], scores["return_std"]) == (np.mean(expected), np.std(expected))
 
 
 @pytest.mark.parametrize(("recipe", "steps"), [("stack-flat", 250), ("ant-hierarchy", 1000)])

@@ -12,29 +12,20 @@ import pytest
 import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.errors import UsageError
-from mcpjax.tasks import episodes
-from mcpjax.task.episodes import stacked
 from tests.carts import XML, Cart, cart, made
+from tests.task.stepping import played
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 KEY = jax.random.PRNGKey(0)
 SMALL = {"ppo.envs": 16, "ppo.rollout_steps": 12, "log.tensorboard": False, "eval.episodes": 4}
 
 
-def played(task, actions):
-    def step(episode, action):
-        episode, taken = episodes.advance(task, episode, action[None], KEY)
-        return episode, (episode.state, taken.outcome)
-
-    return jax.jit(lambda: jax.lax.scan(step, episodes.begin(task, KEY), jnp.array(actions))[1])()
-
-
 def test_the_last_action_gives_a_step_of_latency_and_needs_no_range():
     members = {"mjcf": XML.replace('ctrlrange="-10 30"', "")}
     task = made(cart(actuate=lambda self, s, a: 7 + s.action / self.dt, **members), substeps=10)
-    states, _ = played(task, [0.2, -0.4, 0.0])
-    np.testing.assert_allclose(states.ctrl[:, 0], [7, 8, 5], rtol=1e-6)
-    np.testing.assert_allclose(states.action[:, 0], [0.2, -0.4, 0])
+    episodes, _ = played(task, [0.2, -0.4, 0.0])
+    np.testing.assert_allclose(episodes.state.ctrl[:, 0], [7, 8, 5], rtol=1e-6)
+    np.testing.assert_allclose(episodes.state.action[:, 0], [0.2, -0.4, 0])
     assert task.ctrl_range.tolist() == [[2, 12]]
 
 
@@ -43,7 +34,7 @@ def test_a_motor_model_at_each_substep_is_mujocos_servo():
     theirs, _ = played(made(cart(mjcf=servo)), [0.5, -0.5, 1.0])
     own = {"actuate": lambda _, s, a: 4 * (a - s.qpos), "actuate_each_substep": True}
     ours, _ = played(made(cart(**own)), [0.5, -0.5, 1.0])
-    np.testing.assert_allclose(ours.physics.qpos, theirs.physics.qpos, atol=1e-6)
+    np.testing.assert_allclose(ours.state.physics.qpos, theirs.state.physics.qpos, atol=1e-6)
 
 
 def test_noise_is_uniform_on_the_named_parts_and_new_at_each_step():
@@ -51,10 +42,10 @@ def test_noise_is_uniform_on_the_named_parts_and_new_at_each_step():
     keys = jax.random.split(KEY, 2000)
     states, first = jax.jit(jax.vmap(task.reset))(keys)
     after, outcome = jax.jit(jax.vmap(task.step))(states, jnp.zeros((2000, 1)), keys[::-1])
-    noise = np.array([first[:, 1], outcome.obs[:, 1] - after.physics.qvel[:, 0]])
+    noise = np.array([first["speed"], outcome.obs["speed"] - after.physics.qvel])[..., 0]
     assert 0.49 < abs(noise).max() <= 0.5 and abs(np.corrcoef(noise)[0, 1]) < 0.1
     np.testing.assert_allclose(noise.std(axis=1), 0.5 / 3**0.5, rtol=0.05)
-    assert set(first[:, 2].tolist()) == {-1, 1}
+    assert set(first["goal"][:, 0].tolist()) == {-1, 1}
 
 
 def climbing(self, state, key):
@@ -65,26 +56,26 @@ def climbing(self, state, key):
 
 
 def test_what_is_persistent_outlives_an_episode_and_the_sensors_follow_it():
-    task = stacked(made(cart(start=climbing), episode_steps=2), 2)
-    states, _ = played(task, [0.0] * 6)
-    assert states.inner.persistent["level"].tolist() == [1, 2, 2, 3, 3, 4]
-    assert states.frames[1::2, 0].tolist() == [2, 3, 4]
+    task = made(cart(start=climbing), episode_steps=2)
+    episodes, _ = played(task, [0.0] * 6)
+    assert episodes.state.persistent["level"].tolist() == [1, 2, 2, 3, 3, 4]
+    assert episodes.obs["where"][1::2, 0].tolist() == [2, 3, 4]
 
 
 def test_a_nan_does_not_outlive_its_episode():
     def update(self, state, key):
         return state.replace(persistent={"level": state.persistent["level"] / state.action[0]})
 
-    states, outcomes = played(made(cart(start=climbing, update=update)), [0.5, 0.0, 1.0])
-    assert outcomes.faults["Mine.update"].tolist() == [False, True, False]
-    assert states.persistent["level"].tolist() == [2, 2, 2]
+    episodes, taken = played(made(cart(start=climbing, update=update)), [0.5, 0.0, 1.0])
+    assert taken.outcome.faults["Mine.update"].tolist() == [False, True, False]
+    assert episodes.state.persistent["level"].tolist() == [2, 2, 2]
 
 
 class Secret(Cart):
     """The reward is a number that only a critic sees."""
 
     wobble: float = 0.5
-    scoring_settings = {"wobble": 0.0}  # noqa: RUF012
+    scoring_settings = {"wobble": 0.0}
 
     def start(self, state, key):
         extras = {"secret": jax.random.normal(key), "began": state.progress}
@@ -114,6 +105,7 @@ def secret(**members):
     return {"name": "secret"}
 
 
+@pytest.mark.slow
 def test_a_run_with_a_critics_secret_metrics_and_a_curriculum(capsys):
     settings = SMALL | {"ppo.gamma": 0.5, "ppo.learning_rate": 0.01, "task": secret()}
     run = mcpjax.train("mlp", out="run", steps=20 * 192, **settings)
@@ -153,12 +145,14 @@ def test_a_run_with_a_critics_secret_metrics_and_a_curriculum(capsys):
     )
 
 
+@pytest.mark.slow
 def test_sacs_critics_see_the_secret_too():
     sac = {"envs": 16, "rollout_steps": 12, "gamma": 0.5, "replay_batch": 64, "buffer_size": 999}
     run = mcpjax.train("mlp", task=secret(), learner="sac", sac=sac, steps=1920, eval={"every": 0})
     assert run.metrics[-1]["value_loss"] < 0.05
 
 
+@pytest.mark.slow
 def test_a_policy_may_read_only_some_groups():
     run = mcpjax.train(
         "mlp", task={"name": cart()}, steps=192, **SMALL, policy={"observes": "speed"}
@@ -171,17 +165,6 @@ def test_a_policy_may_read_only_some_groups():
     np.testing.assert_allclose(exported[:, 0], actions, atol=1e-6)
     with pytest.raises(UsageError, match="names 'pose', and the task's observation has where, sp"):
         mcpjax.train("mlp", out="other", task={"name": "cart"}, policy={"observes": "pose"})
-
-
-def test_a_task_from_before_keeps_names_that_have_since_been_taken():
-    class Old(Cart, name="old"):
-        dt: float = 0.25
-        actuate: bool = True
-
-        def reward(self, before, action, after):
-            return self.dt * self.actuate
-
-    assert played(made("old", dt=0.5), [0.0])[1].reward.tolist() == [0.5]
 
 
 def forgetful(self, state, action):
@@ -204,6 +187,7 @@ def forgetful(self, state, action):
         ({"scoring_settings": {"pai": 0}}, "Did you mean 'pay'"),
         ({"start": lambda _, s, key: s.persistent["level"]}, "the first start is given empty"),
         ({"observe": lambda _, s: {"privileged": s.qvel}}, "something besides"),
+        ({"draw_map": lambda _, s: {"goal": s.qvel}}, "gives 'goal'. It may give: heading"),
     ],
 )
 def test_check_names_a_misuse(members, message):

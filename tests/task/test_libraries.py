@@ -10,32 +10,29 @@ from mujoco import mjx
 import mcpjax
 from mcpjax import UsageError
 from mcpjax.config.settings import task_config
-from mcpjax.task.episodes import advance_all, begin_all
-from mcpjax.task.engines import make_task
-from mcpjax.task.environment import privileged
+from mcpjax.task.engines import make_environment
+from mcpjax.task.episodes import advance, begin_all, episode_keys
 from tests import probes
+from tests.task.stepping import played
 
 KEY = jax.random.PRNGKey(0)
 
 
+@pytest.mark.slow
 def test_resets_are_real_and_final_observations_true():
-    task = make_task(task_config("brax:inverted_pendulum", "auto", {}).task, "mjx")
+    task = make_environment(task_config("brax:inverted_pendulum", "auto", {}).task, "mjx")
     assert task.episode_steps == 1000
-
-    def step(episodes, key):
-        following, taken = advance_all(task, episodes, jnp.array([[1.0], [0.2]]), key)
-        return following, (following.obs, taken)
-
-    play = functools.partial(jax.lax.scan, step, xs=jax.random.split(KEY, 30))
-    after, taken = jax.device_get(jax.jit(lambda: play(begin_all(task, 2, KEY))[1])())
+    episodes, taken = played(task, [1.0] * 15 + [0.2] * 30, envs=2)
+    after, last = episodes.obs["state"], taken.outcome.obs["state"]
     ends = taken.outcome.terminated
-    assert ends[:, 0].sum() > ends[:, 1].sum() > 1
-    assert np.array_equal(np.abs(taken.outcome.obs[..., 1]) > 0.2, ends), "the pole has fallen"
+    assert ends[:15].mean() > ends[15:].mean() > 0
+    assert np.array_equal(np.abs(last[..., 1]) > 0.2, ends), "the pole has fallen"
     assert np.abs(after[ends]).max() <= 0.01, "brax's starts"
     assert len(np.unique(after[ends], axis=0)) == ends.sum()
-    assert np.array_equal(after[~ends], taken.outcome.obs[~ends])
+    assert np.array_equal(after[~ends], last[~ends])
 
 
+@pytest.mark.slow
 def test_playground_trains_and_is_scored_on_its_own_engine(capsys):
     task = {"name": "playground:CartpoleBalance", "episode_steps": 12}
     run = probes.train("run", task=task, steps=128)
@@ -81,15 +78,15 @@ def test_a_users_brax_environment(monkeypatch):
 
     monkeypatch.setitem(envs._envs, "slider", Slider)
     config = task_config("brax:slider", "auto", {}).task
-    task = make_task(config, "mjx")
+    task = make_environment(config, "mjx")
     faults = jax.jit(lambda: task.step(task.reset(KEY)[0], -jnp.ones(1), KEY)[1].faults)()
     assert faults == {"Slider.reset": False, "Slider.step": True}
     before, Slider.step = task.digests(), lambda self, state, action: state
-    after = make_task(config, "mjx").digests()
+    after = make_environment(config, "mjx").digests()
     assert before["reset"] == after["reset"] and before["step"] != after["step"]
     Slider.physics = "spring"
     with pytest.raises(UsageError, match="has the backend spring"):
-        make_task(config, "mjx")
+        make_environment(config, "mjx")
 
 
 def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatch):
@@ -99,9 +96,10 @@ def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatc
         monkeypatch.setitem(table, "Mine", table["CartpoleBalance"])
     monkeypatch.setitem(dm_control_suite._envs, "Mine", lambda **_: 1 / 0)
     with pytest.raises(UsageError, match=r"playground:Mine cannot be loaded.*ZeroDivisionError"):
-        make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+        make_environment(task_config("playground:Mine", "auto", {}).task, "mjx")
 
 
+@pytest.mark.slow
 def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
     from mujoco_playground import dm_control_suite, registry
     from mujoco_playground._src import mjx_env
@@ -125,15 +123,15 @@ def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
     weighed = functools.partial(Weighed, swing_up=False, sparse=False)
     monkeypatch.setitem(dm_control_suite._envs, "Mine", weighed)
     monkeypatch.setattr(registry, "get_domain_randomizer", lambda _: randomize)
-    task = make_task(task_config("playground:Mine", "auto", {}).task, "mjx")
+    task = make_environment(task_config("playground:Mine", "auto", {}).task, "mjx")
 
     def play():
-        first = begin_all(task, 3, KEY)
-        return privileged(task, first.state), advance_all(task, first, jnp.zeros((3, 1)), KEY)[1]
+        first = begin_all(task, episode_keys(0, 3))
+        return first.obs["privileged"], advance(task, first, jnp.zeros((3, 1)))[1]
 
     at_first, step = jax.jit(play)()
     assert at_first.shape == (3, 2) and len(np.unique(at_first[:, 0])) == 3
-    np.testing.assert_array_equal(step.privileged, at_first)
+    np.testing.assert_array_equal(step.outcome.obs["privileged"], at_first)
 
     run = probes.train("run", task={"name": "playground:Mine", "episode_steps": 4}, steps=64)
     assert run.config.task.privileged_critic and run.config.task.domain_randomization
@@ -143,6 +141,6 @@ def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
     file.write_text("\n".join(x for x in lines if not x.startswith(("privileged_", "domain_"))))
     manifest = json.loads((file := run.path / "run.json").read_text())
     file.write_text(json.dumps(manifest | {"settings": {}}))
-    old = make_task(mcpjax.Run("run").config.task, "mjx")
-    state, _ = jax.eval_shape(old.reset, KEY)
-    assert privileged(old, state) is None and state.info == {}
+    old = make_environment(mcpjax.Run("run").config.task, "mjx")
+    state, obs = jax.eval_shape(old.reset, KEY)
+    assert "privileged" not in obs and state.info == {}

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
@@ -11,11 +9,12 @@ import pytest
 import mcpjax
 from mcpjax import UsageError
 from mcpjax.config.settings import task_config
-from mcpjax.task.episodes import advance, begin
 from mcpjax.task.engines import choose_engine
+from mcpjax.task.environment import Pool
+from tests import probes
 from tests.carts import XML, cart, made
+from tests.task.stepping import first_step, played
 
-KEY = jax.random.PRNGKey(0)
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 
 
@@ -31,10 +30,10 @@ def test_delays_intervals_and_the_clock_follow_mujoco_through_two_episodes():
         start=lambda _, s, key: s.replace(extras={"way": 1.0, "steps": 0}),
         observe=lambda _, s: {"speed": s.qvel, "slow": s.sensors["slow"], "t": s.sensors["t"]},
     )
-    task, engine, failures, _ = choose_engine(task_config(name, "auto", {}).task, "auto")
+    task, engine, failures, _ = choose_engine(task_config(name, "auto", {}).task, "auto", Pool.TEST)
     assert engine == "native" and "actuator's delay" in failures and "clock" in failures
     actions = np.float32(np.random.default_rng(0).uniform(-1, 1, (600, 1)))
-    steps = jax.lax.scan(lambda x, a: advance(task, x, a, KEY), begin(task, KEY), actions)[1]
+    steps = played(task, actions)[1]
     model, expected = mujoco.MjModel.from_xml_string(xml), []
     for episode in np.split(actions, 2):
         data = mujoco.MjData(model)
@@ -42,12 +41,12 @@ def test_delays_intervals_and_the_clock_follow_mujoco_through_two_episodes():
             data.ctrl = 10 + 20 * action
             mujoco.mj_step(model, data, 5)
             expected.append([data.qvel[0], *data.sensordata[1:]])
-    np.testing.assert_allclose(steps.outcome.obs, expected, atol=1e-4)
+    np.testing.assert_allclose(task.spaces.join(steps.outcome.obs), expected, atol=1e-4)
 
 
 def test_a_range_that_does_not_clamp_is_spanned():
     task = made(cart(mjcf=XML.replace("ctrlrange", 'ctrllimited="false" ctrlrange')))
-    assert task.step(task.reset(KEY)[0], jnp.ones(1), KEY)[0].ctrl == 30
+    assert first_step(task)[1].ctrl == 30
 
 
 @pytest.mark.parametrize("folder", ["robot", "."])
@@ -80,6 +79,7 @@ def test_a_refusal_names_the_cause(old, new, encoding, message):
         made(cart(mjcf=Path("cart.xml").resolve()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["110K", "60K"])
 def test_a_full_arena_is_not_blamed_on_warps_setting(memory):
     crate = '<body pos="{} {} .099"><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
@@ -98,3 +98,81 @@ def test_a_full_arena_is_not_blamed_on_warps_setting(memory):
             engine="native",
         )
     assert "max_contacts" not in str(refusal.value)
+
+
+URDF = """<robot name="pendulum">
+  <link name="base"/>
+  <link name="pole">
+    <inertial><origin xyz="0 0 -.5"/><mass value="2"/>
+      <inertia ixx=".1" iyy=".1" izz=".1" ixy="0" ixz="0" iyz="0"/></inertial>
+  </link>
+  <joint name="pivot" type="continuous">
+    <parent link="base"/><child link="pole"/><axis xyz="0 1 0"/>
+  </joint>
+</robot>"""
+
+
+class Pendulum(mcpjax.Task):
+    substeps = 1
+    torque: float = 3.0
+
+    def mjcf(self):
+        spec = mujoco.MjSpec.from_file("pendulum.urdf")
+        joint = {"trntype": mujoco.mjtTrn.mjTRN_JOINT, "target": "pivot"}
+        spec.add_actuator(name="motor", ctrlrange=(-self.torque, self.torque), **joint)
+        # It is never read, so the engine's model is made anew without it.
+        site = {"objtype": mujoco.mjtObj.mjOBJ_JOINT, "objname": "pivot"}
+        spec.add_sensor(name="angle", type=mujoco.mjtSensor.mjSENS_JOINTPOS, **site)
+        return spec
+
+    def start(self, state, key):
+        return state
+
+    def observe(self, state):
+        return {"speed": state.qvel}
+
+    def reward(self, before, action, after):
+        return 0
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_urdf_is_refused_until_it_has_actuators(inline):
+    (file := Path("pendulum.urdf").resolve()).write_text(URDF)
+    with pytest.raises(UsageError, match=r"of Mine has no actuator.* For a URDF.*add_actuator"):
+        made(cart(mjcf=URDF if inline else file))
+
+
+def test_a_method_of_the_settings_adds_actuators_to_a_urdf():
+    Path("pendulum.urdf").write_text(URDF)
+    for torque in (3, 6):
+        *_, outcome = first_step(probes.environment(Pendulum, torque=torque))
+        # About the pivot, the inertia is 0.1 + 2 * 0.5^2. A step lasts 2 ms.
+        assert outcome.obs["speed"] == pytest.approx([torque / 0.6 * 0.002])
+
+
+def test_an_mjspec_steps_as_its_xml_does_and_is_left_as_it_was():
+    xml = XML.replace("<sensor>", '<sensor><clock name="unread"/>')
+    spec = mujoco.MjSpec.from_string(xml)
+    from_spec, from_xml = (first_step(made(cart(mjcf=x)))[2].obs for x in (spec, xml))
+    assert from_spec == from_xml
+    assert [sensor.name for sensor in spec.sensors] == ["unread", "where"]
+
+
+def with_a_lost_joint(self):
+    spec = mujoco.MjSpec.from_string(XML)
+    spec.actuator("push").target = "lost"
+    return spec
+
+
+@pytest.mark.parametrize(
+    ("mjcf", "message"),
+    [
+        (lambda _: None, "Mine.mjcf must be a path.*a mujoco.MjSpec, or a method"),
+        (mujoco.MjModel.from_xml_string(XML), "Mine.mjcf must be a path"),
+        (Pendulum.mjcf, r"(?s)Mine.mjcf cannot be loaded.*pendulum.urdf"),
+        (with_a_lost_joint, r"(?s)Mine.mjcf cannot be loaded.*lost"),
+    ],
+)
+def test_a_source_that_gives_no_model_is_named(mjcf, message):
+    with pytest.raises(UsageError, match=message):
+        made(cart(mjcf=mjcf))

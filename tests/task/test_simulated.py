@@ -1,7 +1,6 @@
 """An engine steps a user's model without the sensors and the visuals that the task never uses."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -9,8 +8,9 @@ from mcpjax.physics.choice import lacking
 from mcpjax.task import model as models
 from mcpjax.task.model import sensor_slices
 from tests.carts import XML, cart, made
+from tests.task.stepping import first_step
 
-KEY = jax.random.PRNGKey(0)
+pytestmark = pytest.mark.usefixtures("own_catalogue")
 SENSORS = """<sensor><clock name="time"/><framelinvel name="speed" objtype="body" objname="cart"/>
     <jointvel name="late" joint="x" delay=".04" nsample="4"/><jointvel joint="x"/>"""
 SENSING = XML.replace("<sensor>", SENSORS)
@@ -23,17 +23,14 @@ VISUAL = XML.replace(
 
 
 def stepped(task):
-    return jax.jit(lambda: task.step(task.reset(KEY)[0], jnp.ones(1), KEY))()
+    return task.spaces.join(first_step(task)[2].obs)
 
 
 def test_sensors_that_are_never_read_block_no_engine():
     task = made(cart(mjcf=SENSING), "vector")
     assert list(sensor_slices(task.simulation.engine.model)) == ["where"]
     assert lacking(task.simulation.engine.model) == []
-    (state, outcome), plain = stepped(task), stepped(made(cart(), "vector"))[1]
-    np.testing.assert_array_equal(outcome.obs, plain.obs)
-    # Checkpoints from before have these arrays.
-    assert state.sensordata.shape == (7,) and state.physics.hidden is not None
+    np.testing.assert_array_equal(stepped(task), stepped(made(cart(), "vector")))
 
 
 def speed(state):
@@ -45,6 +42,7 @@ def speed(state):
     [
         {"reward": lambda _, before, action, after: speed(before)},
         {"terminated": lambda _, s: jax.lax.cond(s.qpos[0] > 0, lambda: speed(s), lambda: 0.0)},
+        {"truncated": lambda _, s: speed(s) > 1},
         {"cost": lambda _, s: speed(s)},
         {"actuate": lambda _, s, action: action - speed(s)},
         {"position": lambda _, s: s.sensors["speed"][:2]},
@@ -56,14 +54,14 @@ def speed(state):
     ids=lambda method: next(iter(method)),
 )
 def test_a_sensor_that_any_method_reads_is_kept(method, monkeypatch):
-    monkeypatch.setattr("mcpjax.task.built.read_starts", lambda *_: None)
+    monkeypatch.setattr("mcpjax.task.built.read_starts", lambda *_: ())
     task = made(cart(mjcf=SENSING, **method))
     assert list(sensor_slices(task.simulation.engine.model)) == ["speed", "where"]
 
 
 def test_a_task_that_takes_all_sensors_at_once_gets_them_all():
     task = made(cart(mjcf=SENSING, observe=lambda _, s: dict(s.sensors)))
-    assert stepped(task)[1].obs.nonzero()[0].tolist() == [0, 1, 4, 5]
+    assert stepped(task).nonzero()[0].tolist() == [0, 1, 4, 5]
 
 
 def test_visual_geoms_are_left_out_and_their_mass_and_the_others_friction_stay(monkeypatch):
@@ -75,7 +73,7 @@ def test_visual_geoms_are_left_out_and_their_mass_and_the_others_friction_stay(m
     assert (task.model.ngeom, task.simulation.engine.model.ngeom) == (4, 2)
     assert task.simulation.engine.model.nmesh == 0
     monkeypatch.setattr("mcpjax.task.model._reduced", lambda *_: None)
-    np.testing.assert_allclose(stepped(task)[1].obs, stepped(made(name))[1].obs, rtol=1e-6)
+    np.testing.assert_allclose(stepped(task), stepped(made(name)), rtol=1e-6)
 
 
 def test_a_rangefinder_still_sees_visual_geoms():
@@ -83,7 +81,9 @@ def test_a_rangefinder_still_sees_visual_geoms():
     xml = xml.replace("<sensor>", '<sensor><rangefinder name="ray" site="eye"/>')
     start = {"start": lambda _, s, key: s, "update": lambda _, s, key: s}
     methods = {"observe": lambda _, s: {"ray": s.sensors["ray"]}, "reward": lambda *_: 0.0}
-    assert made(cart(mjcf=xml, **start, **methods)).reset(KEY)[1] == pytest.approx(0.92, abs=1e-3)
+    assert first_step(made(cart(mjcf=xml, **start, **methods)))[0]["ray"] == pytest.approx(
+        0.92, abs=1e-3
+    )
 
 
 def test_a_large_model_is_compiled_again_only_after_a_change(monkeypatch, tmp_path):

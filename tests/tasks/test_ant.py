@@ -1,41 +1,35 @@
 import gymnasium
 import jax
-import jax.numpy as jnp
+import mujoco
 import numpy as np
 import pytest
 
-from mcpjax.config.catalogue import AntConfig
-from mcpjax.tasks.ant import Ant
-
-KEY = jax.random.key(0)
-
-
-def starts(count, **settings):
-    task = Ant(AntConfig(**settings), "native")
-    return jax.jit(jax.vmap(task.reset))(jax.random.split(KEY, count))
+import mcpjax
+from mcpjax.config.settings import task_config
+from mcpjax.tasks.locomotion import gymnasium_file
+from tests import probes
+from tests.task.stepping import changed, row, shipped
 
 
 def degrees(obs):
-    return np.degrees(np.arctan2(obs[:, -1], obs[:, -2]))
+    return np.degrees(np.arctan2(obs["heading"][:, 1], obs["heading"][:, 0]))
 
 
 def test_steps_equal_gymnasiums():
-    task = Ant(AntConfig(headings=(30.0,)), "native")
-    step, (state, _) = jax.jit(task.step), task.reset(KEY)
+    ant, heading = shipped("ant"), [0.8660254, 0.5]
     env = gymnasium.make("Ant-v5", include_cfrc_ext_in_observation=False).unwrapped
     env.reset(seed=0)
     random, ours, theirs, endings = np.random.default_rng(0), [], [], 0
+    start = ant.start(heading=heading)
     for _ in range(600):
-        physics = state.physics._replace(
-            qpos=jnp.float32(env.data.qpos), qvel=jnp.float32(env.data.qvel)
-        )
+        state = changed(start, qpos=env.data.qpos, qvel=env.data.qvel)
         action, before = random.uniform(-1, 1, 8).astype(np.float32), env.data.qpos[:2].copy()
         obs, _, terminated, _, info = env.step(action)
-        _, outcome = step(state._replace(physics=physics), action, KEY)
+        _, outcome = ant.step(state, action)
         velocity = (env.data.qpos[:2] - before) / 0.05
         terms = outcome.metrics
-        np.testing.assert_allclose(outcome.obs, [*obs, 0.8660254, 0.5], atol=2e-3)
-        assert terms["reward_heading"] == pytest.approx(velocity @ [0.8660254, 0.5], abs=1e-3)
+        np.testing.assert_allclose(ant.env.spaces.join(outcome.obs), [*obs, *heading], atol=2e-3)
+        assert terms["reward_heading"] == pytest.approx(velocity @ heading, abs=1e-3)
         assert terms["reward_control"] == pytest.approx(info["reward_ctrl"], abs=1e-5)
         assert terms["reward_alive"] == 1
         assert outcome.reward == pytest.approx(float(sum(terms.values())), abs=1e-5)
@@ -52,7 +46,7 @@ def test_steps_equal_gymnasiums():
 
 
 def test_reset_noise():
-    state, _ = starts(2000)
+    state, _ = shipped("ant").starts
     offsets = state.physics.qpos - np.array([[0, 0, 0.75, 1] + [0] * 11])
     assert 0.099 < np.abs(offsets).max() <= 0.1 + 1e-6
     assert np.std(offsets) == pytest.approx(0.1 / np.sqrt(3), rel=0.02)
@@ -60,33 +54,35 @@ def test_reset_noise():
 
 
 def test_headings_from_a_list():
-    values, counts = np.unique(degrees(starts(400)[1]).round() % 360, return_counts=True)
+    values, counts = np.unique(degrees(shipped("ant").starts[1]).round() % 360, return_counts=True)
     assert values.tolist() == [0, 90, 180, 270]
-    assert counts.min() > 70
+    assert counts.min() > 200
 
 
 def test_headings_from_a_range():
-    drawn = degrees(starts(400, headings=(), heading_range=(270.0, 360.0))[1]) % 360
+    drawn = degrees(shipped("ant", heading_range=(270, 360)).starts[1]) % 360
     assert 270 <= drawn.min() < 272
     assert 358 < drawn.max() <= 360
 
 
+def with_every_option():
+    options = {"observe_heading": False, "contact_forces": True, "end_when_flipped": True}
+    return shipped("ant", headings=90, **options)
+
+
 def test_a_hidden_heading_still_sets_the_reward():
-    task = Ant(AntConfig(headings=(90.0,), observe_heading=False), "native")
-    state, obs = task.reset(KEY)
-    gliding = state.physics._replace(qvel=jnp.zeros(14).at[:2].set(jnp.array([5.0, 2.0])))
-    _, outcome = task.step(state._replace(physics=gliding), jnp.zeros(8), KEY)
-    assert obs.shape == outcome.obs.shape == (27,)
+    ant = with_every_option()
+    _, outcome = ant.step(ant.start(qvel=[5, 2] + [0] * 12))
+    assert ant.env.spaces.describe() == "111 (position 13, velocity 14, contact_forces 84)"
     assert outcome.metrics["reward_heading"] == pytest.approx(2, abs=0.2)
 
 
 def test_observed_contact_forces_are_those_that_cost():
-    task = Ant(AntConfig(contact_forces=True), "native")
-    step, (state, _) = jax.jit(task.step), task.reset(KEY)
+    ant = with_every_option()
+    state = ant.start()
     for _ in range(40):
-        state, outcome = step(state, jnp.zeros(8), KEY)
-    forces = outcome.obs[27:111]
-    assert outcome.obs.shape == (113,)
+        state, outcome = ant.step(state)
+    forces = outcome.obs["contact_forces"]
     assert np.abs(forces).max() == 1
     assert outcome.metrics["reward_contact"] == pytest.approx(-5e-4 * np.sum(forces**2))
 
@@ -96,19 +92,75 @@ def test_observed_contact_forces_are_those_that_cost():
     [(180, True, True), (80, True, False), (180, False, False)],
 )
 def test_lying_on_its_back_ends_an_episode_only_if_asked(roll, end_when_flipped, ends):
-    task = Ant(AntConfig(end_when_flipped=end_when_flipped), "native")
-    state, _ = task.reset(KEY)
-    half = np.radians(roll) / 2
-    qpos = state.physics.qpos.at[2:7].set(jnp.array([0.9, np.cos(half), np.sin(half), 0, 0]))
-    physics = state.physics._replace(qpos=qpos.at[8::2].set(jnp.array([1.0, -1, -1, 1])))
-    _, outcome = task.step(state._replace(physics=physics), jnp.zeros(8), KEY)
-    assert outcome.terminated == ends
+    ant, half = with_every_option() if end_when_flipped else shipped("ant"), np.radians(roll) / 2
+    qpos = [0, 0, 0.9, np.cos(half), np.sin(half), 0, 0, 0, 1, 0, -1, 0, -1, 0, 1]
+    assert ant.step(ant.start(qpos=qpos))[1].terminated == ends
 
 
 def test_the_reference_is_gymnasiums_model():
-    cheap = AntConfig(
-        integrator="euler", substeps=10, solver_iterations=3, end_when_flipped=True, headings=(5.0,)
+    shortcuts = {"integrator": "euler", "substeps": 10, "solver_iterations": 3}
+    cheap = task_config("ant", "native", shortcuts | {"end_when_flipped": True}).task
+    assert cheap.reference() == shipped("ant").env.config
+    assert shipped("ant").env.model.opt == gymnasium.make("Ant-v5").unwrapped.model.opt
+
+
+@pytest.mark.parametrize(("span", "scored"), [((0.5, 2), 1), ((2,), 2), ((0.3, 0.6), 0.6)])
+def test_evaluations_use_the_scale_nearest_to_one(span, scored):
+    assert task_config("ant", "native", {"mass_scale": span}).task.reference().mass_scale == (
+        scored,
     )
-    assert cheap.reference() == AntConfig(headings=(5.0,))
-    ours = Ant(cheap.reference(), "native").model.opt
-    assert ours == gymnasium.make("Ant-v5").unwrapped.model.opt
+
+
+def compiled_from_xml(mass, friction):
+    """The oracle: MuJoCo's own compiler, given another density and friction."""
+    xml = gymnasium_file("ant.xml").read_text()
+    xml = xml.replace('density="5.0"', f'density="{5 * mass}"').replace("RK4", "Euler")
+    return mujoco.MjModel.from_xml_string(xml.replace('friction="1 ', f'friction="{friction} '))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("engine", "mass", "friction"),
+    [("native", (1.9,), (0.2,)), ("vector", (0.5, 2), (0.1, 2))],
+)
+def test_each_episode_moves_as_a_model_compiled_with_its_scales(engine, mass, friction):
+    ant = shipped("ant", engine, integrator="euler", mass_scale=mass, friction_scale=friction)
+    nominal, ctrl = compiled_from_xml(1, 1), [0.3, -0.3] * 4
+    # It settles on the floor, and is then pushed sideways.
+    sliding = mujoco.MjData(nominal)
+    sliding.qpos[7:] = [0, 0.6, 0, -0.6, 0, -0.6, 0, 0.6]
+    mujoco.mj_step(nominal, sliding, 300)
+    sliding.qvel[0] = 2
+
+    def expected_qpos(model):
+        data = mujoco.MjData(model)
+        data.qpos, data.qvel, data.ctrl = np.float32(sliding.qpos), np.float32(sliding.qvel), ctrl
+        mujoco.mj_step(model, data, 5)
+        return data.qpos
+
+    def scales_of(state):
+        model = ant.env.shown(state).model
+        return model.body_mass[1] / nominal.body_mass[1], model.geom_friction[0, 0]
+
+    masses, frictions = jax.device_get(jax.jit(jax.vmap(scales_of))(ant.starts[0]))
+    for drawn, span in ((masses, mass), (frictions, friction)):
+        np.testing.assert_allclose([drawn.min(), drawn.max()], [span[0], span[-1]], atol=0.02)
+    for index in (masses.argmin(), masses.argmax(), frictions.argmin()):
+        state = changed(row(ant.starts[0], index), qpos=sliding.qpos, qvel=sliding.qvel)
+        expected = expected_qpos(compiled_from_xml(masses[index], frictions[index]))
+        assert np.abs(expected - expected_qpos(nominal)).max() > 5e-3
+        np.testing.assert_allclose(ant.step(state, ctrl)[0].physics.qpos, expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_shipped_recipe_learns_to_walk_with_xlas_optimisations_on(monkeypatch):
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")
+    monkeypatch.delenv("XLA_FLAGS")
+    arguments = "train", "ant-sprint", "--out", "run", "--steps", "1M", "--eval.every", "0"
+    done = probes.command(*arguments, program=("-m", "mcpjax"))
+    assert done.returncode == 0, done.stderr
+    episodes = mcpjax.rollout("run", which="latest", episodes=8)
+    returns, metres = np.transpose([(x.reward.sum(), x.qpos[-1, 0]) for x in episodes])
+    print(returns, metres)
+    # An Ant that stands still earns 1,000.
+    assert returns.mean() > 2500 and np.median(metres) > 100

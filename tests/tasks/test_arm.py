@@ -1,7 +1,4 @@
-"""The arm's tasks against dm_control's, and under a scripted controller."""
-
-import functools
-import json
+"""The arm's tasks against dm_control's, and under their teacher."""
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +6,14 @@ import mujoco
 import numpy as np
 import pytest
 
-from benchmarks import arm_script
-from mcpjax.cli.main import main
-from mcpjax.runs.request import Request
-from mcpjax.config.catalogue import TASK_CONFIGS
-from mcpjax.physics.engine import initial_physics
-from mcpjax.tasks.arm.model import pinch_pose
-from mcpjax.tasks.arm.starts import make_head_starts, make_starts
-from mcpjax.task.episodes import advance_all, begin_all
-from mcpjax.task.engines import make_task
+import mcpjax
+from mcpjax.config.settings import task_config
 from mcpjax.learning.teacher import from_script
+from mcpjax.task.episodes import begin_all, episode_keys, play
+from mcpjax.tasks.arm.kinematics import pinch_pose
+from mcpjax.tasks.arm.model import arm_model
+from mcpjax.tasks.arm.starts import make_head_starts
+from tests.task.stepping import row, shipped
 
 RANDOM = np.random.default_rng(0)
 ORIGINALS = {
@@ -26,12 +21,10 @@ ORIGINALS = {
     "place-cradle": ("place_cradle_features", 58),
     "reassemble-3-bricks": ("reassemble_3_bricks_fixed_order_features", 81),
 }
-every_task = pytest.mark.parametrize("name", ORIGINALS)
-
-
-@functools.cache
-def ours(name):
-    return make_task(TASK_CONFIGS[name](), "native")
+every_task = pytest.mark.parametrize(
+    "name",
+    [x if x == "place-cradle" else pytest.param(x, marks=pytest.mark.slow) for x in ORIGINALS],
+)
 
 
 @pytest.fixture
@@ -42,22 +35,27 @@ def original(name, monkeypatch):
     return env
 
 
-def copy_of(env, task):
-    """Our state, with the original's joints and poses."""
-    data, fixed = env.physics.data, "pedestal/" if task.cradle else "duplo2x4/"
-    named = env.physics.named.data
-    fields = {"qpos": data.qpos, "qvel": data.qvel}
-    fields |= {"mocap_pos": named.xpos[fixed][None], "mocap_quat": named.xquat[fixed][None]}
-    return initial_physics(task.model)._replace(**{k: np.float32(x) for k, x in fields.items()})
+def copy_of(original, arm):
+    """Return our state, with the original's joints and poses."""
+    data, named = original.physics.data, original.physics.named.data
+    fixed = "pedestal/" if arm.env.calls.task.cradle else "duplo2x4/"
+    poses = {"mocap_pos": named.xpos[fixed][None], "mocap_quat": named.xquat[fixed][None]}
+    return arm.start(qpos=data.qpos, qvel=data.qvel, **poses)
 
 
 @every_task
 def test_observations_and_action_limits_are_the_originals(name, original):
-    task, limits = ours(name), original.action_spec()
+    arm, limits = shipped(name), original.action_spec()
+    task = arm.env
     np.testing.assert_allclose(task.spaces.action_high, limits.maximum)
     np.testing.assert_allclose(task.spaces.action_low, limits.minimum)
     assert task.control_step == original.control_timestep()
-    observe = jax.jit(task.observe)
+
+    @jax.jit
+    def observe(state, torques):
+        sensors = {f"torque{joint}": torques[joint] for joint in range(6)}
+        return task.spaces.join(task.calls.observe(task.shown(state).replace(sensors=sensors)))
+
     for _ in range(5):
         data = original.physics.data
         data.qpos[:6] = RANDOM.uniform(1, 5, 6)
@@ -66,21 +64,20 @@ def test_observations_and_action_limits_are_the_originals(name, original):
         theirs = original.step(RANDOM.uniform(limits.minimum, limits.maximum)).observation
         flat = np.concatenate([x.ravel() for x in theirs.values()])
         torques = original.physics.bind(original.task.arm.joint_torque_sensors).sensordata
-        obs = observe(copy_of(original, task), np.float32(torques))
+        obs = observe(copy_of(original, arm), np.float32(torques).reshape(6, 3))
         assert obs.shape == (ORIGINALS[name][1],) == (task.spaces.obs_size,)
         np.testing.assert_allclose(obs, flat, atol=1e-4)
 
 
 @every_task
 def test_rewards_are_the_originals_for_the_same_poses(name, original):
-    task, data, rewards = ours(name), original.physics.data, []
+    arm, data, rewards = shipped(name), original.physics.data, []
 
     @jax.jit
-    def reward(physics):
-        pinch, bricks = pinch_pose(physics.qpos[:6]).position, task.brick_states(physics)[0]
-        return task.judge(pinch, bricks, physics.mocap_pos[0])[0]
+    def reward(state):
+        return task.reward(shown := arm.env.shown(state), jnp.zeros(9), shown)
 
-    start = copy_of(original, task)
+    start, task = copy_of(original, arm).physics, arm.env.calls.task
     heights = {1: [0], 2: [0.0192], 3: [0.0384, 0.0192]}[task.bricks]
     for spread in np.geomspace(1e-4, 0.2, 60):
         data.qpos[:6] = start.qpos[:6] + RANDOM.normal(0, 0.2, 6)
@@ -91,54 +88,69 @@ def test_rewards_are_the_originals_for_the_same_poses(name, original):
             mujoco.mju_quatIntegrate(pose[3:], turn, 1)
         original.physics.forward()
         rewards.append(original.task.get_reward(original.physics))
-        assert reward(copy_of(original, task)) == pytest.approx(rewards[-1], abs=1e-3)
+        assert reward(copy_of(original, arm)) == pytest.approx(rewards[-1], abs=1e-3)
     assert min(rewards) < 0.2 < 0.9 < max(rewards)
 
 
 def test_the_simulated_pinch_is_the_computed_one():
-    model = ours("place-cradle").model
+    model = mujoco.MjModel.from_xml_string(arm_model(1, cradle=True, substeps=8))
     data = mujoco.MjData(model)
     data.qpos[:6] = RANDOM.uniform(0, 6, 6)
     mujoco.mj_kinematics(model, data)
     pose = jax.jit(pinch_pose)(jnp.array(data.qpos[:6]))
-    np.testing.assert_allclose(pose.position, data.site("pinch").xpos, atol=1e-5)
-    np.testing.assert_allclose(pose.rotation.ravel(), data.site("pinch").xmat, atol=1e-5)
+    np.testing.assert_allclose(pose.pos, data.site("pinch").xpos, atol=1e-5)
+    np.testing.assert_allclose(pose.mat.ravel(), data.site("pinch").xmat, atol=1e-5)
 
 
 @every_task
 def test_starts_differ_and_nothing_is_in_collision(name):
-    task = ours(name)
-    starts, data = make_starts(task.bricks, task.cradle, task.stacked), mujoco.MjData(task.model)
-    assert len(np.unique(starts.qpos[:, 9])) > 1000
-    for qpos, position, quaternion, _ in list(zip(*starts, strict=True))[::10]:
-        data.qpos, data.mocap_pos, data.mocap_quat = qpos, position, quaternion
+    task = shipped(name).env
+    starts, data = jax.device_get(task.context.arrays["data"]), mujoco.MjData(task.model)
+    assert len(np.unique(starts["qpos"][:, 9])) > 1000
+    for index in range(0, 1000, 10):
+        for field, rows in starts.items():
+            setattr(data, field, rows[index])
         mujoco.mj_step(task.model, data, 20)
-        np.testing.assert_allclose(data.qpos[9:], qpos[9:], atol=2e-4)
+        np.testing.assert_allclose(data.qpos[9:], starts["qpos"][index, 9:], atol=2e-4)
         assert data.site("pinch").xmat[8] == pytest.approx(-1, abs=1e-3)
 
 
-@every_task
-def test_a_script_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(name):
-    reward = "dense" if name == "reassemble-3-bricks" else "staged"
-    task = make_task(TASK_CONFIGS[name](reward=reward), "native")
-    play = jax.jit(jax.vmap(functools.partial(arm_script.play, name, task)))
-    memory, steps = jax.device_get(play(jax.random.split(jax.random.key(0), 8)))
-    succeeded = np.asarray(steps.metrics["success"]).sum(axis=1) == 1
-    assert succeeded.sum() >= 5
-    plain = steps.metrics["original_return"]
-    assert np.median(plain[succeeded, -1]) > 0.9 > 0.3 > np.median(plain[:, 0])
-    # The shaping rises through the phases of the last move, and is whole at the end.
-    shaping, last = steps.reward - plain, memory.move.max() - 1
-    phases = [np.median(shaping[(memory.move == last) & (memory.phase == p)]) for p in range(4)]
-    assert (np.diff([*phases, np.median(shaping[:, -1])]) > 0).all()
-    assert np.median(shaping[:, -1]) == pytest.approx(1, abs=0.02)
-    assert not (steps.diverged | steps.overflowed).any()
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "reward"), [("stack-2-bricks", "staged"), ("reassemble-3-bricks", "dense")]
+)
+def test_the_teacher_solves_it_with_the_nine_actions_and_the_shaping_leads_the_way(name, reward):
+    env = shipped(name, reward=reward).env
+    advice = from_script("arm", env.spaces)
+
+    def act(memory, episodes):
+        return *advice.act(memory, episodes.obs, episodes.length == 0), {}
+
+    def demonstrate():
+        episodes = begin_all(env, episode_keys(0, 8))
+        return play(env, act, None, episodes, 250, lambda step: step.transition.outcome)
+
+    stats, steps = jax.device_get(jax.jit(demonstrate)())
+    succeeded = stats.totals["success"] == 1
+    assert succeeded.sum() >= 7 and not (stats.diverged | stats.overflowed).any()
+    plain = steps.metrics["original_return"][:, succeeded]
+    shaping = steps.reward[:, succeeded] - plain
+    print(succeeded, plain[-1], shaping[-1])
+    assert np.median(plain[-1]) > 0.9 > 0.3 > np.median(plain[0])
+    # The shaping rises through the quarters of the way to a solution, and is whole at the end.
+    ways = [x[: np.argmax(x > 0.98)] for x in shaping.T]
+    quarters = [[part.mean() for part in np.array_split(x, 4)] for x in ways if len(x)]
+    assert (np.diff(np.median(quarters, axis=0)) > 0).all()
+    assert np.median(shaping[-1]) == pytest.approx(1, abs=0.02)
 
 
-def test_head_starts_hold_the_brick_and_are_not_scored():
-    config = TASK_CONFIGS["place-cradle"](head_starts=1.0, brick_armature=1.5e-5)
-    assert config.reference() == TASK_CONFIGS["place-cradle"]()
-    task, starts = make_task(config, "native"), make_head_starts()
+@pytest.mark.slow
+def test_curriculum_starts_hold_the_brick_and_are_not_evaluated():
+    task = shipped("place-cradle", curriculum_start_fraction=0.5, brick_armature=1.5e-5).env
+    assert task.config.reference() == task_config("place-cradle", "native", {}).task
+    starts = make_head_starts()
+    drawn = np.asarray(task.context.arrays["data"]["qpos"])
+    assert (drawn == starts.qpos).all(axis=1).mean() == 0.5
     aloft = (starts.qpos[:, 11] > 0.03) & (starts.qpos[:, 6:9].min(axis=1) > 1.05)
     assert aloft.mean() > 0.2
     data, drops = mujoco.MjData(task.model), []
@@ -149,10 +161,12 @@ def test_head_starts_hold_the_brick_and_are_not_scored():
     assert np.median(drops) < 0.01
 
 
+@pytest.mark.slow
 def test_the_offsets_lead_from_the_hand_to_the_brick_and_on_to_the_cradle():
-    task = make_task(TASK_CONFIGS["place-cradle"](observe_offsets=True), "native")
-    state, obs = task.reset(jax.random.key(0))
-    np.testing.assert_array_equal(obs[:58], ours("place-cradle").reset(jax.random.key(0))[1])
+    arms = shipped("place-cradle", observe_offsets=True), shipped("place-cradle")
+    obs, plain = (arm.env.spaces.join(row(arm.starts[1])) for arm in arms)
+    state = arms[0].start()
+    np.testing.assert_array_equal(obs[:58], plain)
     grip = obs[30:33] + obs[33:42].reshape(3, 3) @ np.array([0, -0.013, 0])
     brick, cradle = state.physics.qpos[9:12], obs[55:58]
     ways = np.arctanh(np.r_[obs[58:61], obs[64:67]] / 2) * np.repeat([0.15, 0.1], 3)
@@ -162,29 +176,17 @@ def test_the_offsets_lead_from_the_hand_to_the_brick_and_on_to_the_cradle():
 
 
 def test_a_flung_brick_counts_as_a_blow_up():
-    task, key = ours("place-cradle"), jax.random.key(0)
-    state, step = task.reset(key)[0], jax.jit(task.step)
+    arm = shipped("place-cradle")
+    qpos = arm.start().physics.qpos + 2 * (np.arange(16) == 11)
     for speed, diverged in ((1.0, False), (20.0, True)):
-        physics = state.physics._replace(qvel=state.physics.qvel.at[9].set(speed))
-        physics = physics._replace(qpos=physics.qpos.at[11].set(2.0))
-        assert step(state._replace(physics=physics), np.zeros(9), key)[1].diverged == diverged
+        state = arm.start(qpos=qpos, qvel=speed * (np.arange(15) == 9))
+        assert arm.step(state)[1].diverged == diverged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ORIGINALS, "stack-selector"])
-def test_the_pretrained_policies_succeed(name, capsys):
-    assert main(["eval", f"pretrained:{name}", "--json", "--episodes", "8"]) == 0
-    assert json.loads(capsys.readouterr().out)["success_rate"] > 0.6
-
-
-def test_the_teacher_stacks():
-    config = Request.read("stack-2-bricks", {}).new_config(lambda: False)
-    task = make_task(config.task.reference(), "native")
-    advice = from_script(config, task.spaces)
-
-    def step(episodes, key):
-        episodes, taken = advance_all(task, episodes, advice.act(None, episodes.obs, None)[0], key)
-        return episodes, taken.outcome.metrics["success"]
-
-    key = jax.random.key(0)
-    _, success = jax.lax.scan(step, begin_all(task, 4, key), jax.random.split(key, 250))
-    assert success[-1].sum() >= 3
+def test_the_pretrained_policies_succeed_as_published(name):
+    """The published rates are 93% to 96%. Over 64 episodes, a rate's standard error is 3%."""
+    rate = mcpjax.evaluate(f"pretrained:{name}", episodes=64)["success_rate"]
+    print(rate)
+    assert rate > 0.87

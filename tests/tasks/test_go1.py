@@ -4,11 +4,11 @@ import json
 
 import mujoco
 import numpy as np
+import pytest
 
 from benchmarks import playground_go1
 from mcpjax.cli.main import main
-from mcpjax.config.catalogue import ROBOTS
-from mcpjax.tasks.go1 import Go1Joystick
+from mcpjax.tasks.go1 import FEET, Go1Joystick
 
 
 def test_the_model_has_the_published_masses_lengths_and_servos():
@@ -18,15 +18,15 @@ def test_the_model_has_the_published_masses_lengths_and_servos():
         data.qpos[3:] = model.key("home").qpos[3:]
         mujoco.mj_forward(model, data)
         mujoco.mj_fullM(model, data, inertia)
-        found.append((inertia.diagonal(), [data.site(x).xpos for x in playground_go1.FEET]))
+        found.append((inertia.diagonal(), [data.site(x).xpos for x in FEET]))
     np.testing.assert_allclose(*(x[0] for x in found), rtol=0.03)
     np.testing.assert_allclose(*(x[1] for x in found), atol=1e-6)
     fields = "jnt_range dof_damping dof_frictionloss actuator_forcerange actuator_biasprm"
     for name in fields.split():
         np.testing.assert_allclose(*(getattr(model, name) for model in models), err_msg=name)
-    assert ROBOTS["go1-joystick"][1] == Go1Joystick.__doc__
 
 
+@pytest.mark.slow
 def test_the_pretrained_policy_follows_commands(capsys):
     assert (
         main(["eval", "pretrained:go1-joystick", "--json", "--episodes=4", "--task.push=30"]) == 0
@@ -37,6 +37,7 @@ def test_the_pretrained_policy_follows_commands(capsys):
     assert "changed" not in printed.err
 
 
+@pytest.mark.slow
 def test_as_onnx_it_trots_on_playgrounds_model():
     found = playground_go1.play("pretrained:go1-joystick", episodes=4)
     assert found["error"] < 0.2 and found["falls"] == 0 and found["trot"] > 0.7

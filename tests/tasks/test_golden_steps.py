@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mcpjax.config.settings import task_config
 from mcpjax.spaces import Spaces
-from mcpjax.task.engines import make_environment
+from tests import probes
 
 with np.load(Path(__file__).parents[1] / "fixtures/task-steps.npz") as archive:
     RECORDED = dict(archive)
@@ -46,10 +45,17 @@ def restored(env, before):
     )
 
 
-@pytest.mark.parametrize("number", range(len(CASES)), ids=[case["name"] for case in CASES])
+def parameter(number):
+    """One case each of a few tasks is in the quick tier."""
+    names = [case["name"] for case in CASES]
+    is_quick = names[number] in ("hopper", "point-push") and names.index(names[number]) == number
+    return pytest.param(number, id=names[number], marks=[] if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("number", list(map(parameter, range(len(CASES)))))
 def test_a_step_is_as_it_was(number):
     case = CASES[number]
-    env = make_environment(task_config(case["name"], "native", case["settings"]).task, "native")
+    env = probes.environment(case["name"], **case["settings"])
     assert env.spaces == Spaces.from_dict(case["spaces"])
     assert env.control_step == pytest.approx(case["control_step"])
     if layout := recorded(f"{number}/data/"):
@@ -61,11 +67,17 @@ def test_a_step_is_as_it_was(number):
     found = jax.jit(jax.vmap(step))(recorded(f"{number}/before/"), RECORDED[f"{number}/action"])
     expected, metrics = recorded(f"{number}/"), recorded(f"{number}/metric/")
     # After an arrival, the next goal is drawn at random.
-    redrawn = np.broadcast_to(metrics.get("goals", 0) + metrics.get("waypoints", 0) > 0, len(found.reward))
+    redrawn = np.broadcast_to(
+        metrics.get("goals", 0) + metrics.get("waypoints", 0) > 0, len(found.reward)
+    )
     compared = ~(redrawn[:, None] & env.spaces.is_goal[None])
-    np.testing.assert_allclose(env.spaces.join(found.obs)[compared], expected["obs"][compared], 1e-4, 2e-4)
+    np.testing.assert_allclose(
+        env.spaces.join(found.obs)[compared], expected["obs"][compared], 1e-4, 2e-4
+    )
     np.testing.assert_allclose(found.reward, expected["reward"], 1e-4, 1e-4)
     np.testing.assert_array_equal(found.terminated, expected["terminated"])
     for name, values in metrics.items():
         counted = found.terminated if env.reductions.get(name) == "final" else ...
-        np.testing.assert_allclose(found.metrics[name][counted], values[counted], 1e-4, 1e-4, err_msg=name)
+        np.testing.assert_allclose(
+            found.metrics[name][counted], values[counted], 1e-4, 1e-4, err_msg=name
+        )

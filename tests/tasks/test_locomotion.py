@@ -5,20 +5,17 @@ import jax
 import numpy as np
 import pytest
 
-import mcpjax
-from mcpjax.cli.main import main
-from mcpjax.runs.request import Request
-from mcpjax.config.settings import task_config
 from mcpjax.config.catalogue import GYMNASIUM_IDS
+from mcpjax.config.settings import task_config
 from mcpjax.physics.agreement import errors
 from mcpjax.physics.convergence import solve_to_convergence
-from mcpjax.tasks.locomotion import HumanoidState
-from mcpjax.task.engines import make_task
-from tests.carts import Cart
+from mcpjax.runs.request import Request
+from tests.task.stepping import KEY, shipped
 
-
-def our_task(name, engine):
-    return make_task(task_config(name, engine, {}).task, engine)
+SLOW = pytest.mark.slow
+every_task = pytest.mark.parametrize(
+    "name", [x if x == "Hopper-v5" else pytest.param(x, marks=SLOW) for x in GYMNASIUM_IDS]
+)
 
 
 def their_steps(name, count):
@@ -39,17 +36,19 @@ def their_steps(name, count):
     return jax.tree.map(lambda *column: np.array(column), *rows)
 
 
-@pytest.mark.parametrize("engine", ["native", "vector"])
-@pytest.mark.parametrize("name", GYMNASIUM_IDS)
+@pytest.mark.parametrize("engine", ["native", pytest.param("vector", marks=SLOW)])
+@every_task
 def test_a_step_is_gymnasiums(name, engine):
-    task, key = our_task(name, engine), jax.random.PRNGKey(0)
+    task = shipped(name, engine).env
     before, com, actions, obs, reward, terminated = their_steps(name, 192)
 
     def step(before, com, action):
-        state = task.reset(key)[0]
-        if isinstance(state, HumanoidState):
-            return task.step(HumanoidState(state.physics._replace(**before), com), action, key)[1]
-        return task.step(state._replace(**before), action, key)[1]
+        state = task.reset(KEY)[0]
+        if "subtree_com" in state.fields:
+            state.fields["subtree_com"] = state.fields["subtree_com"].at[0, 0].set(com)
+        state = state._replace(physics=state.physics._replace(**before))
+        outcome = task.step(state, action, KEY)[1]
+        return outcome._replace(obs=task.spaces.join(outcome.obs))
 
     ours = jax.device_get(jax.jit(jax.vmap(step))(before, com, actions))
     share, tolerance = (1, 1e-5) if engine == "native" else (0.9, 1e-3)
@@ -61,11 +60,11 @@ def test_a_step_is_gymnasiums(name, engine):
     assert terminated.any() == (name != "HalfCheetah-v5")
 
 
-@pytest.mark.parametrize("name", GYMNASIUM_IDS)
+@every_task
 def test_the_spaces_and_starts_are_gymnasiums(name):
-    task, env = our_task(name, "native"), gymnasium.make(name)
+    task, env = shipped(name, "native").env, gymnasium.make(name)
     theirs = np.array([env.reset(seed=seed)[0] for seed in range(1000)])
-    ours = jax.jit(jax.vmap(task.reset))(jax.random.split(jax.random.PRNGKey(0), 1000))[1]
+    ours = task.spaces.join(shipped(name, "native").starts[1])
     assert np.all(abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.25 * theirs.std(axis=0) + 1e-4)
     np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.2, atol=1e-4)
     np.testing.assert_allclose(task.spaces.action_high, env.action_space.high)
@@ -76,19 +75,3 @@ def test_the_spaces_and_starts_are_gymnasiums(name):
 def test_any_recipe_takes_an_id(recipe):
     config = Request.read(recipe, {"task.name": "Walker2d-v5"}).new_config(lambda: False)
     assert config.task == task_config("walker2d", "auto", {}).task
-
-
-def test_a_users_task_keeps_a_name_that_we_have_since_taken(own_catalogue, tmp_path, capsys):
-    from mcpjax.config.catalogue import TASK_CONFIGS
-
-    ours = TASK_CONFIGS["hopper"]
-
-    class Own(Cart, name="hopper"):
-        pass
-
-    small = {"envs": 4, "rollout_steps": 4}
-    mcpjax.train("mlp", out=tmp_path, task={"name": "hopper"}, steps=16, ppo=small, engine="native")
-    assert main(["eval", str(tmp_path), "--episodes=1"]) == 0
-    TASK_CONFIGS["hopper"] = ours
-    assert main(["eval", str(tmp_path), "--episodes=1"]) == 2
-    assert "a task of your own called hopper" in capsys.readouterr().err

@@ -12,13 +12,12 @@ from jaxtyping import Float
 
 import mcpjax
 from mcpjax import Bounds, State
-from mcpjax.tasks.arm import rewards
-from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, TOP_SPEEDS, arm_model
+from mcpjax.tasks.arm import rewards, teacher  # noqa: F401 - the import registers the teacher
 from mcpjax.tasks.arm.kinematics import pinch_pose, rotate
+from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, TOP_SPEEDS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.shaping import SHAPINGS, Errand
 from mcpjax.tasks.arm.starts import make_head_starts, make_starts
-from mcpjax.tasks.arm import teacher  # noqa: F401 - importing it registers the script arm
 
 CENTRE_HEIGHT = 0.0119
 """A brick is observed at this height above its underside, as if it had studs."""
@@ -37,7 +36,7 @@ class Arm(mcpjax.Task):
 
     episode_steps = 250
     substeps = 8
-    """Physics steps in a control step. The reference Ant has 5, the Point 10 and the arm 8."""
+    """Physics steps in a control step. The reference model has 8."""
     scoring_settings = {"substeps": 8, "brick_armature": 0.0}
     stagger_episodes = True
     action_low, action_high = np.negative(TOP_SPEEDS), TOP_SPEEDS
@@ -163,7 +162,8 @@ class Place(Arm, name="place-cradle"):
         return {name: np.concatenate([easy[name][:count], x[count:]]) for name, x in starts.items()}
 
     def offsets(self, state: State) -> Array:
-        return rewards.way_into_cradle(pinch_pose(state.qpos[:6]), state.qpos[JOINTS:], state.mocap_pos[0])
+        hand, brick = pinch_pose(state.qpos[:6]), state.qpos[JOINTS:]
+        return rewards.way_into_cradle(hand, brick, state.mocap_pos[0])
 
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Array]:
         placed = jnp.linalg.norm(bricks[0, :3] - fixed) <= rewards.TARGET_RADIUS

@@ -68,7 +68,7 @@ def alignment(hand: Hand, brick: Brick) -> Float[Array, " 2"]:
 
 
 SCALES = (0.12, 0.02, 0.004)
-"""In metres. The ways below are observed on each scale, so that both a decimetre and a millimetre stand out."""
+"""In metres. Each offset is observed on every scale, so that even a millimetre stands out."""
 
 
 def way_to_brick(hand: Hand, brick: Brick) -> Float[Array, " 14"]:

@@ -119,9 +119,8 @@ class _Situation:
         third = Move(bricks[1], bricks[2].above(), jnp.float32(0.06))
         aside = bricks[1].centre[2] < base.centre[2] + 0.003
         stacked = self._is_made(second)
-        return _either(stacked, third, _either(aside, second, first)), stacked & self._is_made(
-            third
-        )
+        move = _either(stacked, third, _either(aside, second, first))
+        return move, stacked & self._is_made(third)
 
     def _is_made(self, move: Move) -> Bool[Array, ""]:
         """A brick may shift a little as it is let go."""

@@ -99,10 +99,8 @@ class Point(mcpjax.Task):
     def start(self, state: State, key: Array) -> State:
         draws, data = jax.random.uniform(key, (4,)), state.data
         layout = (draws[0] * len(data["robot"])).astype(jnp.int32)
-        places, goals = (
-            jnp.concatenate([data["robot"][layout], data["box"][layout]]),
-            data["goals"][layout],
-        )
+        places = jnp.concatenate([data["robot"][layout], data["box"][layout]])
+        goals = data["goals"][layout]
         qpos = jnp.column_stack([places, 2 * jnp.pi * draws[2 : 2 + len(places)]]).ravel()
         goal = goals[(draws[1] * len(goals)).astype(jnp.int32)]
         return state.replace(qpos=qpos, extras={"layout": layout, "goal": goal, "last": qpos[:2]})
@@ -230,9 +228,8 @@ class PointPush(PointGoal, name="point-push"):
 
     def reward(self, before: State, action: Array, after: State) -> Array:
         gap_before, gap = (distance(x.qpos[:2], x.qpos[3:5]) for x in (before, after))
-        return super().reward(before, action, after) + jnp.where(
-            gap > AT_THE_BOX, gap_before - gap, 0
-        )
+        closing_in = jnp.where(gap > AT_THE_BOX, gap_before - gap, 0)
+        return super().reward(before, action, after) + closing_in
 
 
 def _placed(state: State, name: str) -> Array:

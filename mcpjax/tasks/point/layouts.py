@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mcpjax.errors import UsageError
+from mcpjax import UsageError
 
 LAYOUTS = 2048
 TRIES = 100

@@ -32,7 +32,8 @@ def compile_model(task: Any) -> mujoco.MjModel:
     try:
         with _thrifty_compiler():
             if isinstance(source, mujoco.MjSpec):
-                model = source.copy().compile()
+                # A copy would silently drop an actuator or a sensor whose target is misspelt.
+                model = source.compile()
             else:
                 model = _load(task, mujoco.MjModel.from_xml_path, mujoco.MjModel.from_xml_string)
         sensor_slices(model)

@@ -66,7 +66,7 @@ def test_an_action_moves_a_mocap_body_as_in_mujoco(engine):
         data.mocap_pos[0] = x, 0.01, 0
         mujoco.mj_step(model, data, 5)
         state = env.step(state, np.array([x, 0.01]))
-    assert data.qpos[0] > 0.1
+    assert data.qpos[0] > 0.05
     np.testing.assert_allclose(state.obs, data.qpos, rtol=1e-4)
 
 

@@ -82,7 +82,7 @@ def test_each_way_to_end_an_episode(settings, flags, last_count, total):
 @pytest.mark.parametrize(("end", "discount"), [("truncates", 0.5), ("terminates", 0)])
 def test_the_learner_bootstraps_from_a_truncation_and_not_from_a_termination(end, discount):
     env = probes.environment(Clock, **{end: 2})
-    trainer = probes.trainer(probes.config(ppo={"gamma": 0.5}, normalize={"warm_up_steps": 0}), env)
+    trainer = probes.trainer(probes.config(ppo={"gamma": 0.5}, normalize={"warmup_steps": 0}), env)
 
     def collect():
         state = trainer.init(KEY)

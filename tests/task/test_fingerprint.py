@@ -29,7 +29,7 @@ def of(**members):
 
 def as_once_stored(found):
     kept = [{k: x[k] for k in ("name", "ctrlrange") if k in x} for x in found["actuators"]]
-    return found | {"actuators": kept}
+    return found | {"format": 2, "actuators": kept}
 
 
 def test_each_actuator_has_its_joint_and_its_clamp():
@@ -75,7 +75,7 @@ def test_a_delay_keeps_the_scale_and_a_filter_does_not():
     )
     assert queued["actuators"][0]["ctrlrange"] == [-0.25, 0.75]
     assert not list(other_robot(of(actuate=lambda _, s, action: 0.25 + action / 2), queued))
-    stored = queued | {"actuators": [{"name": x["name"]} for x in queued["actuators"]]}
+    stored = queued | {"format": 2, "actuators": [{"name": x["name"]} for x in queued["actuators"]]}
     assert changes(stored, queued) == []
     assert "ctrlrange" not in of(actuate=lambda _, s, a: (s.ctrl + a) / 2)["actuators"][0]
 

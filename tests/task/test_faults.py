@@ -56,7 +56,7 @@ def sometimes(self, state, key):
 
 @pytest.mark.slow
 def test_training_goes_on_and_a_score_counts_them(capsys, monkeypatch):
-    run = probes.train("run", task={"name": cart(start=sometimes)}, steps=256)
+    run = probes.train("run", task={"name": cart(start=sometimes)}, steps=256, engine="native")
     said = capsys.readouterr().err
     assert "Mine.start gave NaN" in said and "blew up" not in said
     assert sum(row["diverged"] for row in run.metrics) > 0
@@ -75,7 +75,7 @@ def test_json_has_no_nan(finished, capsys, monkeypatch):
 @pytest.mark.slow
 def test_a_method_that_always_fails_stops_the_run():
     with pytest.raises(TrainingError, match=r"^Mine\.cost gave NaN.*mcpjax check cart"):
-        probes.train("run", task={"name": cart(cost=lambda *_: NAN)})
+        probes.train("run", task={"name": cart(cost=lambda *_: NAN)}, engine="native")
 
 
 @pytest.mark.slow

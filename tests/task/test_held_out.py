@@ -57,7 +57,9 @@ def test_the_first_level_of_a_curriculum_does_not_choose_the_best_policy():
         def start(self, state, key):
             return state.replace(persistent={"level": state.persistent.get("level", 0.0) + 1})
 
-    run = probes.train("run", task={"name": "levels"}, steps=128, eval={"every": 64})
+    run = probes.train(
+        "run", task={"name": "levels"}, steps=128, eval={"every": 64}, engine="native"
+    )
     assert probes.arrays(run, "best") == probes.arrays(run, "latest")
 
 

@@ -17,7 +17,13 @@ from tests.task.stepping import played
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 KEY = jax.random.PRNGKey(0)
-SMALL = {"ppo.envs": 16, "ppo.rollout_steps": 12, "log.tensorboard": False, "eval.episodes": 4}
+SMALL = {
+    "engine": "native",
+    "ppo.envs": 16,
+    "ppo.rollout_steps": 12,
+    "log.tensorboard": False,
+    "eval.episodes": 4,
+}
 
 
 def test_the_last_action_gives_a_step_of_latency_and_needs_no_range():
@@ -29,6 +35,7 @@ def test_the_last_action_gives_a_step_of_latency_and_needs_no_range():
     assert task.ctrl_range.tolist() == [[2, 12]]
 
 
+@pytest.mark.slow
 def test_a_motor_model_at_each_substep_is_mujocos_servo():
     servo = XML.replace("<motor", '<position kp="4"').replace("-10 30", "-1 1")
     theirs, _ = played(made(cart(mjcf=servo)), [0.5, -0.5, 1.0])
@@ -148,7 +155,9 @@ def test_a_run_with_a_critics_secret_metrics_and_a_curriculum(capsys):
 @pytest.mark.slow
 def test_sacs_critics_see_the_secret_too():
     sac = {"envs": 16, "rollout_steps": 12, "gamma": 0.5, "replay_batch": 64, "buffer_size": 999}
-    run = mcpjax.train("mlp", task=secret(), learner="sac", sac=sac, steps=1920, eval={"every": 0})
+    run = mcpjax.train(
+        "mlp", task=secret(), learner="sac", sac=sac, steps=1920, eval={"every": 0}, engine="native"
+    )
     assert run.metrics[-1]["value_loss"] < 0.05
 
 

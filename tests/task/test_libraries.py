@@ -33,12 +33,11 @@ def test_resets_are_real_and_final_observations_true():
 
 
 @pytest.mark.slow
-def test_playground_trains_and_is_scored_on_its_own_engine(capsys):
-    task = {"name": "playground:CartpoleBalance", "episode_steps": 12}
-    run = probes.train("run", task=task, steps=128)
-    assert "on the mjx engine" in "".join(capsys.readouterr())
-    assert 10 < run.metrics[-1]["eval_return"] <= 12, "it has no time to fall"
-    assert run.policy().predict(np.zeros(5))[0].shape == (1,)
+def test_a_step_of_playgrounds_own_environment_can_be_traced():
+    task = probes.environment("playground:CartpoleBalance", "mjx")
+    episodes = jax.eval_shape(functools.partial(begin_all, task), episode_keys(0, 2))
+    after, _ = jax.eval_shape(functools.partial(advance, task), episodes, jnp.zeros((2, 1)))
+    assert after.obs["state"].shape == (2, 5) and task.episode_steps == 1000
 
 
 @pytest.mark.parametrize(
@@ -59,6 +58,7 @@ SLIDER = """<mujoco>
 <actuator><motor joint="x" ctrlrange="-1 1"/></actuator></mujoco>"""
 
 
+@pytest.mark.slow
 def test_a_users_brax_environment(monkeypatch):
     from brax import envs
     from brax.io import mjcf
@@ -100,7 +100,7 @@ def test_playground_is_asked_for_what_was_registered_after_its_import(monkeypatc
 
 
 @pytest.mark.slow
-def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
+def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch, capsys):
     from mujoco_playground import dm_control_suite, registry
     from mujoco_playground._src import mjx_env
 
@@ -112,7 +112,7 @@ def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
 
         def step(self, state, action):
             seen = {"state": jnp.ones(1), "privileged_state": self.mjx_model.body_mass[:2]}
-            return state.replace(obs=seen)
+            return state.replace(obs=seen, reward=jnp.float32(1))
 
     def randomize(model, rng):
         masses = jax.vmap(lambda key: model.body_mass + jax.random.uniform(key))(rng)
@@ -134,6 +134,8 @@ def test_playgrounds_privileged_state_and_randomiser_are_used(monkeypatch):
     np.testing.assert_array_equal(step.outcome.obs["privileged"], at_first)
 
     run = probes.train("run", task={"name": "playground:Mine", "episode_steps": 4}, steps=64)
+    assert "on the mjx engine" in "".join(capsys.readouterr())
+    assert run.metrics[-1]["eval_return"] == 4
     assert run.config.task.privileged_critic and run.config.task.domain_randomization
 
     # A run from before these settings has neither in its files.

@@ -18,6 +18,7 @@ from tests.task.stepping import first_step, played
 pytestmark = pytest.mark.usefixtures("own_catalogue")
 
 
+@pytest.mark.slow
 def test_delays_intervals_and_the_clock_follow_mujoco_through_two_episodes():
     xml = XML.replace("<motor ", '<motor delay=".16" nsample="8" ')
     sensors = (

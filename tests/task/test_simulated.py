@@ -64,6 +64,7 @@ def test_a_task_that_takes_all_sensors_at_once_gets_them_all():
     assert stepped(task).nonzero()[0].tolist() == [0, 1, 4, 5]
 
 
+@pytest.mark.slow
 def test_visual_geoms_are_left_out_and_their_mass_and_the_others_friction_stay(monkeypatch):
     def rougher(_, model, random):
         model.geom_friction[:, 0] *= random.uniform(0.1, 0.5, model.ngeom)

@@ -36,8 +36,15 @@ def their_steps(name, count):
     return jax.tree.map(lambda *column: np.array(column), *rows)
 
 
-@pytest.mark.parametrize("engine", ["native", pytest.param("vector", marks=SLOW)])
-@every_task
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [
+        ("Hopper-v5", "native"),
+        *(pytest.param(x, "native", marks=SLOW) for x in GYMNASIUM_IDS if x != "Hopper-v5"),
+        # Only this task reads the fields that an engine derives on request.
+        pytest.param("Humanoid-v5", "vector", marks=SLOW),
+    ],
+)
 def test_a_step_is_gymnasiums(name, engine):
     task = shipped(name, engine).env
     before, com, actions, obs, reward, terminated = their_steps(name, 192)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.task.stepping import shipped
+from tests.task.stepping import changed, shipped
 
 
 def step(position, action, zones="small"):
@@ -30,5 +30,10 @@ def test_a_step_has_a_cost_just_if_a_point_along_it_is_in_a_zone():
     along = np.abs(starts + np.linspace(0, 1, 2000)[:, None, None] * moves)
     inside = ((along > 0.2) & (along < 0.3)).all(axis=-1)
     assert (inside.any(axis=0) & ~inside[0] & ~inside[-1]).sum() > 10
-    costs = [step(*each).metrics["cost"] for each in zip(starts, moves, strict=True)]
+    dot = shipped("navigation", zones="small")
+    state = dot.start()
+    costs = [
+        dot.step(changed(state, qpos=x), move)[1].metrics["cost"]
+        for x, move in zip(starts, moves, strict=True)
+    ]
     np.testing.assert_array_equal(costs, inside.any(axis=0))

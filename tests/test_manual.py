@@ -1,7 +1,7 @@
 """The README, the quick start and the notebooks, run as they are written, on a tiny budget.
 
 Every training is planned at its full size, which checks its settings. A pretrained policy then
-stands in for its result if there is one. The others train for one update, if the page uses them.
+stands in for its result if one fits. The others train for one update, if the page uses them.
 """
 
 import dataclasses
@@ -23,7 +23,7 @@ from mcpjax.cli.main import main
 from mcpjax.config.recipes import recipe_files
 from mcpjax.runs.folder import RunFolder, pretrained_names
 from mcpjax.runs.plan import make_plan, refuse_ignored_settings
-from tests import reference
+from tests import probes, reference
 from tests.probes import ROOT
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -37,13 +37,19 @@ KEYWORDS = {"render": {"steps": 2, "size": (64, 64)}, "evaluate": {"episodes": 2
 @pytest.fixture
 def budget(monkeypatch, opengl, own_catalogue):
     """Make everything cheap. If a test sets `text`, only the run folders that it names train."""
-    chosen = types.SimpleNamespace(text=None)
+    chosen, twins = types.SimpleNamespace(text=None), set(pretrained_names())
 
     def cheap_launch(requests, callback=None):
         for path, request in requests.items():
             refuse_ignored_settings(plan := make_plan(request, RunFolder.at(path)))
-        if (twin := f"pretrained:{plan.config.name}") in pretrained_names() and len(requests) == 1:
+        twin = f"pretrained:{plan.config.name}"
+        if twin in twins and len(requests) == 1:
+            twins.remove(twin)
             shutil.copytree(mcpjax.Run(twin), path, dirs_exist_ok=True)
+        elif plan.config.task.name == "ant":
+            for seed, path in enumerate(requests):
+                shutil.rmtree(path, ignore_errors=True)
+                probes.as_seed(mcpjax.Run("pretrained:ant-mcp"), path, seed)
         elif chosen.text is None or re.sub(r"/seed-\d+", "", path.as_posix()) in chosen.text:
             launch({path: tiny(request) for path, request in requests.items()}, callback)
 

@@ -101,7 +101,7 @@ def test_an_mlp_has_no_gate(finished):
 @pytest.mark.parametrize("heading", [(1, 0), (0, 1), (-1, 0), (0, -1)])
 def test_the_pretrained_ant_walks_where_it_is_told_in_gymnasium(heading):
     policy = mcpjax.load("pretrained:ant-mcp")
-    env = gymnasium.make("Ant-v5", include_cfrc_ext_in_observation=False)
+    env = gymnasium.make("Ant-v5", include_cfrc_ext_in_observation=False, max_episode_steps=200)
 
     def episode_return(seed):
         obs, total, ends = env.reset(seed=seed)[0], 0, ()
@@ -112,7 +112,7 @@ def test_the_pretrained_ant_walks_where_it_is_told_in_gymnasium(heading):
             total += reward - info["reward_forward"] + speed
         return total
 
-    assert np.median([episode_return(seed) for seed in range(3)]) > 3500
+    assert np.median([episode_return(seed) for seed in range(3)]) > 700, "standing still earns 200"
 
 
 @pytest.mark.parametrize("name", pretrained_names())

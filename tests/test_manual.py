@@ -21,34 +21,37 @@ import mcpjax
 from mcpjax.api.launch import launch
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import recipe_files
+from mcpjax.reports.behaviour import skill_timeline
+from mcpjax.reports.safety import hazard_map
 from mcpjax.runs.folder import RunFolder, pretrained_names
 from mcpjax.runs.plan import make_plan, refuse_ignored_settings
-from tests import probes, reference
+from tests import probes
 from tests.probes import ROOT
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "steps": 10}
 TINY |= {"task.episode_steps": 5, "eval.episodes": 2, "devices": 1, "engine": "native"}
-FLAGS = {"render": ["--steps", "2", "--size", "64", "64"], "eval": ["--episodes", "2"]}
-KEYWORDS = {"render": {"steps": 2, "size": (64, 64)}, "evaluate": {"episodes": 2}}
+FLAGS = {"render": ["--steps", "2"], "eval": ["--episodes", "1"]}
+KEYWORDS = {"render": {"steps": 2}, "evaluate": {"episodes": 1}}
 
 
 @pytest.fixture
-def budget(monkeypatch, opengl, own_catalogue):
+def budget(monkeypatch, own_catalogue):
     """Make everything cheap. If a test sets `text`, only the run folders that it names train."""
     chosen, twins = types.SimpleNamespace(text=None), set(pretrained_names())
 
     def cheap_launch(requests, callback=None):
         for path, request in requests.items():
+            # A stand-in has no checkpoint, so a command that is repeated could not resume it.
+            shutil.rmtree(path, ignore_errors=True)
             refuse_ignored_settings(plan := make_plan(request, RunFolder.at(path)))
         twin = f"pretrained:{plan.config.name}"
         if twin in twins and len(requests) == 1:
             twins.remove(twin)
-            shutil.copytree(mcpjax.Run(twin), path, dirs_exist_ok=True)
+            shutil.copytree(mcpjax.Run(twin), path)
         elif plan.config.task.name == "ant":
             for seed, path in enumerate(requests):
-                shutil.rmtree(path, ignore_errors=True)
                 probes.as_seed(mcpjax.Run("pretrained:ant-mcp"), path, seed)
         elif chosen.text is None or re.sub(r"/seed-\d+", "", path.as_posix()) in chosen.text:
             launch({path: tiny(request) for path, request in requests.items()}, callback)
@@ -62,6 +65,10 @@ def budget(monkeypatch, opengl, own_catalogue):
         monkeypatch.setattr(mcpjax, name, lambda *x, f=whole, s=small, **y: f(*x, **y | s))
     for name in ("STEPS", "HAZARD_STEPS"):
         monkeypatch.setattr(f"mcpjax.reports.page.{name}", 5)
+    # tests/reports draws the videos, and the figures that no page asks for by name.
+    monkeypatch.setattr("mcpjax.reports.rendering.camera.film", lambda *_: b"")
+    monkeypatch.setattr("mcpjax.reports.page.PANELS", [skill_timeline, hazard_map])
+    monkeypatch.setattr("mcpjax.reports.page.logged", lambda runs: [])
     return chosen
 
 
@@ -156,8 +163,10 @@ def test_a_notebook(path, shell, budget):
 
 @pytest.mark.slow
 def test_the_reference_is_up_to_date():
+    from docs import reference
+
     for name, page in reference.PAGES.items():
-        assert page() == (ROOT / name).read_text(), "Run `python -m tests.reference`."
+        assert page() == (ROOT / name).read_text(), "Run `python -m docs.reference`."
 
 
 def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():

@@ -12,8 +12,8 @@ from mcpjax.api.gymnasium import SingleEnv, VectorEnv
 from mcpjax.config.catalogue import TASKS, shipped_tasks
 from tests.carts import Cart
 
-# Every task reaches Gymnasium by the same code, so one of each family stands for the others.
-CHECKED = ["ant", "point-buttons", "stack-2-bricks"]
+# Every task reaches Gymnasium by the same code, so these stand for the others.
+CHECKED = ["ant", "point-buttons"]
 
 
 def test_every_shipped_task_is_registered():

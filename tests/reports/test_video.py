@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-import mcpjax
 from mcpjax.cli.main import main
 from mcpjax.reports.rendering.painter import BAR_COLOUR
 from tests import probes
@@ -13,8 +12,7 @@ from tests.carts import Cart
 from tests.reports.replays import scene_of
 
 RENDER = ["render", "pretrained:ant-mcp", "--steps", "12", "--size", "240", "180"]
-TINY = {"steps": 24, "engine": "native", "devices": 1, "eval": {"every": 0, "episodes": 1}}
-TINY |= {"ppo": {"envs": 2, "rollout_steps": 4, "minibatches": 1}}
+TINY = {"steps": 192, "engine": "native", "eval": {"every": 0}, "policy": {"kind": "mcp"}}
 TINY |= {"task": {"name": Cart, "episode_steps": 5}}
 
 
@@ -88,13 +86,13 @@ def test_without_opengl_a_video_names_the_remedy_and_a_replay_works(no_opengl, c
 
 @pytest.mark.slow
 def test_videos_during_training_leave_the_weights_alone(opengl, own_catalogue, request, capsys):
-    filmed = mcpjax.train("mcp", "filmed", log={"video_every": 1000}, **TINY)
-    assert imageio_ffmpeg.count_frames_and_secs(filmed.path / "media/video-24.mp4")[0] == 5
+    filmed = probes.train("filmed", log={"video_every": 1000}, **TINY)
+    assert imageio_ffmpeg.count_frames_and_secs(filmed.path / "media/video-192.mp4")[0] == 5
 
     request.getfixturevalue("no_opengl")
-    run = mcpjax.train("mcp", log={"video_every": 8, "gates_every": 16}, **TINY)
+    run = probes.train("run", log={"video_every": 64, "gates_every": 128}, **TINY)
     assert capsys.readouterr().err.count("libosmesa6") == 1, "without OpenGL it warns once"
-    assert {path.name for path in run.path.glob("media/*")} == {"gates-16.png", "gates-24.png"}
+    assert {path.name for path in run.path.glob("media/*")} == {"gates-128.png", "gates-192.png"}
     assert probes.arrays(filmed) == probes.arrays(run)
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
@@ -55,24 +56,19 @@ class NativeEngine:
         hidden, physics = physics.hidden, physics._replace(hidden=None)
         inputs, _ = ravel_pytree((physics, ctrl, list(overrides.values())))
         outputs, unpack = ravel_pytree((jax.tree.map(jnp.float32, physics), results))
-        packed, hidden = jax.pure_callback(
+        packed, hidden = _call_host(
             functools.partial(self._step_on_host, tuple(overrides)),
-            jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (outputs, hidden)),
-            inputs.astype(jnp.float32),
-            hidden,
-            vmap_method="broadcast_all",
+            (outputs, hidden),
+            (inputs.astype(jnp.float32), hidden),
         )
-        physics, (sensordata, cfrc_ext, derived, (diverged, overflowed, unconverged)) = unpack(
-            packed
-        )
+        physics, (sensordata, cfrc_ext, derived, flags) = unpack(packed)
+        diverged, overflowed, unconverged = flags
         cfrc_ext = cfrc_ext if measures_forces(model) else blanks[1]
         diverged |= is_unstable(physics)
         readings = SensorData(sensordata, cfrc_ext, diverged, overflowed, unconverged, derived)
         return physics._replace(hidden=hidden), readings
 
-    def _step_on_host(self, overridden: tuple[str, ...], packed: Array, hidden: Any) -> Any:
-        # Computing on a jax.Array inside a callback can deadlock.
-        inputs = np.asarray(packed)
+    def _step_on_host(self, overridden: tuple[str, ...], inputs: Any, hidden: Any) -> Any:
         rows = inputs.reshape(-1, inputs.shape[-1])
         kind = len(rows), overridden
         with _LOCK, silenced():
@@ -85,6 +81,29 @@ class NativeEngine:
             if hidden is not None:
                 hidden = pool.hidden().reshape(hidden.shape)
         return outputs.reshape(*inputs.shape[:-1], -1), hidden
+
+
+def _call_host(function: Callable[..., Any], like: Any, arguments: tuple[Any, ...]) -> Any:
+    """Call `function` on NumPy arrays, once for a whole batch. Its results are shaped as `like`.
+
+    On a CPU it gets XLA's own buffers. `pure_callback` would copy large ones on the thread pool
+    that is running the program, and so wait for ever in a process that has one core.
+    """
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), like)
+
+    def on_arrays(*given: Any) -> Any:
+        # Computing on a jax.Array inside a callback can deadlock.
+        return function(*jax.tree.map(np.asarray, given))
+
+    def on_buffers(context: object, outputs: Any, *given: Any) -> None:
+        jax.tree.map(np.copyto, jax.tree.map(np.asarray, outputs), on_arrays(*given))
+
+    whole_batch: dict[str, Any] = {"vmap_method": "broadcast_all"}
+    return jax.lax.platform_dependent(
+        *arguments,
+        cpu=buffer_callback(on_buffers, shapes, **whole_batch),
+        default=functools.partial(jax.pure_callback, on_arrays, shapes, **whole_batch),
+    )
 
 
 def refuse_lost_state(model: mujoco.MjModel) -> None:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from benchmarks.models import episodes, sources
 from benchmarks.models.__main__ import main
@@ -22,6 +23,7 @@ def test_episodes_start_all_over_a_terrain_and_just_above_it(monkeypatch):
     np.testing.assert_allclose(z - (x + 5) / 5, 0.11, atol=0.011)
 
 
+@pytest.mark.slow
 def test_a_folder_is_measured_once_and_then_only_shown(monkeypatch, capsys):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     Path("mine").mkdir()

@@ -40,6 +40,7 @@ def test_the_lanes_follow_the_processor(features, vectors):
     assert cpu.Processor("any", features).vectors == vectors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("triple", "processor", "register"),
     [

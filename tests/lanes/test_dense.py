@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from mcpjax.agents.dense import fused_layers
 from mcpjax.config.schema import NormalizeConfig, PolicyConfig
 from mcpjax.lanes import dense
-from mcpjax.agents.dense import fused_layers
 from mcpjax.spaces import Group, Spaces
 from tests import probes
 
@@ -32,7 +32,12 @@ def drawn(rows, shapes):
     [
         (64, [(1, 5, 3)], ["tanh"]),
         (192, [(1, 27, 48), (1, 48, 16), (1, 16, 1)], ["relu", "elu", ""]),
-        (512, [(1, 2, 16), (1, 16, 96), (3, 32, 18)], ["tanh", "tanh", ""]),
+        pytest.param(
+            512,
+            [(1, 2, 16), (1, 16, 96), (3, 32, 18)],
+            ["tanh", "tanh", ""],
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_values_and_gradients_are_those_of_plain_jax(rows, shapes, activations):
@@ -58,6 +63,7 @@ def test_what_does_not_fill_tiles_and_vectors_is_left_to_xla():
     assert not dense.fits(64, drawn(64, [(1, 3, 10), (1, 10, 2)])[1], ["tanh", ""])
 
 
+@pytest.mark.slow
 def test_an_mcp_is_the_same_fused_and_under_vmap():
     spaces = Spaces((Group("state", 5), Group("goal", 2, goal=True)), (-1.0,) * 3, (1.0,) * 3)
     layer = probes.plain(

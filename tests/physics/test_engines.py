@@ -1,6 +1,7 @@
 """Every engine against MuJoCo's own `mj_step`."""
 
 import functools
+import os
 from pathlib import Path
 
 import jax
@@ -9,14 +10,15 @@ import mujoco
 import numpy as np
 import pytest
 
-from mcpjax.config.catalogue import AntConfig
+from benchmarks.robots import MAX_CONTACTS, shipped_robot
 from mcpjax.physics import choice
 from mcpjax.physics.engine import initial_physics
-from mcpjax.tasks.ant import MAX_CONTACTS, ant_model
+from tests import probes
 
-MODEL = ant_model(AntConfig(integrator="euler"))
+MODEL = shipped_robot("ant", integrator="euler").model
 BATCH = (2, 4)
-every_engine = pytest.mark.parametrize("engine", ["native", "vector", "mjx", "warp"])
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+every_engine = pytest.mark.parametrize("engine", ["native", "vector", slow("mjx"), slow("warp")])
 
 
 @functools.cache
@@ -62,13 +64,13 @@ def test_contact_forces_carry_the_ants_weight(engine):
 
 
 @every_engine
-@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e20])
-def test_one_blown_up_simulation_is_flagged_and_spoils_no_other(engine, poison, capfd):
+def test_blown_up_simulations_are_flagged_and_spoil_no_other(engine, capfd):
     step, healthy, ctrl = stepper(engine), batched(standing()), jnp.zeros((*BATCH, 8))
     expected, _ = step(healthy, ctrl)
     capfd.readouterr()
-    physics, readings = step(healthy._replace(qvel=healthy.qvel.at[1, 2, 0].set(poison)), ctrl)
-    assert np.argwhere(readings.diverged).tolist() == [[1, 2]]
+    poisoned = healthy.qvel.at[1, 1:, 0].set(np.float32([np.nan, np.inf, 1e20]))
+    physics, readings = step(healthy._replace(qvel=poisoned), ctrl)
+    assert np.argwhere(readings.diverged).tolist() == [[1, 1], [1, 2], [1, 3]]
     np.testing.assert_allclose(physics.qpos[0], expected.qpos[0], atol=1e-6)
     again, readings = step(healthy, ctrl)
     np.testing.assert_allclose(again.qpos, expected.qpos, atol=1e-6)
@@ -84,12 +86,13 @@ def test_a_control_that_is_not_a_number_is_flagged(engine):
     assert np.argwhere(readings.diverged).tolist() == [[1, 2]], "a huge one is clamped"
 
 
+@pytest.mark.slow
 def test_warp_reports_dropped_contacts():
     _, readings = stepper("warp", max_contacts=1)(batched(standing()), jnp.zeros((*BATCH, 8)))
     assert readings.overflowed.any()
 
 
-@pytest.mark.parametrize(("engine", "derived"), [("native", ("cfrc_ext",)), ("mjx", ())])
+@pytest.mark.parametrize(("engine", "derived"), [("native", ("cfrc_ext",)), slow("mjx", ())])
 def test_a_solve_that_is_cut_short_is_flagged(engine, derived):
     """A tilted capsule is thrown at the floor, and a second one stays in the air."""
     model = mujoco.MjModel.from_xml_string("""<mujoco><option iterations="1"/><worldbody>
@@ -101,3 +104,32 @@ def test_a_solve_that_is_cut_short_is_flagged(engine, derived):
     )
     step = jax.vmap(choice.make_engine(engine, model, 1, 4, derived).step)
     assert jax.jit(step)(physics, jnp.zeros((2, 0)))[1].unconverged.tolist() == [True, False]
+
+
+ON_ONE_CORE = """
+import os
+os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1])
+import jax, mujoco, numpy as np
+from mcpjax.physics.engine import initial_physics
+from mcpjax.physics.native import NativeEngine
+
+xml = "<mujoco><worldbody><body><freejoint/><geom size='1'/></body></worldbody></mujoco>"
+model, rows = mujoco.MjModel.from_xml_string(xml), 16384
+batch = jax.tree.map(lambda x: np.repeat(np.asarray(x)[None], rows, 0), initial_physics(model))
+step = jax.jit(jax.vmap(NativeEngine(model, 1).step))
+for _ in range(3):
+    batch, _ = step(batch, np.zeros((rows, 0), "f"))
+print(batch.qvel[-1, 2])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to choose its cores")
+def test_native_steps_a_large_batch_in_a_process_with_one_core():
+    """JAX copies a large array on its thread pool, whose only thread is then running the step."""
+    with probes.start(program=("-c", ON_ONE_CORE)) as process:
+        try:
+            speed, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert process.returncode == 0, errors
+    assert float(speed) == pytest.approx(-3 * 0.002 * 9.81)

@@ -3,6 +3,7 @@
 import jax
 import mujoco
 import numpy as np
+import pytest
 
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.mjx import JaxEngine
@@ -33,6 +34,7 @@ def tilted(degrees):
     return data
 
 
+@pytest.mark.slow
 def test_few_contacts_and_more_than_there_is_room_for_in_one_batch():
     states = [tilted(2), tilted(0)]
     starts = [initial_physics(RAKE)._replace(qpos=s.qpos, qvel=s.qvel) for s in states]

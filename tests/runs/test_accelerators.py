@@ -1,5 +1,6 @@
 """What can be shown of a GPU or a TPU without one."""
 
+import functools
 import json
 import os
 import subprocess
@@ -8,6 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import mcpjax
@@ -18,17 +21,21 @@ from mcpjax.cli.main import main
 from mcpjax.errors import EngineFailure
 from mcpjax.methods.evaluator import Evaluator
 from mcpjax.physics import choice
-from mcpjax.runs.program import Program
 from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.program import CompiledUpdate
 from tests import probes
+
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(
     ("kind", "engine", "platform"),
     [
-        *((kind, "vector", "cuda") for kind in KINDS),
-        *((kind, "mjx", "tpu") for kind in KINDS),
-        ("instinct", "mjx", "cuda"),
+        ("instinct", "vector", "cuda"),
+        *(slow(kind, "vector", "cuda") for kind in KINDS if kind != "instinct"),
+        # These have each learner, and a step of MJX with contacts.
+        *(slow(kind, "mjx", "tpu") for kind in ("flat", "sac", "evolution")),
+        slow("instinct", "mjx", "cuda"),
     ],
 )
 def test_each_kind_of_update_lowers(kind, engine, platform):
@@ -38,13 +45,25 @@ def test_each_kind_of_update_lowers(kind, engine, platform):
     assert ("xla.gpu.ptx" in text) == (has_physics and engine == "vector")
 
 
-def test_a_fault_would_be_found():
+def test_each_fault_would_be_found():
+    def faulty(x):
+        on_host = jax.pure_callback(np.sin, x, x)
+        return jnp.linalg.cholesky(on_host @ x), x.astype(jnp.float64)
+
+    with jax.enable_x64():
+        text = jax.jit(faulty).lower(np.eye(2, dtype="f")).as_text()
+    assert len(faults(text)) == 5
+
+
+@pytest.mark.slow
+def test_the_native_engine_and_the_code_for_a_cpu_are_found():
     assert faults(lowered("instinct", "native", "cpu").as_text()) == [
         "calls the host",
         "calls code for a CPU",
     ]
 
 
+@pytest.mark.slow
 def test_a_lower_precision_reaches_the_networks_alone():
     """The novelty bonus subtracts products that nearly cancel."""
     lines = lowered("discovery", "mjx", "cuda", precision="default").as_text().splitlines()
@@ -93,7 +112,7 @@ def first_update_fails(monkeypatch):
     options = choice.compiler_options("vector")
     monkeypatch.setattr(hardware, "has_accelerator", lambda: True)
     monkeypatch.setattr("mcpjax.runs.program.compiler_options", lambda _: options)
-    errors, try_out = ["INTERNAL: no kernel image is available\nmore"], Program.try_out
+    errors, try_out = ["INTERNAL: no kernel image is available\nmore"], CompiledUpdate.try_out
 
     def failing(program, states):
         assert not list(Path("run").glob("[!.]*"))
@@ -101,9 +120,10 @@ def first_update_fails(monkeypatch):
             raise jax.errors.JaxRuntimeError(errors.pop())
         try_out(program, states)
 
-    monkeypatch.setattr(Program, "try_out", failing)
+    monkeypatch.setattr(CompiledUpdate, "try_out", failing)
 
 
+@pytest.mark.slow
 def test_auto_takes_the_next_engine_and_the_trial_leaves_no_trace(
     finished, first_update_fails, capsys
 ):
@@ -119,7 +139,7 @@ def test_an_engine_that_was_asked_for_is_not_replaced(first_update_fails):
         probes.train("run", engine="mjx")
 
 
-def test_a_scoring_is_tried_before_the_first_update(monkeypatch):
+def test_an_evaluation_is_tried_before_the_first_update(monkeypatch):
     monkeypatch.setattr(hardware, "has_accelerator", lambda: True)
     monkeypatch.setattr(Evaluator, "__call__", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
@@ -147,6 +167,7 @@ def test_jax_takes_memory_as_it_needs_it_unless_told_otherwise():
         assert subprocess.check_output(command, env=bare | given, text=True).strip() == taken
 
 
+@pytest.mark.slow
 def test_the_doctor_reports_an_engine_that_works_and_one_that_does_not(monkeypatch, capsys):
     monkeypatch.setattr("mcpjax.cli.commands.ENGINES", ("warp", "vector"))
     monkeypatch.setattr(choice, "is_installed", lambda engine: engine != "warp")
@@ -157,11 +178,15 @@ def test_the_doctor_reports_an_engine_that_works_and_one_that_does_not(monkeypat
     assert lines["vector"].startswith("starts, and agrees with MuJoCo C")
 
 
-def test_the_benchmark_runs_on_a_cpu(monkeypatch):
+@pytest.mark.slow
+def test_the_benchmark_takes_its_measurements_on_a_cpu(monkeypatch):
+    """Its first measurement is a plain `mcpjax train`, which is left out here."""
     monkeypatch.setenv("PYTHONPATH", str(probes.ROOT))
-    monkeypatch.setattr("benchmarks.accelerator.__main__.is_installed", lambda name: name != "warp")
+    module = "benchmarks.accelerator.__main__"
+    monkeypatch.setattr(f"{module}.is_installed", lambda name: name != "warp")
+    monkeypatch.setattr(f"{module}.time_to_target", lambda seconds: {})
+    monkeypatch.setattr(f"{module}.MODELS", ("point",))
     benchmark(["--out", "found.json", "--trainers", "vector", "warp"])
-    learning, warp, agreement, speed = json.loads(Path("found.json").read_text())["measurements"]
-    assert (learning["steps"], learning["engine"], learning["reached"]) == (4096, "vector", False)
+    _, warp, agreement, speed = json.loads(Path("found.json").read_text())["measurements"]
     assert warp["skipped"] == "not installed"
     assert agreement["close_positions"] > 0.98 and speed["steps_per_second"] > 0

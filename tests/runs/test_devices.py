@@ -1,6 +1,7 @@
 """Training on two fake devices, and in two processes."""
 
 import contextlib
+import functools
 import signal
 import socket
 import threading
@@ -11,26 +12,25 @@ import numpy as np
 import pytest
 
 import mcpjax
-from mcpjax.learning.rollout import as_numbers
 from mcpjax.cli.main import main
-from mcpjax.runs.build import choose_mesh
-from mcpjax.methods.scheme import starting_point
-from mcpjax.methods.scheme import resolve
+from mcpjax.learning.rollout import as_numbers
+from mcpjax.methods import scheme_of
 from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.sources import Sources
-from mcpjax.task.engines import make_task
-from mcpjax.learning.trainer import make_method
+from mcpjax.runs.plan import make_plan
+from mcpjax.runs.program import choose_mesh
+from mcpjax.runs.request import Request
+from mcpjax.task.engines import make_environment
 from tests import probes
 from tests.probes import SMALL, UPDATE
-from tests.runner.test_resume import assert_same_run, interrupt
 
 METHODS = {
     "metra": probes.on_field("metra"),
     "mi": probes.on_field("mi", discovery={"novelty": 1}),
-    "lagrangian": probes.at_crossing(safety={"method": "lagrangian"}),
     "instinct": probes.at_crossing(
-        safety={"method": "instinct", "trains": "both", "turn_updates": 1, "wanderers": 0.5}
+        safety={"method": "instinct", "turn_updates": 1, "random_action_fraction": 0.5},
+        trains=["policy", "instinct"],
     ),
+    "lagrangian": probes.at_crossing(safety={"method": "lagrangian"}),
     "hierarchy": {"task.name": "field", "skill_steps": 2},
 }
 
@@ -40,35 +40,56 @@ def on_two(tmp_path_factory):
     return probes.train(tmp_path_factory.mktemp("on_two") / "run", devices=2)
 
 
-def updated(config):
-    config = resolve(config, {}, Sources.open(config))
-    task = make_task(config.task, "native")
-    agent, given, *_ = starting_point(config, task.spaces, Sources.open(config), print)
-    method = make_method(config, task, agent, choose_mesh(config, print))
-    state = jax.device_get(jax.jit(method.init)(jax.random.PRNGKey(0), given))
-    return jax.jit(lambda state: method.update(method.update(state, 9.0)[0], 8.0))(state)
+def outcome(run):
+    """Return what must be the same, bit for bit, however the run was spread or stopped."""
+    timed = ("wall_time", "steps_per_second")
+    rows = [{k: x for k, x in row.items() if k not in timed} for row in mcpjax.Run(run).metrics]
+    return rows, probes.arrays(run), probes.arrays(run, "best")
 
 
-@pytest.mark.parametrize("method", METHODS)
+def updated(**settings):
+    """Return the state and the metrics after two updates."""
+    scheme = make_plan(Request.read(SMALL, settings), RunFolder(Path("run"))).scheme
+    env = make_environment(scheme.config.task, "native")
+    stack = scheme.stack(env.spaces)
+    updater = scheme.updater(scheme.course(env, stack.agent), choose_mesh(scheme, print))
+    arrays = updater.course.arrays()
+    state = jax.device_get(jax.jit(updater.init)(jax.random.PRNGKey(0), stack.given, arrays))
+
+    @jax.jit
+    def twice(state):
+        update = functools.partial(updater.update, arrays=arrays)
+        return jax.lax.scan(update, state, np.float32([9, 8]))
+
+    state, metrics = twice(state)
+    return state, jax.tree.map(lambda x: np.asarray(x)[-1], metrics)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(x, marks=() if x == "lagrangian" else pytest.mark.slow) for x in METHODS],
+)
 def test_the_devices_keep_one_learner_and_their_own_environments(method, request):
     parts = {"skills": request.getfixturevalue("skilled")} if method == "hierarchy" else {}
-    state, _ = updated(probes.config(devices=2, **METHODS[method], **parts))
+    state, _ = updated(devices=2, **METHODS[method], **parts)
     for path, array in jax.tree.leaves_with_path(state):
         first, second = (shard.data for shard in array.addressable_shards)
         if array.is_fully_replicated:
             np.testing.assert_array_equal(first, second, err_msg=jax.tree_util.keystr(path))
-    first, second = np.split(np.asarray(state.envs.episodes.obs), 2)
-    assert first.shape[0] == 4
+    first, second = (shard.data for shard in state.envs.episodes.key.addressable_shards)
+    assert len(first) == 4
     assert not np.array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_a_generation_on_two_devices_is_that_on_one():
     settings = {"task.name": "navigation", "evolution.algorithm": "es", "evolution.population": 4}
-    one, two = (updated(probes.config(devices=n, steps="1M", **settings))[1] for n in (1, 2))
+    one, two = (updated(devices=n, steps="1M", **settings)[1] for n in (1, 2))
     assert as_numbers(two) == pytest.approx(as_numbers(one), rel=1e-4)
 
 
-def test_figures_are_those_of_the_whole_batch(on_two, finished):
+@pytest.mark.slow
+def test_metrics_are_those_of_the_whole_batch(on_two, finished):
     assert RunFolder(on_two.path).manifest()["device"] == "2 x cpu"
     for name in ("step", "episodes", "episode_length", "learning_rate"):
         ours, theirs = ([row.get(name) for row in run.metrics] for run in (on_two, finished))
@@ -76,6 +97,7 @@ def test_figures_are_those_of_the_whole_batch(on_two, finished):
     assert probes.arrays(on_two)["observations/samples"] == np.uint32([0, 640]).tobytes()
 
 
+@pytest.mark.slow
 def test_two_seeds_on_two_devices_learn():
     settings = {"steps": 100 * UPDATE, "ppo.learning_rate": 0.01, "ppo.gamma": 0, "eval.every": 0}
     obs = np.array([[50, 1], [150, -1]])
@@ -84,9 +106,11 @@ def test_two_seeds_on_two_devices_learn():
         np.testing.assert_allclose(action[:, 0], [0.3, -0.3], atol=0.1)
 
 
+@pytest.mark.slow
 def test_it_resumes_on_two_with_the_same_bits_and_then_on_one(on_two):
-    interrupt("run", after=4, devices=2)
-    assert_same_run(probes.train("run", devices=2), on_two)
+    stopped = probes.train("run", devices=2, callback=lambda row: row["step"] == 4 * UPDATE)
+    assert len(stopped.metrics) == 4
+    assert outcome(probes.train("run", devices=2)) == outcome(on_two)
     longer = probes.command("train", "run/config.toml", "--out", "run", "--steps", 12 * UPDATE)
     assert longer.returncode == 0
     assert RunFolder.open("run").manifest()["device"] == "cpu"
@@ -102,7 +126,7 @@ def test_it_resumes_on_two_with_the_same_bits_and_then_on_one(on_two):
     ],
 )
 def test_what_cannot_be_split_uses_fewer_and_says_so(settings, reason, capsys):
-    assert choose_mesh(probes.config(devices=0, **settings), print) is None
+    assert choose_mesh(scheme_of(probes.config(devices=0, **settings)), print) is None
     assert "Using 1 of 2 devices" in (said := capsys.readouterr().out)
     assert reason in said
 
@@ -137,12 +161,14 @@ def wait_for_training(process):
         assert process.poll() is None
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_two_devices_do(on_two):
     with two_processes() as processes:
         assert [process.wait(120) for process in processes] == [0, 0]
-    assert_same_run("run", on_two)
+    assert outcome("run") == outcome(on_two)
 
 
+@pytest.mark.slow
 def test_when_a_process_dies_the_other_says_so_and_the_run_resumes():
     with two_processes("--steps", "1G") as (first, second):
         wait_for_training(first)

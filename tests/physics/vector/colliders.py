@@ -13,7 +13,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.lanes.memory import Records, Variable
 from mcpjax.lanes.values import scalars, where
-from mcpjax.physics.vector.collision.primitive import Context, Shape
+from mcpjax.physics.vector.collision.primitive import PairContext, Shape
 from mcpjax.physics.vector.model import Model
 
 _TYPES = int(mujoco.mjtGeom.mjGEOM_SDF) + 1
@@ -83,7 +83,7 @@ def in_lanes(collider, model, poses, reach=0.0, most=mujoco.mjMAXCONPAIR):
         rows, count = Records(most, row=(10,)), Variable(0.0)
         for i in loop(most):
             rows[i].row = 0.0
-        for touch in collider(a, b, *[Context(m, reach, True)] * needs_context):
+        for touch in collider(a, b, *[PairContext(m, reach, True)] * needs_context):
             with if_any(exists := touch.dist < reach):
                 row = scalars(touch.dist, *touch.pos, *touch.normal, *touch.tangent())
                 for i in loop(most):

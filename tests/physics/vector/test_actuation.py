@@ -53,11 +53,13 @@ def twist(data, random):
     data.qpos[-4:] = random.normal(size=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["Euler", "implicit", "implicitfast", "RK4"])
 def test_transmissions_servos_on_rotations_and_gravity_compensation(integrator):
     check_xml(puppet(f'integrator="{integrator}" actuatorgroupdisable="3"'), start=twist)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ['actuation="disable"', 'spring="disable" damper="disable"'])
 def test_flags_that_turn_actuators_or_their_gravity_compensation_off(flags):
     check_xml(puppet('integrator="implicitfast"', flags), start=twist)

@@ -23,6 +23,7 @@ def poses(count=1000, spread=0.08):
     return placed(random.uniform(-spread, spread, (len(mat), 3)), mat, random)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("collider", "first", "second"),
     [
@@ -51,6 +52,7 @@ def test_a_capsule_deep_in_the_edge_of_a_box():
     assert_same_contacts(box.capsule_box, two_geoms(CAPSULE, PLATE), pose)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [4, 600])
 def test_a_mesh_rests_on_the_same_vertices(count):
     """The larger one is an ellipsoid with flats cut into it, which are faces with many corners."""

@@ -45,6 +45,7 @@ def at_rest(model, count=1):
     return jax.tree.map(np.array, physics), np.zeros((count, model.nu), np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ['impratio="3"', 'cone="elliptic" impratio="20"'])
 def test_every_condim_slides_spins_and_rolls(option):
     geoms = [f'size=".1" condim="{dim}" friction=".7 .03 .02"' for dim in (1, 3, 4, 6)]
@@ -89,11 +90,13 @@ def nudged(data, random):
     data.qvel = random.uniform(-0.5, 0.5, data.model.nv)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
 def test_a_contact_too_stiff_for_float32_is_solved(cone):
     check_xml(stiff_foot(cone), substeps=1, episode_steps=4, start=nudged, share=1)
 
 
+@pytest.mark.slow
 def test_a_solve_that_is_cut_short_is_flagged(monkeypatch):
     model = mujoco.MjModel.from_xml_string(heap(['size=".11"'] * 2, 'cone="elliptic"'))
     cases = agreement.record(model, 1, 64, 4, shake)
@@ -106,6 +109,7 @@ def test_a_solve_that_is_cut_short_is_flagged(monkeypatch):
     assert wrong.any() and readings.unconverged[wrong].all() and not readings.unconverged.all()
 
 
+@pytest.mark.slow
 def test_more_contacts_than_there_is_room_for_end_that_lane_alone(monkeypatch):
     monkeypatch.setattr(contact_list, "MAX_CONTACTS", 5)
     model = mujoco.MjModel.from_xml_string(heap(['type="box" size=".05 .05 .101"'] * 2))

@@ -36,11 +36,15 @@ def bits(tree, rows=slice(None)):
     return [x[rows].tobytes() for x in jax.tree.leaves(tree)]
 
 
-@pytest.mark.parametrize("name", ROBOTS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=() if x in ("ant", "point") else pytest.mark.slow) for x in ROBOTS],
+)
 def test_each_robot_steps_as_in_mujoco(name):
     assert_agrees(*recorded(name))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("+sse2" not in host().features, reason="for x86")
 @pytest.mark.parametrize("features", ["+sse2", "+sse2,+avx2,+fma"])
 def test_narrower_instruction_sets_give_the_same_step(features):
@@ -51,6 +55,7 @@ def test_narrower_instruction_sets_give_the_same_step(features):
     assert_agrees(model, cases, substeps, engine=engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ant-walls", "quadruped", "humanoid", "point-push"])
 def test_a_lanes_bits_do_not_depend_on_its_neighbours(name):
     _, cases, _ = recorded(name)
@@ -64,6 +69,7 @@ def test_a_lanes_bits_do_not_depend_on_its_neighbours(name):
     np.testing.assert_array_equal(shuffled[1].diverged, ~sound)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to choose its cores")
 def test_the_bits_do_not_depend_on_the_threads(request, tmp_path):
     script = f"""if True:
@@ -78,6 +84,7 @@ def test_the_bits_do_not_depend_on_the_threads(request, tmp_path):
     assert alone.stdout == b"".join(bits(stepped("ant", cases.before, cases.ctrl)))
 
 
+@pytest.mark.slow
 def test_the_line_search_alone_converges(monkeypatch):
     """Full steps nearly always finish first, so here there is only the first of them."""
     monkeypatch.setattr(newton, "FULL_STEPS", 1)
@@ -92,6 +99,7 @@ def test_the_step_is_as_exact_far_from_the_origin():
     np.testing.assert_allclose(away.qvel, near.qvel, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_each_environment_can_have_a_model_of_its_own():
     rest = """<worldbody><geom name="floor" type="plane" size="0 0 1" pos="0 0 .9" contype="1"/>
               </worldbody><contact><pair geom1="floor" geom2="plate"/></contact>"""

@@ -64,6 +64,7 @@ BETWEEN_TREES = f"""
     <tendon tendon1="rope" polycoef=".1 0 0 0 0" {SOFT}/>"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("equalities", "integrator"),
     [(BETWEEN_BODIES, "Euler"), (BETWEEN_SITES, "implicitfast"), (BETWEEN_TREES, "RK4")],

@@ -65,6 +65,7 @@ ACTUATORS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 def test_joints_with_limits_springs_dampers_and_friction(integrator):
     joint = 'damping=".3" stiffness="4" springref="5" frictionloss=".2" margin=".02"'
@@ -74,12 +75,14 @@ def test_joints_with_limits_springs_dampers_and_friction(integrator):
     check_xml(arm(tendons, joint, f'integrator="{integrator}"', body='gravcomp=".7"'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 def test_actuators(integrator):
     xml = arm(ACTUATORS, option=f'integrator="{integrator}"')
     check_xml(xml.replace('name="hip"', 'name="hip" actuatorfrcrange="-6 7"'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "softness",
     [
@@ -92,6 +95,7 @@ def test_the_softness_of_constraints(softness):
     check_xml(arm(joint=softness))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -129,6 +133,7 @@ def test_a_tumbling_body_with_thrusters_and_a_spring(integrator):
     check_xml(xml, start=spin)
 
 
+@pytest.mark.slow
 def test_sensors_of_joints_frames_and_subtrees():
     objects = [("site", "tip"), ("body", "shin"), ("xbody", "tail"), ("geom", "plate")]
     objects += [("site", "fixed")]
@@ -196,6 +201,7 @@ def check_contacts(xml, start=anywhere_close):
     return cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [(a, b) for i, a in enumerate(SHAPES) for b in list(SHAPES)[max(i, 1) :]],
@@ -204,6 +210,7 @@ def test_each_pair_of_shapes_in_any_pose(first, second):
     check_contacts(two_shapes(first, second, '<sensor><contact geom1="a" geom2="b"/></sensor>'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "height", "turn"),
     [
@@ -222,6 +229,7 @@ def test_shapes_that_are_exactly_aligned(first, second, height, turn):
     check_contacts(two_shapes(first, second, mount="").replace('euler="10 5 0"', ""), aligned)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -247,6 +255,7 @@ def test_excluded_bodies_pass_through_each_other():
     assert not check_xml(xml, start=anywhere_close).cfrc_ext.any()
 
 
+@pytest.mark.slow
 def test_a_mocap_body_pushes_and_carries():
     xml = two_shapes("box", "sphere", mount="").replace('euler="10 5 0">', 'mocap="true">')
     pendulum = f'<body pos="0 0 .3"><joint axis="0 1 0"/>{LIMB}</body>'

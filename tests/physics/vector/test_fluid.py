@@ -39,6 +39,7 @@ def tumble(data, random):
 ELLIPSOID = 'fluidshape="ellipsoid" fluidcoef=".6 .2 1.3 .9 1.1"'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("integrator", "shape"),
     [

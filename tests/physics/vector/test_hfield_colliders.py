@@ -14,7 +14,7 @@ from mcpjax.physics.vector.collision.hfield.colliders import (
     hfield_sphere,
     may_touch_hfield,
 )
-from mcpjax.physics.vector.collision.primitive import Context
+from mcpjax.physics.vector.collision.primitive import PairContext
 from mcpjax.physics.vector.engine import VectorEngine
 from mcpjax.physics.vector.support import unsupported
 from tests.physics.vector.colliders import (
@@ -70,6 +70,7 @@ def lying(count=1000):
     return tilts(random, count, 0.05) @ headings.as_matrix()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("collider", "geom", "reach", "lowest"),
     [
@@ -83,6 +84,7 @@ def test_a_foot_has_the_same_contacts(collider, geom, reach, lowest):
     assert_same_contacts(collider, model, poses, reach)
 
 
+@pytest.mark.slow
 def test_a_box_has_the_same_contacts_within_its_margin_and_without_multiccd():
     model = terrain('type="box" size=".04 .03 .05"')
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
@@ -113,7 +115,7 @@ def test_a_sphere_that_is_nowhere_gives_finite_results():
 
 def test_the_quick_test_misses_no_contact_and_rules_out_most_of_the_rest():
     def may_touch(m, field, box):
-        return where(may_touch_hfield(field, box, 0.0, Context(m, 0.002, True)), 1.0, 0.0)
+        return where(may_touch_hfield(field, box, 0.0, PairContext(m, 0.002, True)), 1.0, 0.0)
 
     model = terrain('type="box" size=".09 .03 .01"')
     poses = over(model, 0.0, 0.15)
@@ -123,6 +125,7 @@ def test_the_quick_test_misses_no_contact_and_rules_out_most_of_the_rest():
     assert passed[~touches].mean() < 0.2
 
 
+@pytest.mark.slow
 def test_a_body_steps_on_a_field_in_the_code_of_one_gpu_thread():
     elevation = " ".join(map(str, np.random.default_rng(0).random(144)))
     model = mujoco.MjModel.from_xml_string(f"""

@@ -39,6 +39,7 @@ def sliding(data, random):
     data.qpos[2] = 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cone", "condim"), [("pyramidal", 4), ("elliptic", 6)])
 def test_friction_holds_as_in_mujoco(cone, condim):
     check_xml(MODEL.format(cone=cone, condim=condim), start=sliding)

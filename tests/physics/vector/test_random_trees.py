@@ -12,6 +12,8 @@ from mcpjax.physics.vector.engine import VectorEngine
 from mcpjax.physics.vector.support import OVERRIDABLE
 from tests.physics.vector.oracle import check_xml, shake
 
+pytestmark = pytest.mark.slow
+
 INTEGRATORS = "Euler", "implicitfast", "RK4", "implicit"
 SHAPES = "sphere", "capsule", "capsule", "box", "cylinder", "ellipsoid", "mesh"
 JOINTS = [], ["hinge"], ["ball"], ["slide", "hinge"], ["hinge", "hinge"], ["hinge", "slide"]
@@ -113,8 +115,9 @@ class Scene:
         </mujoco>"""
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 2, 3])
 def test_random_trees_step_as_in_mujoco(seed):
+    """With the seed 1 of the next test, these have every integrator, cone and equality."""
     cases = check_xml(Scene(seed).xml(), episode_steps=32, share=0.97)
     assert np.mean(cases.sensordata[:, -7] > 0) > 0.15
 

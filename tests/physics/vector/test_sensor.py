@@ -41,6 +41,7 @@ def heaped(data, random):
     mujoco.mj_integratePos(data.model, data.qpos, random.uniform(-1, 1, 13) * reach, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "flags"),
     [("", ""), ('cone="elliptic"', 'midphase="disable"')],
@@ -142,5 +143,6 @@ def test_contact_sensors_read_zero_where_nothing_can_collide():
     assert not check_xml(xml, count=16).sensordata.any()
 
 
+@pytest.mark.slow
 def test_the_flag_turns_sensors_off():
     assert not check_xml(instrumented_arm('sensor="disable"')).sensordata.any()

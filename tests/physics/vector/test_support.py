@@ -110,6 +110,7 @@ def task(name, **parts):
     return ["train", "mlp", "--task.name", name, "--out", "run", *small.split()]
 
 
+@pytest.mark.slow
 def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_path):
     command = task("sticky-pendulum", option='solmix="series"', geom='adhesion="1"')
     words = "The vector engine does not support geom_adhesion, the solmix series."
@@ -121,7 +122,8 @@ def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_
     assert RunFolder(tmp_path / "run").manifest()["engine"] == "native"
 
 
-def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_passes_over(capsys, tmp_path):
+@pytest.mark.slow
+def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_ignores(capsys, tmp_path):
     assert main(task("capped-pendulum", option='solver="PGS" iterations="2"')) == 0
     assert "ignores solver=pgs, iterations=2." in capsys.readouterr().err
     assert RunFolder(tmp_path / "run").manifest()["engine"] == "vector"

@@ -51,6 +51,7 @@ def around(geom, side=None):
     return f'{through("wall")}<geom geom="{geom}" {sidesite}/>{through("tip")}'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["Euler", "implicitfast", "RK4"])
 def test_tendons_with_pulleys_limits_springs_and_actuators(integrator):
     pulley = '<pulley divisor="2"/>'

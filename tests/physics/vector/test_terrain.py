@@ -6,6 +6,7 @@ import functools
 import jax
 import mujoco
 import numpy as np
+import pytest
 
 from mcpjax.physics import agreement
 from mcpjax.physics.vector.collision.pairs import geom_pairs
@@ -61,6 +62,7 @@ def test_the_pairs_do_not_grow_with_the_terrain():
     assert [len(geom_pairs(Model(rubble(count), {}))) for count in (30, 3000)] == [7, 7]
 
 
+@pytest.mark.slow
 def test_a_robot_anywhere_on_a_terrain_has_mujocos_contacts():
     cases = agreement.record(rubble(3000), 1, 512, 2, dropped)
     assert np.abs(cases.cfrc_ext).any(axis=(1, 2)).mean() > 0.7

@@ -16,7 +16,7 @@ from mcpjax.lanes.control import if_any, loop
 from mcpjax.lanes.memory import Shared, Variable
 from mcpjax.lanes.values import Scalars, largest, minimum, where
 from mcpjax.physics.vector.collision.hull import Hulls, colliding_meshes
-from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape, Touch, plane_point
+from mcpjax.physics.vector.collision.primitive import NEVER, PairContext, Shape, Touch, plane_point
 
 
 class _Faces(NamedTuple):
@@ -30,7 +30,7 @@ class _Faces(NamedTuple):
     """For each corner, three more vertices of its face, or -1 where there are fewer."""
 
 
-def plane_mesh(plane: Shape, mesh: Shape, context: Context) -> Iterator[Touch]:
+def plane_mesh(plane: Shape, mesh: Shape, context: PairContext) -> Iterator[Touch]:
     """Touch at the hull's lowest vertex, and at those of its partners that are below the centre."""
     (hulls, faces), up = _tables(context.m.source), plane.axis @ mesh.mat
     ceiling = where(context.near, context.reach - plane.axis @ (mesh.pos - plane.pos), -NEVER)

@@ -22,7 +22,7 @@ from mcpjax.physics.vector.collision.pairs import (
     PLANE,
     SPHERE,
 )
-from mcpjax.physics.vector.collision.primitive import Context, Touch
+from mcpjax.physics.vector.collision.primitive import PairContext, Touch
 from mcpjax.physics.vector.model import Model
 
 
@@ -31,7 +31,7 @@ class Collider(NamedTuple):
     most: int
     """How many contacts it can give for one pair of geoms."""
     needs_context: bool = False
-    """Whether the function takes a `Context` after the two shapes."""
+    """Whether the function takes a `PairContext` after the two shapes."""
 
 
 _COLLIDERS: dict[tuple[int, int], Collider] = {
@@ -88,15 +88,15 @@ class NarrowPhase:
                 a, b = geoms()
                 branches.enter_context(if_any(near := near & test(a, b, reach)))
             if collider:
-                context = [Context(m, reach, near)] if collider.needs_context else []
+                context = [PairContext(m, reach, near)] if collider.needs_context else []
                 for touch in collider.function(*(geom.shape for geom in geoms()), *context):
                     yield touch.only_if(near)
                 return
-            with if_any(near := self._may_touch(pair, geoms(), Context(m, reach, near))):
+            with if_any(near := self._may_touch(pair, geoms(), PairContext(m, reach, near))):
                 a, b = geoms()
                 yield from native.collide(m, ids, a.shape, b.shape, reach, near)
 
-    def _may_touch(self, pair: Index, geoms: list[Geom], context: Context) -> Condition:
+    def _may_touch(self, pair: Index, geoms: list[Geom], context: PairContext) -> Condition:
         """Look closer than bounding volumes can, since a call of MuJoCo C costs microseconds."""
         a, b = geoms
         if self._gaps:

@@ -65,7 +65,7 @@ class Touch(NamedTuple):
         return normalize(cross(self.normal, where(side @ side < SMALL, other, side)))
 
 
-class Context(NamedTuple):
+class PairContext(NamedTuple):
     """What some colliders need besides the two shapes."""
 
     m: Model

@@ -13,29 +13,29 @@ from mcpjax.physics.vector.algebra import X, Y, Z, norm, zeros
 from mcpjax.physics.vector.collision.hfield import hits, manifold, seams
 from mcpjax.physics.vector.collision.hfield.grid import Field, Prism
 from mcpjax.physics.vector.collision.hfield.hits import Core, Hit, choose
-from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape, Touch
+from mcpjax.physics.vector.collision.primitive import NEVER, PairContext, Shape, Touch
 
 MOST_CONTACTS = mujoco.mjMAXCONPAIR
 """Between a field and one geom. MuJoCo C has the same limit."""
 
 
-def hfield_sphere(hfield: Shape, sphere: Shape, context: Context) -> Iterator[Touch]:
+def hfield_sphere(hfield: Shape, sphere: Shape, context: PairContext) -> Iterator[Touch]:
     """Touch each prism once."""
     return _collide(hfield, sphere, Core(zeros(0, 3), zeros(0), sphere.size[0]), context)
 
 
-def hfield_capsule(hfield: Shape, capsule: Shape, context: Context) -> Iterator[Touch]:
+def hfield_capsule(hfield: Shape, capsule: Shape, context: PairContext) -> Iterator[Touch]:
     """Touch each prism once, or twice where the capsule lies on its top."""
     axes = (capsule.axis @ hfield.mat)[None]
     return _collide(hfield, capsule, Core(axes, capsule.size[1:2], capsule.size[0]), context)
 
 
-def hfield_box(hfield: Shape, box: Shape, context: Context) -> Iterator[Touch]:
+def hfield_box(hfield: Shape, box: Shape, context: PairContext) -> Iterator[Touch]:
     """Touch each prism at up to four points."""
     return _collide(hfield, box, Core(box.mat.T @ hfield.mat, box.size, 0.0), context)
 
 
-def may_touch_hfield(hfield: Shape, box: Shape, radius: Scalar, context: Context) -> Condition:
+def may_touch_hfield(hfield: Shape, box: Shape, radius: Scalar, context: PairContext) -> Condition:
     """Return false only in lanes where a box, rounded by a radius, is out of the field's reach."""
     core, found = Core(box.mat.T @ hfield.mat, box.size, radius + 1e-5), Variable(0.0)
     for prism in _prisms(Field(hfield, box, context), core, context.reach):
@@ -43,7 +43,7 @@ def may_touch_hfield(hfield: Shape, box: Shape, radius: Scalar, context: Context
     return found.get() > 0
 
 
-def _collide(hfield: Shape, geom: Shape, core: Core, context: Context) -> Iterator[Touch]:
+def _collide(hfield: Shape, geom: Shape, core: Core, context: PairContext) -> Iterator[Touch]:
     """Loop over a geom's contacts with all the prisms, once those that coincide are merged."""
     field, reach = Field(hfield, geom, context), context.reach
     contacts = _Contacts(bounding_radius=norm(core.halves) + core.radius)
@@ -56,7 +56,7 @@ def _collide(hfield: Shape, geom: Shape, core: Core, context: Context) -> Iterat
 
 
 def _touches(
-    field: Field, prism: Prism, core: Core, hit: Hit, contacts: "_Contacts", context: Context
+    field: Field, prism: Prism, core: Core, hit: Hit, contacts: "_Contacts", context: PairContext
 ) -> list[Touch]:
     """Turn a hit on a prism into contacts.
 

@@ -23,7 +23,7 @@ from mcpjax.lanes.values import (
     where,
 )
 from mcpjax.physics.vector.algebra import Z, cross, normalize
-from mcpjax.physics.vector.collision.primitive import NEVER, Context, Shape
+from mcpjax.physics.vector.collision.primitive import NEVER, PairContext, Shape
 
 MOST_HEIGHTS = 2**24
 """A float32 cannot index more heights than this, counting those of all the model's fields."""
@@ -90,7 +90,7 @@ class _Layout(NamedTuple):
 class Field:
     """A height field as seen from one geom. Which field it is may differ from lane to lane."""
 
-    def __init__(self, field: Shape, geom: Shape, context: Context) -> None:
+    def __init__(self, field: Shape, geom: Shape, context: PairContext) -> None:
         layouts, heights, summits = _tables(context.m.source)
         self._heights, self._summits = Shared(heights), Shared(summits)
         self._layout, self._context = Table(layouts)[field.data], context

@@ -81,7 +81,7 @@ class Inputs(NamedTuple):
 
     physics: Physics
     ctrl: Any
-    """It is None where a task's state does not keep the last controls."""
+    """For the starts of a check it may be None, and the check then draws random controls."""
     overrides: Overrides
 
 

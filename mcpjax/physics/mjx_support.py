@@ -1,4 +1,7 @@
-"""What MJX would take and then ignore, get wrong or crash on. `benchmarks.features` finds these."""
+"""The features that MJX would ignore, get wrong or crash on, and fixes for two of its errors.
+
+`python -m benchmarks.features` finds such features.
+"""
 
 import contextlib
 from collections.abc import Iterator

@@ -33,7 +33,7 @@ slow = functools.partial(pytest.param, marks=pytest.mark.slow)
     [
         ("instinct", "vector", "cuda"),
         *(slow(kind, "vector", "cuda") for kind in KINDS if kind != "instinct"),
-        # These have each learner, and a step of MJX with contacts.
+        # A TPU has the same updates on another engine, so one case for each learner is enough.
         *(slow(kind, "mjx", "tpu") for kind in ("flat", "sac", "evolution")),
         slow("instinct", "mjx", "cuda"),
     ],
@@ -134,6 +134,7 @@ def test_auto_takes_the_next_engine_and_the_trial_leaves_no_trace(
     assert probes.arrays(run) == probes.arrays(finished)
 
 
+@pytest.mark.slow
 def test_an_engine_that_was_asked_for_is_not_replaced(first_update_fails):
     with pytest.raises(mcpjax.UsageError, match=r"mjx engine cannot start .* is available\.$"):
         probes.train("run", engine="mjx")
@@ -180,13 +181,14 @@ def test_the_doctor_reports_an_engine_that_works_and_one_that_does_not(monkeypat
 
 @pytest.mark.slow
 def test_the_benchmark_takes_its_measurements_on_a_cpu(monkeypatch):
-    """Its first measurement is a plain `mcpjax train`, which is left out here."""
+    """The measurements that train are left out, since each takes as long as many tests."""
     monkeypatch.setenv("PYTHONPATH", str(probes.ROOT))
     module = "benchmarks.accelerator.__main__"
     monkeypatch.setattr(f"{module}.is_installed", lambda name: name != "warp")
     monkeypatch.setattr(f"{module}.time_to_target", lambda seconds: {})
-    monkeypatch.setattr(f"{module}.MODELS", ("point",))
+    job = {"part": "agreement", "engine": "vector", "model": "point"}
+    monkeypatch.setattr(f"{module}.plan", lambda trainers: [job])
     benchmark(["--out", "found.json", "--trainers", "vector", "warp"])
-    _, warp, agreement, speed = json.loads(Path("found.json").read_text())["measurements"]
+    _, warp, agreement = json.loads(Path("found.json").read_text())["measurements"]
     assert warp["skipped"] == "not installed"
-    assert agreement["close_positions"] > 0.98 and speed["steps_per_second"] > 0
+    assert agreement["close_positions"] > 0.98

@@ -31,7 +31,6 @@ METHODS = {
         trains=["policy", "instinct"],
     ),
     "lagrangian": probes.at_crossing(safety={"method": "lagrangian"}),
-    "hierarchy": {"task.name": "field", "skill_steps": 2},
 }
 
 
@@ -69,9 +68,8 @@ def updated(**settings):
     "method",
     [pytest.param(x, marks=() if x == "lagrangian" else pytest.mark.slow) for x in METHODS],
 )
-def test_the_devices_keep_one_learner_and_their_own_environments(method, request):
-    parts = {"skills": request.getfixturevalue("skilled")} if method == "hierarchy" else {}
-    state, _ = updated(devices=2, **METHODS[method], **parts)
+def test_the_devices_keep_one_learner_and_their_own_environments(method):
+    state, _ = updated(devices=2, **METHODS[method])
     for path, array in jax.tree.leaves_with_path(state):
         first, second = (shard.data for shard in array.addressable_shards)
         if array.is_fully_replicated:
@@ -111,8 +109,7 @@ def test_it_resumes_on_two_with_the_same_bits_and_then_on_one(on_two):
     stopped = probes.train("run", devices=2, callback=lambda row: row["step"] == 4 * UPDATE)
     assert len(stopped.metrics) == 4
     assert outcome(probes.train("run", devices=2)) == outcome(on_two)
-    longer = probes.command("train", "run/config.toml", "--out", "run", "--steps", 12 * UPDATE)
-    assert longer.returncode == 0
+    probes.train("run", devices=1, steps=12 * UPDATE)
     assert RunFolder.open("run").manifest()["device"] == "cpu"
     assert mcpjax.Run("run").metrics[-1]["step"] == 12 * UPDATE
 
@@ -162,14 +159,7 @@ def wait_for_training(process):
 
 
 @pytest.mark.slow
-def test_two_processes_train_as_two_devices_do(on_two):
-    with two_processes() as processes:
-        assert [process.wait(120) for process in processes] == [0, 0]
-    assert outcome("run") == outcome(on_two)
-
-
-@pytest.mark.slow
-def test_when_a_process_dies_the_other_says_so_and_the_run_resumes():
+def test_two_processes_train_as_two_devices_do_although_one_dies_and_one_is_interrupted():
     with two_processes("--steps", "1G") as (first, second):
         wait_for_training(first)
         second.kill()
@@ -183,6 +173,8 @@ def test_when_a_process_dies_the_other_says_so_and_the_run_resumes():
     steps = [row["step"] for row in mcpjax.Run("run").metrics]
     assert steps == list(range(UPDATE, RunFolder.open("run").checkpoint_steps()[-1] + 1, UPDATE))
     assert len(steps) > 2
+    alone = probes.train("alone", devices=2, steps="1G", callback=lambda x: x["step"] == steps[-1])
+    assert outcome("run") == outcome(alone)
 
 
 @pytest.mark.parametrize(

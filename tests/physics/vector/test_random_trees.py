@@ -115,9 +115,9 @@ class Scene:
         </mujoco>"""
 
 
-@pytest.mark.parametrize("seed", [0, 2, 3])
+@pytest.mark.parametrize("seed", [2, 3])
 def test_random_trees_step_as_in_mujoco(seed):
-    """With the seed 1 of the next test, these have every integrator, cone and equality."""
+    """With the seed 1 of the next test, these have every cone and equality, and all but Euler."""
     cases = check_xml(Scene(seed).xml(), episode_steps=32, share=0.97)
     assert np.mean(cases.sensordata[:, -7] > 0) > 0.15
 

@@ -3,8 +3,11 @@ import pytest
 
 import mcpjax
 from mcpjax.cli.main import main
+from mcpjax.config.settings import task_config
 from mcpjax.physics.vector import support
 from mcpjax.runs.folder import RunFolder
+from mcpjax.task.engines import choose_engine
+from mcpjax.task.environment import Pool
 
 
 def model_xml(rest="", option="", joint="", geom="", body=""):
@@ -123,7 +126,7 @@ def test_auto_falls_back_with_the_words_that_vector_is_refused_with(capsys, tmp_
 
 
 @pytest.mark.slow
-def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_ignores(capsys, tmp_path):
-    assert main(task("capped-pendulum", option='solver="PGS" iterations="2"')) == 0
-    assert "ignores solver=pgs, iterations=2." in capsys.readouterr().err
-    assert RunFolder(tmp_path / "run").manifest()["engine"] == "vector"
+def test_auto_takes_the_vector_engine_and_names_solver_limits_that_it_ignores():
+    task("capped-pendulum", option='solver="PGS" iterations="2"')
+    choice = choose_engine(task_config("capped-pendulum", "auto", {}).task, "auto", Pool.TRAINING)
+    assert choice.engine == "vector" and "ignores solver=pgs, iterations=2." in str(choice)

@@ -1,4 +1,4 @@
-"""From a request to training. Its stages train first, and nothing trains if one would be refused."""
+"""From a request to training. Earlier stages train first, and none trains if any is refused."""
 
 import contextlib
 import dataclasses

@@ -1,7 +1,6 @@
 """A config as flat `section.key` settings: the one form that flags, TOML and Python share."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_type_hints
 
@@ -90,6 +89,13 @@ def field_types(section: type) -> dict[str, Any]:
     """The annotated type of each field of a config class."""
     hints = get_type_hints(section, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(section)}
+
+
+def setting_types() -> dict[str, Any]:
+    """Return the annotated type of each setting that is not a task's, by its key."""
+    sections = field_types(Config).items()
+    nested = {k: field_types(x) if dataclasses.is_dataclass(x) else x for k, x in sections}
+    return flatten({name: kinds for name, kinds in nested.items() if name != "task"})
 
 
 def _as_task(old: TaskConfig, kind: type[TaskConfig]) -> TaskConfig:

@@ -164,7 +164,7 @@ def _prepared(plan: Plan, env: Environment, engine: str, display: Display) -> _R
     try:
         best_score(plan.folder)
     except UsageError as error:
-        raise UsageError(f"{error} Delete it, and the next scoring chooses a new best.") from None
+        raise UsageError(f"{error} Delete it, and the next evaluation chooses a new best.") from None
     about = {"recipe": plan.recipe, "parts": stored.get("parts", []), "weights": weights}
     budget = stored.get("settings", {}).get("steps", plan.config.steps)
     about["extended_at"] = (
@@ -222,10 +222,10 @@ def _train(
         program = CompiledUpdate(updater, like, arrays, len(group), mesh, engine, config.precision)
         # MJX's step compiles for the check while the update compiles.
         (engine_check := EngineCheck(group[0].env)).require_agreement()
-        evaluator = _judge(scheme, agent, engine)
+        evaluator = _evaluator(scheme, agent, engine)
         starts = starting()
         states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
-        # The scores and the import take place while the update compiles.
+        # The evaluation and the import take place while the update compiles.
         for run, start in zip(group, starts, strict=True):
             if config.eval.every and not run.plan.step:
                 scores = as_columns(evaluator(updater.params(start.state), run.config.seed))
@@ -282,8 +282,8 @@ def _starting(engine: str, is_last: bool) -> Iterator[None]:
         raise EngineFailure.caused_by(engine, error) from error
 
 
-def _judge(scheme: Scheme, agent: Agent, engine: str) -> Evaluator:
-    """On the reference model and the CPU, which is as quick over so few episodes as any device.
+def _evaluator(scheme: Scheme, agent: Agent, engine: str) -> Evaluator:
+    """Return an evaluator on the CPU, which is as quick over so few episodes as any device.
 
     MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
     """

@@ -1,4 +1,4 @@
-"""Telling from an update's figures that a run has gone wrong, and whose fault that is."""
+"""Telling from an update's metrics that a run has gone wrong, and whose fault that is."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The rows of metrics.csv in TensorBoard and in Weights & Biases. Their libraries load on first use."""
+"""Logging metrics to TensorBoard and to Weights & Biases. Their libraries load on first use."""
 
 import dataclasses
 import importlib.util

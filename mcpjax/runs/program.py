@@ -92,7 +92,7 @@ class CompiledUpdate:
 
 
 def choose_mesh(scheme: Scheme, say: Callable[[str], None]) -> Mesh | None:
-    """Return the most devices that `devices` allows and that the batch divides among. None for one."""
+    """Return the most allowed devices that the batch divides among, or None for one device."""
 
     def obstacle(count: int) -> str:
         return next(filter(None, (method.divides_among(count) for method in scheme.methods)), "")

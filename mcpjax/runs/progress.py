@@ -43,10 +43,10 @@ class Display:
         step = row["step"]
         if self._console.is_terminal or self._console.is_jupyter:
             bar = self._bar or self._start_bar(total)
-            bar.update(bar.task_ids[0], completed=step, description=self._figures(total))
+            bar.update(bar.task_ids[0], completed=step, description=self._status(total))
         elif time.monotonic() >= self._next_line or step >= total:
             self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-            self.say(self._figures(total))
+            self.say(self._status(total))
 
     def close(self) -> None:
         if self._bar:
@@ -63,7 +63,7 @@ class Display:
             self._bar.start()
         return self._bar
 
-    def _figures(self, total: int) -> str:
+    def _status(self, total: int) -> str:
         step = self._recent[-1]["step"]
         rate = statistics.harmonic_mean([row["steps_per_second"] for row in self._recent])
         left = datetime.timedelta(seconds=round(max(total - step, 0) / rate))

@@ -16,6 +16,7 @@ from mcpjax.config.settings import (
     check_general,
     field_types,
     flatten,
+    setting_types,
     settings_of,
 )
 from mcpjax.config.values import check_limits, read_value
@@ -44,11 +45,7 @@ class Request:
     anew: Literal["", "restart", "keep_weights"] = ""
     """Whether a run that is in the folder makes way for a new one, and is not resumed."""
     recorded: Settings = field(default_factory=dict)
-    """The settings in the file, if it is a stored run's own config.toml.
-
-    That file holds unused settings too, and a key that it lacks keeps its plain default.
-    """
-
+    """The settings in the file, if it is a stored run's config.toml, which has unused ones too."""
     own: Recipe = field(default_factory=Recipe)
     """The presets and the stage in the user's file, without the keys that flags have replaced."""
 
@@ -71,6 +68,8 @@ class Request:
             raise UsageError(f'{path} holds no settings. It could begin: recipe = "ant-mcp"')
         from_file = upgrade.config_file(own.common)
         is_record = path.name == "config.toml" and path.with_name("run.json").exists()
+        # The unused settings in an upgraded copy came from recipes that may since have changed.
+        is_record |= from_file != own.common
         replaced = _replaced_by(
             given, load_recipe(own.base).common | from_file if own.base else from_file
         )
@@ -96,7 +95,8 @@ class Request:
 
     def preset(self, has_accelerator: Callable[[], bool]) -> str:
         """Return the preset of a new run. The device is asked for only if that depends on it."""
-        check_general(self.explicit)
+        for settings in (self.explicit, *self.own.presets.values()):
+            check_general(settings)
         preset = read_value(
             "preset", self.explicit.get("preset", "auto"), field_types(Config)["preset"]
         )
@@ -109,7 +109,7 @@ class Request:
         )
 
     def new_config(self, has_accelerator: Callable[[], bool]) -> Config:
-        """Return the config of a new run, before anything follows from the runs that it starts from."""
+        """Return the config of a new run, without what follows from the runs it starts from."""
         if self.recipe and load_recipe(self.recipe).is_general and "task.name" not in self.explicit:
             raise UsageError(
                 f"The recipe {self.recipe} is for any task, so name one, as in "
@@ -139,7 +139,7 @@ class Request:
         return config
 
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
-        """If the recipe needs a run and is given none, return its setting and the run to train first."""
+        """If the recipe lacks a run that it needs, return that setting and the run to train."""
         if not self.stage:
             return None
         key, recipe = self.stage
@@ -155,19 +155,20 @@ class Request:
         return key, type(self)(recipe, shared, recipe, self.anew)
 
     def tuned_by_hand(self, config: Config) -> list[str]:
-        """The keys that were given, with a value that is neither the default nor the recipe's.
+        """Return the given keys whose value is neither the default nor the recipe's.
 
-        A run's config.toml has every key and names no recipe, so there the run's name tells it.
+        A copy of a run's config.toml has every key and names no recipe, so any recipe counts.
         """
-        names = (
-            [self.recipe] if self.recipe else [x for x in recipe_files() if config.name.endswith(x)]
-        )
-        recipes = [load_recipe(name).settings(config.preset) for name in names]
-        general = [{k: x for k, x in each.items() if not k.startswith("task.")} for each in recipes]
-        usual = [settings_of(apply(Config(task=config.task), each)) for each in ({}, *general)]
+        now, kinds = settings_of(config), setting_types()
+        is_copy = self.explicit.keys() >= kinds.keys()
+        names = [self.recipe] if self.recipe else list(recipe_files()) if is_copy else []
+        usual = [settings_of(Config()), *(load_recipe(x).settings(config.preset) for x in names)]
+
+        def is_usual(key: str) -> bool:
+            return now[key] in (read_value(key, x[key], kinds[key]) for x in usual if key in x)
+
         given = (key for key, x in self.explicit.items() if x != self.recorded.get(key))
-        now = settings_of(config)
-        return [k for k in given if k in now and all(now[k] != each.get(k) for each in usual)]
+        return [key for key in given if key in kinds and not is_usual(key)]
 
     def resumed_config(self, saved: Config, saved_recipe: str | None, folder: Path) -> Config:
         """`saved` with the changes that a resumed run, or its weights, allow, and no others."""

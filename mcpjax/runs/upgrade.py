@@ -80,8 +80,9 @@ def settings(stored: Settings) -> Settings:
 
 
 def config_file(given: Settings) -> Settings:
-    """Upgrade a file that is to be trained from, if it is a run's config.toml or a copy of one."""
-    return settings(given) if given.keys() >= _IN_EVERY_RUN else given
+    """Upgrade a file to train from, if it is an earlier format's config.toml or a copy of one."""
+    is_old = given.keys() >= _IN_EVERY_RUN and "discovery.discriminator" not in given
+    return settings(given) if is_old else given
 
 
 def manifest(stored: Json) -> Json:
@@ -160,7 +161,7 @@ def comparable(before: Json, now: Json) -> Json:
 
 
 def spec(stored: Json) -> Json:
-    """Upgrade policies/spec.json. Format 1 described the first layer, and nested the others in it."""
+    """Upgrade policies/spec.json. Format 1 nested the other layers in the first one."""
     if "evolved" in stored:
         return stored | {"evolved": spec(stored["evolved"])}
     if "layers" in stored:

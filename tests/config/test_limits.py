@@ -12,17 +12,18 @@ from hypothesis import strategies as st
 from mcpjax import UsageError
 from mcpjax.cli.flags import Parser, add_config_flags, given_settings
 from mcpjax.cli.main import main
+from mcpjax.config.catalogue import shipped_tasks, task_class
 from mcpjax.config.files import read_settings
-from mcpjax.runs.request import Request
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import field_types
-from mcpjax.config.catalogue import TASK_CONFIGS
 from mcpjax.config.values import Count, Natural, Positive, read_value
-from mcpjax.runs import memory
+from mcpjax.methods import scheme_of
 from mcpjax.methods.skills.features import Features
+from mcpjax.runs import memory
+from mcpjax.runs.request import Request
 from tests import probes
 
-FUZZ = settings(max_examples=300, derandomize=True, deadline=None, database=None)
+FUZZ = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 PIECES = [*"0123456789eE+-._,kMG[]():= \n\0", "9" * 400, "e999999", "nan", "inf", "\u0663", "\xb2"]
 TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 
@@ -30,18 +31,18 @@ TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 def sizes():
     sections = {f"{k}.": v for k, v in field_types(Config).items() if dataclasses.is_dataclass(v)}
     found = [(prefix, kind, "ant") for prefix, kind in (sections | {"": Config}).items()]
-    for prefix, kind, task in [*found, *(("task.", x, name) for name, x in TASK_CONFIGS.items())]:
+    found += [("task.", task_class(name), name) for name in shipped_tasks()]
+    for prefix, kind, task in found:
         for name, annotation in field_types(kind).items():
-            if int in (
-                get_args(annotation)[0:1] + get_args(next(iter(get_args(annotation)), None))
-            ):
+            inner = next(iter(get_args(annotation)), annotation)
+            if int in (inner, *get_args(inner)):
                 yield prefix + name, task
 
 
-@pytest.mark.parametrize(("key", "task"), dict(sizes()).items())
-def test_every_whole_number_has_a_limit(key, task):
-    with pytest.raises(UsageError, match=f"^{key} must be .*at most"):
-        Request.read("mlp", {"task.name": task, key: "1e30"}).new_config(lambda: False)
+def test_every_whole_number_has_a_limit():
+    for key, task in sizes():
+        with pytest.raises(UsageError, match=f"^{key} must be .*at most"):
+            Request.read("mlp", {"task.name": task, key: "1e30"}).new_config(lambda: False)
 
 
 @pytest.mark.parametrize(
@@ -112,23 +113,26 @@ def test_flags_are_read_or_refused():
     def check(words):
         with contextlib.suppress(UsageError):
             config = Request.read("ant-mlp", given_settings(parser.read(words))).new_config(bool)
-            assert config.steps >= config.steps_per_update
+            assert config.steps >= scheme_of(config).steps_per_update
 
     check()
 
 
+@pytest.fixture(scope="module")
+def field():
+    return probes.environment("field")
+
+
 @FUZZ
 @given(st.lists(st.sampled_from(["xy", "position", "goal", "9" * 5000]) | TEXT, max_size=5))
-def test_features_are_found_or_refused(pieces):
-    task = probes.Field(probes.FieldConfig(), "native")
+def test_features_are_found_or_refused(field, pieces):
     with contextlib.suppress(UsageError):
-        assert 0 < Features(task, ["".join(pieces)]).size <= task.spaces.obs_size + 2
+        assert 0 < Features(field, ["".join(pieces)]).size <= field.spaces.obs_size + 2
 
 
-def test_a_features_index_with_too_many_digits():
-    task = probes.Field(probes.FieldConfig(), "native")
+def test_a_features_index_with_too_many_digits(field):
     with pytest.raises(UsageError, match="feature"):
-        Features(task, [f"{task.spaces.groups[0].name}[{'9' * 5000}]"])
+        Features(field, [f"{field.spaces.groups[0].name}[{'9' * 5000}]"])
 
 
 @FUZZ

@@ -12,9 +12,8 @@ import pytest
 import mcpjax
 from mcpjax import UsageError
 from mcpjax.cli.main import main
-from mcpjax.config.settings import task_config
-from mcpjax.runs.edits import changes
 from mcpjax.extensions import NETWORKS
+from mcpjax.runs.edits import changes
 from mcpjax.runs.folder import RunFolder
 from mcpjax.task.fingerprint import fingerprint
 from tests import probes
@@ -22,11 +21,11 @@ from tests.carts import XML, Cart, cart, made
 from tests.golden import FIXTURES
 
 pytestmark = pytest.mark.usefixtures("own_catalogue")
-FAST = {"task.name": "cart", "steps": 128, "eval.every": 128}
+FAST = {"task.name": "cart", "steps": 128, "eval.every": 128, "engine": "native"}
 
 
 def of(**members):
-    return fingerprint(task_config(cart(**members), "native", {}).task, made("cart"))
+    return fingerprint(made(cart(**members)))
 
 
 def paying(rent):
@@ -98,6 +97,7 @@ def test_a_stale_run_is_neither_returned_nor_resumed(known, steps):
     assert after == before | {known / ".lock": b""}
 
 
+@pytest.mark.slow
 def test_one_flag_goes_on_from_the_old_weights_and_another_starts_afresh(known):
     def weights(run):
         with np.load(Path(run, "policies/latest.npz")) as arrays:
@@ -134,15 +134,15 @@ def test_groups_that_changed_places_are_refused_without_a_fingerprint(run, capsy
             probes.train(run, keep_weights=keep, **FAST | {"steps": 256})
 
 
-def test_a_sound_checkpoint_is_not_called_damaged_and_an_old_run_resumes(run):
-    cart(start=remembering)
-    with pytest.raises(UsageError, match=r"has changed.*extras\.more") as refusal:
-        probes.train(run, **FAST | {"steps": 192})
+@pytest.mark.slow
+def test_a_sound_checkpoint_that_no_longer_fits_is_not_called_damaged(run):
+    cart(observe=lambda self, state: Cart.observe(self, state) | {"privileged": state.qpos})
+    with pytest.raises(UsageError, match=r"has changed.*its checkpoint has no .*priv") as refusal:
+        probes.train(run, **FAST | {"steps": 192, "eval.every": 0})
     assert "damaged" not in str(refusal.value) and "Delete" not in str(refusal.value)
-    cart()
-    assert probes.train(run, **FAST | {"steps": 192}).metrics[-1]["step"] == 192
 
 
+@pytest.mark.slow
 def test_a_score_and_a_new_run_say_what_is_not_as_it_was(known, capsys):
     cart(reward=paying(-25))
     assert main(["eval", "run", "--episodes", "2"]) == 2
@@ -151,7 +151,7 @@ def test_a_score_and_a_new_run_say_what_is_not_as_it_was(known, capsys):
         mcpjax.rollout(known)
     assert mcpjax.rollout(known, task="cart")[0].info["reward_rent"][0] == -25
     with pytest.raises(UsageError, match=r"robot that differs: the control step was 0\.1 s, and"):
-        probes.train("new", init=known, **FAST | {"task.substeps": 10, "engine": "native"})
+        probes.train("new", init=known, **FAST | {"task.substeps": 10})
     assert not Path("new").exists()
 
 
@@ -171,6 +171,7 @@ def test_an_edit_behind_a_condition_of_rank_scores_is_noticed():
     ]
 
 
+@pytest.mark.slow
 def test_an_edited_network_does_not_play_the_old_weights(monkeypatch):
     def define(scale):
         class Scaled(mcpjax.Network):
@@ -191,19 +192,21 @@ def test_an_edited_network_does_not_play_the_old_weights(monkeypatch):
             use(run)
 
 
+@pytest.mark.slow
 def test_kept_weights_survive_a_stop_before_the_first_save(finished, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt
 
     shutil.copytree(finished, "run")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mcpjax.runs.build.run_plans", stop)
+        patch.setattr("mcpjax.api.launch.run_plans", stop)
         probes.train("run", keep_weights=True)
     probes.train("run")
     assert RunFolder.open("run").manifest()["weights"] == {"from": "earlier/1", "steps": 640}
 
 
 def test_an_export_has_the_ranges_that_the_policy_was_trained_with(known):
+    cart()
     assert main(["export", "run", "--onnx", "cart.onnx"]) == 0
     found = {x.key: json.loads(x.value) for x in onnx.load("cart.onnx").metadata_props}
     assert found["actuators"] == [{"name": "push", "ctrlrange": [-10, 30]}]

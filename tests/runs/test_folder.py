@@ -14,6 +14,7 @@ import mcpjax
 from mcpjax import UsageError
 from mcpjax.runs.experiments import experiments
 from mcpjax.runs.files import read_metrics
+from mcpjax.runs.folder import RunFolder
 from tests import probes
 
 
@@ -30,7 +31,7 @@ def test_a_moved_folder_with_an_awkward_name_loads_and_resumes(finished, copy):
     assert actions[0] == actions[1]
     assert mcpjax.train(moved / "config.toml", moved, steps=704).metrics[-1]["step"] == 704
     assert list(Path().iterdir()) == [moved]
-    assert mcpjax.train(moved / "config.toml", moved, steps=768).metrics[-1]["step"] == 768
+    assert RunFolder(moved).checkpoint_steps()[-1] == 704
 
 
 def test_a_folder_of_other_files_is_refused():

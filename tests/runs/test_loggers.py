@@ -4,7 +4,6 @@ import json
 import sys
 
 import pytest
-from wandb.proto.wandb_internal_pb2 import Record
 
 from mcpjax import UsageError
 from tests import probes
@@ -18,6 +17,7 @@ def test_numbered_policies(finished):
     assert run.policy(256).predict([100, 1])[0].shape == (1,)
 
 
+@pytest.mark.slow
 def test_wandb_gets_every_row_offline_and_keeps_its_id_on_resume(monkeypatch, tmp_path):
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
@@ -36,6 +36,8 @@ def test_wandb_gets_every_row_offline_and_keeps_its_id_on_resume(monkeypatch, tm
 
 def history(file):
     """The logged rows. After a header, a small file is records with a 7-byte prefix each."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
     content, start = file.read_bytes(), 7
     while start < len(content):
         end = start + 7 + int.from_bytes(content[start + 4 : start + 6], "little")

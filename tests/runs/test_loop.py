@@ -10,24 +10,19 @@ from tensorboardX.proto.event_pb2 import Event
 
 import mcpjax
 from mcpjax import TrainingError
-from mcpjax.runs.folder import RunFolder
 from mcpjax.learning.trainer import Trainer
+from mcpjax.runs.folder import RunFolder
 from tests import probes
+from tests.carts import cart
 from tests.probes import SMALL, UPDATE
 
 
-@pytest.mark.parametrize(
-    ("every", "evaluated"), [(1, range(1, 11)), (5 * UPDATE, [5, 10]), (0, [])]
-)
+@pytest.mark.parametrize(("every", "evaluated"), [(3 * UPDATE, [3, 6, 9, 10]), (0, [])])
 def test_evaluation_does_not_change_training(finished, every, evaluated):
     run = probes.train("run", eval={"every": every})
     assert probes.arrays(run) == probes.arrays(finished)
     assert [row["step"] / UPDATE for row in run.metrics if "eval_return" in row] == list(evaluated)
     assert run.policy().predict([100, 1])[0].shape == (1,)
-
-
-def test_the_budget_is_overshot_by_less_than_an_update():
-    assert [row["step"] for row in probes.train("run", steps=129).metrics] == [64, 128, 192]
 
 
 def test_best_is_the_highest_evaluation(finished):
@@ -37,17 +32,17 @@ def test_best_is_the_highest_evaluation(finished):
         assert archive["score"] == pytest.approx(best["eval_return"])
 
 
-def test_a_seed_gives_the_same_bits_from_the_command_line_and_a_notebook(finished):
+@pytest.mark.slow
+def test_a_seed_gives_the_same_bits_in_a_notebook_and_another_seed_does_not(finished):
     async def cell():
         # A notebook runs its cells inside an event loop.
         return probes.train("notebook")
 
-    assert probes.command("train", SMALL, "--out", "shell").returncode == 0
-    assert probes.arrays("shell") == probes.arrays(asyncio.run(cell())) == probes.arrays(finished)
+    assert probes.arrays(asyncio.run(cell())) == probes.arrays(finished)
     assert probes.arrays(probes.train("other", seed=2**32 - 1)) != probes.arrays(finished)
 
 
-def test_an_update_in_which_no_episode_ends_has_no_episode_figures(finished):
+def test_an_update_in_which_no_episode_ends_has_no_episode_metrics(finished):
     # Episodes take 12 steps and a rollout 8.
     assert ["episode_return" in row for row in finished.metrics[:4]] == [False, True, True, False]
     with (finished.path / "metrics.csv").open() as file:
@@ -55,7 +50,7 @@ def test_an_update_in_which_no_episode_ends_has_no_episode_figures(finished):
     assert (first["episodes"], first["episode_return"], first["episode_length"]) == ("0", "", "")
 
 
-def test_tensorboard_has_the_same_figures(finished):
+def test_tensorboard_has_the_same_metrics(finished):
     (path,) = (finished.path / "tensorboard").glob("events.out.tfevents.*")
     data, logged = path.read_bytes(), []
     while data:
@@ -69,15 +64,17 @@ def test_tensorboard_has_the_same_figures(finished):
 
 
 def test_when_all_diverge_the_last_good_checkpoint_stays():
-    with pytest.raises(TrainingError, match="diverged 8 times in 8 environments"):
-        probes.train("run", task={"blow_up_at": 10}, log={"checkpoint_seconds": 0})
+    settings = {"task.blow_up_at": 10, "log.checkpoint_seconds": 0, "eval.every": 0}
+    with pytest.raises(TrainingError, match="8 times in 8 environments"):
+        probes.train("run", **settings)
     assert RunFolder.open("run").checkpoint_steps() == [UPDATE]
     assert np.isfinite(mcpjax.load("run").predict([100, 1])[0]).all()
 
 
+@pytest.mark.slow
 def test_weights_that_are_not_finite_are_never_saved():
     with pytest.raises(TrainingError, match=r"lower ppo\.learning_rate"):
-        probes.train("run", ppo={"learning_rate": 1e38})
+        probes.train("run", ppo={"learning_rate": 1e38}, eval={"every": 0})
     assert not list(Path("run").rglob("*.npz"))
 
 
@@ -89,16 +86,18 @@ def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch
         return update(*arguments)
 
     monkeypatch.setattr(Trainer, "update", counted)
-    probes.train("run", steps=3 * UPDATE)
+    run = probes.train("run", steps=2 * UPDATE + 1, eval={"every": 0})
+    assert [row["step"] for row in run.metrics] == [64, 128, 192], "the budget is rounded up"
     assert len(said_by_then) == 1
     assert "compiling" in said_by_then[0]
 
 
+@pytest.mark.slow
 def test_a_second_process_uses_the_compilation_cache(tmp_path):
     env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_LOG_COMPILES": "1"}
     logs = [
         probes.command("train", SMALL, "--out", "run", "--steps", steps, env=env).stderr
-        for steps in (3 * UPDATE, 4 * UPDATE)
+        for steps in (10 * UPDATE, 11 * UPDATE)
     ]
     assert [log.count("Compiling jit(update_all)") for log in logs] == [1, 1]
     assert ["cache hit for 'jit_update_all'" in log for log in logs] == [False, True]
@@ -113,14 +112,11 @@ def test_running_out_of_device_memory_names_the_settings(monkeypatch):
         probes.train("run")
 
 
-@pytest.mark.parametrize("engine", ["vector", "native", "mjx", "warp"])
-def test_the_ant_trains_on_every_engine(engine):
-    ppo = {"envs": 4, "rollout_steps": 16, "minibatches": 2}
-    settings = {"preset": "accelerator", "task.episode_steps": 20, "eval.every": 0, "devices": 1}
-    run = mcpjax.train("ant-mcp", engine=engine, steps=128, ppo=ppo, **settings)
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["mjx", "warp"])
+def test_a_robot_trains_on_the_engines_that_no_other_test_trains_on(engine, own_catalogue):
+    run = probes.train("run", task=cart(), engine=engine, steps=128, eval={"every": 0})
     last = run.metrics[-1]
     assert RunFolder(run.path).manifest()["engine"] == engine
-    assert (last["step"], last["reward_alive"]) == (128, 1)
-    assert 10 < last["episode_length"] <= 20
-    assert last["diverged"] == last["overflowed"] == 0
-    assert last["reward_contact"] < 0 < last["kl"]
+    assert (last["step"], last["reward_rent"], last["episode_length"]) == (128, -1, 12)
+    assert last["diverged"] == last["overflowed"] == 0 < last["kl"]

@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 
 from mcpjax import UsageError
-from mcpjax.config.files import to_toml
-from mcpjax.config.recipes import RECIPES
 from mcpjax.runs.request import Request
 from tests.carts import cart
 
@@ -34,14 +32,6 @@ def test_flags_win_over_a_file_and_a_file_over_its_recipe():
     assert (config.steps, config.ppo.learning_rate) == (50_000, 3e-4)
     assert config.policy == resolve("ant-mcp").policy
     assert config.name == "mine"
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("accelerator", [False, True])
-def test_a_resolved_config_is_valid_input(recipe, accelerator):
-    task = {"name": "point-goal"} if RECIPES[recipe].is_general else {}
-    config = resolve(recipe, accelerator, task=task)
-    assert from_file(to_toml(config)) == config
 
 
 @pytest.mark.parametrize(
@@ -116,19 +106,6 @@ def test_an_empty_file_is_refused():
         resolve("empty.toml")
 
 
-@pytest.mark.parametrize(
-    ("settings", "sizes"),
-    [
-        ({}, (512, 32, 8)),
-        ({"steps": 4096}, (128, 32, 4)),
-        ({"ppo": {"envs": 10, "rollout_steps": 10}}, (10, 10, 4)),
-    ],
-)
-def test_a_retuned_batch_refuses_no_budget_or_size_that_worked(settings, sizes):
-    ppo = resolve("ant-mcp", **settings).ppo
-    assert (ppo.envs, ppo.rollout_steps, ppo.minibatches) == sizes
-
-
 def test_a_new_run_gets_what_its_method_needs_unless_told_otherwise():
     def new(recipe, **settings):
         settings["task.name"] = "navigation"
@@ -142,15 +119,16 @@ def test_a_new_run_gets_what_its_method_needs_unless_told_otherwise():
     assert new("mlp", **taught, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01
 
 
-def test_the_smaller_batch_is_named():
-    request = Request.read("ant-mcp", {"steps": 4096})
-    assert request.smaller_batch(request.new_config(bool)) == {
-        "ppo.envs": 128,
-        "ppo.minibatches": 4,
-    }
-    assert Request.read("ant-mcp", {}).smaller_batch(resolve("ant-mcp")) == {}
-
-
 def test_a_run_of_a_users_task_is_named_after_that_task(own_catalogue):
     assert Request.read("go1-joystick", {"task.name": cart()}).name == "cart-go1-joystick"
     assert Request.read("ant-transfer", {"task.name": "ant-waypoints"}).name == "ant-transfer"
+
+
+def test_a_budget_below_one_update_is_refused_and_no_other_batch_is_tried():
+    with pytest.raises(UsageError, match="Raise steps to at least"):
+        resolve("ant-mcp", steps=4096)
+
+
+def test_a_flag_replaces_the_alternative_that_a_file_has():
+    task = from_file(CLEAN + "[task]\nheading_range = [0, 90]\n", task={"headings": [45]}).task
+    assert (task.headings, task.heading_range) == ((45,), ())

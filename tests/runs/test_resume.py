@@ -1,7 +1,7 @@
 """A run that is stopped, however it is stopped, goes on as if it had not been."""
 
-import dataclasses
 import errno
+import os
 import shutil
 import signal
 import time
@@ -15,10 +15,9 @@ import pytest
 import mcpjax
 from mcpjax import TrainingError, UsageError
 from mcpjax.config.files import read_settings
-from mcpjax.config.recipes import RECIPES, Recipe
-from mcpjax.runs.progress import Display
-from mcpjax.storage import atomic, checkpoints
+from mcpjax.runs import checkpoints
 from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.progress import Display
 from tests import probes
 from tests.probes import SMALL, UPDATE
 
@@ -31,7 +30,8 @@ def untimed(run):
 def assert_same_run(run, reference):
     assert untimed(run) == untimed(reference)
     assert probes.arrays(run) == probes.arrays(reference)
-    assert probes.arrays(run, "best") == probes.arrays(reference, "best")
+    if Path(reference, "policies/best.npz").exists():
+        assert probes.arrays(run, "best") == probes.arrays(reference, "best")
 
 
 def interrupt(out, after, how=lambda: signal.raise_signal(signal.SIGINT), **settings):
@@ -43,10 +43,16 @@ def interrupt(out, after, how=lambda: signal.raise_signal(signal.SIGINT), **sett
         probes.train(out, **settings)
 
 
+def last_checkpoint(folder):
+    like = jax.eval_shape(probes.trainer(folder.config()).init, jax.random.PRNGKey(0))
+    return checkpoints.load_checkpoint(folder, like, new=None)
+
+
 def crash():
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_and_a_new_process_finishes_with_the_same_bits(finished):
     interrupt("run", after=4)
     assert RunFolder.open("run").checkpoint_steps() == [UPDATE, 5 * UPDATE]
@@ -56,10 +62,11 @@ def test_ctrl_c_saves_and_a_new_process_finishes_with_the_same_bits(finished):
     assert times == sorted(times)
 
 
+@pytest.mark.slow
 def test_the_ant_on_the_vector_engine_resumes_with_its_annealed_entropy_bonus():
     """64 environments fill the tiles of the fused layers."""
     settings = {"task.name": "ant", "ppo.envs": 64, "ppo.rollout_steps": 1, "ppo.minibatches": 1}
-    settings |= {"ppo.entropy_bonus": 0.1, "ppo.final_entropy_fraction": 0.5, "eval.every": 640}
+    settings |= {"ppo.entropy_bonus": 0.1, "ppo.final_entropy_fraction": 0.5, "eval.every": 0}
     whole = probes.train("whole", **settings)
     interrupt("run", after=4, **settings)
     assert_same_run(probes.train("run", **settings), whole)
@@ -85,6 +92,7 @@ def test_a_better_earlier_score_survives(finished):
     assert Path("run/policies/best.npz").read_bytes() == best
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_first(number):
     process = probes.start("train", SMALL, "--out", "run", "--steps", "1G")
@@ -108,11 +116,12 @@ def kill_before_the_rename(event, arguments):
     if event == "os.rename" and str(arguments[1]).endswith("192"):
         os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(kill_before_the_rename)
-probes.register()
+probes.allow_ignored_settings()
 probes.train("run", log={"checkpoint_seconds": 0})
 """
 
 
+@pytest.mark.slow
 def test_killed_during_a_save(finished):
     assert probes.command(program=("-c", KILLED_IN_A_SAVE)).returncode == -signal.SIGKILL
     assert RunFolder.open("run").checkpoint_steps() == [64, 128]
@@ -120,6 +129,7 @@ def test_killed_during_a_save(finished):
     assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["576", "640"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["policy", "checkpoint"])
 def test_a_full_disk_keeps_the_previous_checkpoint(finished, monkeypatch, victim):
     def full(*_, **__):
@@ -128,17 +138,14 @@ def test_a_full_disk_keeps_the_previous_checkpoint(finished, monkeypatch, victim
     shutil.copytree(finished, "run")
     with monkeypatch.context() as patch, pytest.raises(TrainingError, match="No space left"):
         if victim == "policy":
-            patch.setattr(Display, "show", lambda *_: patch.setattr(atomic.os, "fsync", full))
+            patch.setattr(Display, "show", lambda *_: patch.setattr(os, "fsync", full))
         else:
             patch.setattr(checkpoints.import_orbax().StandardCheckpointHandler, "finalize", full)
         probes.train("run", steps=12 * UPDATE)
     assert RunFolder.open("run").checkpoint_steps()[-1] == 10 * UPDATE
     assert mcpjax.load("run", "latest").predict([100, 1])[0].shape == (1,)
-    assert [row["step"] for row in probes.train("run", steps=12 * UPDATE).metrics[-3:]] == [
-        640,
-        704,
-        768,
-    ]
+    rows = probes.train("run", steps=12 * UPDATE).metrics
+    assert [row["step"] for row in rows[-3:]] == [640, 704, 768]
 
 
 def test_more_steps_stretch_the_schedule_over_the_new_budget(finished):
@@ -170,20 +177,21 @@ def test_other_settings_are_refused_by_name(finished):
     assert probes.contents(finished) == before
 
 
-def test_the_folders_config_wins_over_a_retuned_recipe(monkeypatch):
-    recipe = Recipe("", read_settings(SMALL), {}, {})
-    monkeypatch.setitem(RECIPES, "probe", recipe)
+@pytest.mark.slow
+def test_the_folders_config_wins_over_a_retuned_recipe(ship_recipe):
+    recipe = read_settings(SMALL) | {"eval.every": 0}
+    ship_recipe("probe", recipe)
     mcpjax.train("probe")
-    monkeypatch.setitem(RECIPES, "probe", dataclasses.replace(recipe, cpu={"ppo.envs": 16}))
+    ship_recipe("probe", recipe | {"cpu.ppo.envs": 16})
     run = mcpjax.train("probe", steps=11 * UPDATE)
     assert run.path == Path("runs/probe").resolve()
     assert (run.config.ppo.envs, run.metrics[-1]["step"]) == (8, 704)
 
 
+@pytest.mark.slow
 def test_counts_keep_rising_past_2_to_the_31(finished):
     folder = RunFolder.open(shutil.copytree(finished, "run"))
-    method, start = probes.trainer(finished.config), 2**31 - 100
-    state = checkpoints.load_checkpoint(folder, method.init(jax.random.PRNGKey(0))).state
+    state, start = last_checkpoint(folder).state, 2**31 - 100
     state.params["observations/samples"] = jnp.array([0, start], jnp.uint32)
     checkpoint = checkpoints.Checkpoint(state, start, 9.0)
     checkpoints.save_checkpoint(folder, checkpoint)

@@ -11,14 +11,13 @@ import mcpjax
 from mcpjax import TrainingError, UsageError
 from mcpjax.cli.main import main
 from mcpjax.config.files import read_settings
-from mcpjax.config.recipes import RECIPES, Recipe
-from mcpjax.runs.experiments import interval
-from mcpjax.runs.checkpoints import load_checkpoint, save_checkpoint
-from mcpjax.runs.folder import RunFolder
 from mcpjax.learning.trainer import Trainer
+from mcpjax.runs.checkpoints import save_checkpoint
+from mcpjax.runs.experiments import interval
+from mcpjax.runs.folder import RunFolder
 from tests import probes
 from tests.probes import SMALL, UPDATE
-from tests.runner.test_resume import assert_same_run, interrupt
+from tests.runs.test_resume import assert_same_run, interrupt, last_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +42,7 @@ def test_each_is_the_run_that_its_seed_gives_alone(seeds, finished):
     assert probes.arrays(seeds[0]) != probes.arrays(seeds[1])
 
 
+@pytest.mark.slow
 def test_they_share_one_update_and_resume_with_the_same_bits(seeds, monkeypatch):
     interrupt("runs", after=4, seeds=3)
     traced, update = [], Trainer.update
@@ -52,6 +52,7 @@ def test_they_share_one_update_and_resume_with_the_same_bits(seeds, monkeypatch)
     assert len(traced) == 1
 
 
+@pytest.mark.slow
 def test_one_goes_on_alone_and_the_others_and_a_new_one_catch_up(seeds):
     shutil.copytree(seeds[0].path.parent, "runs")
     probes.train("runs/seed-1", steps=11 * UPDATE)
@@ -59,35 +60,31 @@ def test_one_goes_on_alone_and_the_others_and_a_new_one_catch_up(seeds):
         assert [row["step"] for row in run.metrics] == list(range(UPDATE, 13 * UPDATE, UPDATE))
 
 
+@pytest.mark.slow
 def test_one_that_fails_does_not_stop_the_others(seeds):
     shutil.copytree(seeds[0].path.parent, "runs")
-    folder, config = RunFolder.open("runs/seed-1"), seeds[1].config
-    method = probes.trainer(config)
-    saved = load_checkpoint(folder, method.init(np.zeros(2, np.uint32)))
-    learner = saved.state.learners["policy"]._replace(learning_rate=np.float32("nan"))
+    saved = last_checkpoint(folder := RunFolder.open("runs/seed-1"))
+    saved.state.params["value/output/bias"] = saved.state.params["value/output/bias"] * np.nan
     shutil.rmtree(folder.checkpoints)
-    save_checkpoint(
-        folder, saved._replace(state=saved.state._replace(learners={"policy": learner}))
-    )
+    save_checkpoint(folder, saved)
     with pytest.raises(TrainingError, match=r"^Seed 1 failed\. The weights stopped being finite"):
         probes.train("runs", seeds=3, steps=13 * UPDATE)
-    assert [run.checkpoint_steps()[-1] for run in RunFolder(Path("runs")).seeds()] == [
-        832,
-        640,
-        832,
-    ]
+    steps = [run.checkpoint_steps()[-1] for run in RunFolder(Path("runs")).seeds()]
+    assert steps == [832, 640, 832]
 
 
-def test_each_trains_its_own_earlier_stage(monkeypatch):
+@pytest.mark.slow
+def test_each_trains_its_own_earlier_stage(ship_recipe):
     settings = read_settings(SMALL) | {"steps": 2 * UPDATE, "eval.every": 0}
-    monkeypatch.setitem(RECIPES, "first", Recipe("", settings))
-    monkeypatch.setitem(RECIPES, "second", Recipe("", settings, needs=("init", "first")))
+    ship_recipe("first", settings)
+    ship_recipe("second", {"recipe": "first", "stage.init": "first"})
     for seed, run in enumerate(mcpjax.train("second", seeds=2, seed=7), start=7):
         stage = mcpjax.Run(run.path / "stages/init")
         assert stage.config.seed == seed
         assert probes.arrays(run.path / "parts/init", "best") == probes.arrays(stage)
 
 
+@pytest.mark.slow
 def test_seeds_that_draw_other_masks_each_get_their_own():
     settings = probes.on_field("masks", steps=UPDATE, eval={"every": 0})
     settings |= {"discovery.masks": "random_window", "discovery.window": 1, "discovery.skills": 2}
@@ -100,6 +97,7 @@ def test_students_interval():
     assert interval([1, 2, 3]) == pytest.approx((-0.4841, 4.4841), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_eval_and_report_give_intervals(seeds, capsys):
     folder = str(seeds[0].path.parent)
     assert main(["eval", str(seeds[1].path), "--json"]) == main(["eval", folder, "--json"]) == 0
@@ -133,6 +131,7 @@ def test_mistakes_change_nothing(seeds, finished):
     assert not Path("new").exists()
 
 
+@pytest.mark.slow
 def test_seeds_that_were_killed_between_their_checkpoints_end_with_the_same_bits(seeds):
     interrupt("runs", after=2, seeds=3, log={"checkpoint_seconds": 0})
     for late in (1, 2):

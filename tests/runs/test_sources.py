@@ -1,6 +1,5 @@
 """Starting from other runs: --primitives and --init."""
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -10,8 +9,7 @@ import pytest
 
 import mcpjax
 from mcpjax import UsageError
-from mcpjax.config.recipes import RECIPES, Recipe
-from mcpjax.runs.request import Request
+from mcpjax.config.files import read_settings
 from tests import probes
 
 MCP = {"kind": "mcp"}
@@ -34,6 +32,7 @@ def test_every_frozen_array_is_byte_identical(gated, transferred):
     assert probes.arrays(transferred)["gate/output/kernel"] != source["gate/output/kernel"]
 
 
+@pytest.mark.slow
 def test_the_run_outlives_its_source_and_resumes_to_the_same_bits(gated, transferred):
     shutil.copytree(gated, "a, [source]")
     probes.train("run", policy=MCP, primitives="a, [source]", ppo=probes.CONSTANT, steps=320)
@@ -49,6 +48,7 @@ def test_the_run_outlives_its_source_and_resumes_to_the_same_bits(gated, transfe
     )
 
 
+@pytest.mark.slow
 def test_its_config_trains_the_same_run_from_the_copies(transferred):
     again = mcpjax.train(transferred.path / "config.toml", "again")
     assert probes.arrays(again) == probes.arrays(transferred)
@@ -60,11 +60,13 @@ def test_other_primitives_cannot_resume_it(transferred):
         probes.train(transferred, primitives="pretrained:ant-mcp")
 
 
+@pytest.mark.slow
 def test_a_transfer_hands_on_its_primitives(gated, transferred):
     run = probes.train("run", policy=MCP, primitives=transferred, init=transferred, **ONE_UPDATE)
     assert frozen(run) == frozen(transferred)
 
 
+@pytest.mark.slow
 def test_flat_runs_of_any_size_are_a_primitive_each(finished):
     other = probes.train("other", policy={"hidden": [4, 4]}, **ONE_UPDATE)
     policy = MCP | {"primitives": 2}
@@ -80,6 +82,7 @@ def test_flat_runs_of_any_size_are_a_primitive_each(finished):
     np.testing.assert_allclose(action[:, 0], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_goal_may_have_another_size():
     small = {"envs": 2, "rollout_steps": 4, "minibatches": 1}
     run = mcpjax.train(
@@ -87,6 +90,7 @@ def test_the_goal_may_have_another_size():
         primitives="pretrained:ant-mcp",
         task={"name": "ant-waypoints"},
         ppo=small,
+        engine="native",
         **ONE_UPDATE | {"steps": 8},
     )
     assert run.policy().gate_weights(np.zeros(32)).shape == (8 + 1,)
@@ -108,17 +112,15 @@ def test_init_starts_from_the_policy_and_trains_all_of_it(gated):
             assert 0 < np.abs(after[name] - before[name]).max() < 0.005
 
 
-def test_a_recipe_given_no_primitives_trains_them_first(monkeypatch):
-    small = Request.read(probes.SMALL, {"policy": MCP, "steps": 128}).explicit
-    recipe = Recipe("", small, {}, {})
-    monkeypatch.setitem(RECIPES, "first", recipe)
-    monkeypatch.setitem(
-        RECIPES, "second", dataclasses.replace(recipe, needs=("primitives", "first"))
-    )
+@pytest.mark.slow
+def test_a_recipe_given_no_primitives_trains_them_first(ship_recipe):
+    changes = {"policy.kind": "mcp", "steps": 128, "eval.every": 0}
+    ship_recipe("first", read_settings(probes.SMALL) | changes)
+    ship_recipe("second", {"recipe": "first", "stage.primitives": "first"})
     run = mcpjax.train("second", seed=3, steps=64)
     stage = mcpjax.Run(run.path / "stages/primitives")
     assert (stage.config.seed, stage.config.steps, run.config.steps) == (3, 128, 64)
-    assert frozen(run).items() <= probes.arrays(stage, "best").items()
+    assert frozen(run).items() <= probes.arrays(stage).items()
     assert len(mcpjax.train("second", seed=3, steps=128).metrics) == 2
 
 

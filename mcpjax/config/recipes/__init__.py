@@ -53,12 +53,16 @@ class Recipe:
         for key, _ in stages:
             if stages[1:] or key not in (*SINGLE_SOURCES, "primitives"):
                 raise UsageError(
-                    f'In {path}, stage takes one setting that names a run, as in skills = "ant-skills".'
+                    f"In {path}, stage takes one setting that names a run, "
+                    'as in skills = "ant-skills".'
                 )
         for name in [name for _, name in stages] + ([] if base is None else [base]):
             if str(name) not in recipe_files():
                 raise unknown("recipe", str(name), recipe_files())
         presets = {preset: table(preset) for preset in PRESETS}
+        for key in ("name", "seed", "preset"):
+            if any(key in each for each in presets.values()):
+                raise UsageError(f"In {path}, {key} cannot depend on the preset. Move it to the top.")
         return cls(common, presets, next(iter(stages), None), base)
 
     @property

@@ -1,0 +1,17 @@
+import pytest
+import tomli_w
+
+from mcpjax.config.recipes import load_recipe, recipe_files
+
+
+@pytest.fixture
+def ship_recipe(monkeypatch, tmp_path):
+    """Return a function that adds a recipe to the shipped ones, or replaces one."""
+
+    def ship(name, content):
+        (path := tmp_path / f"shipped-{name}.toml").write_text(tomli_w.dumps(content))
+        monkeypatch.setitem(recipe_files(), name, path)
+        load_recipe.cache_clear()
+
+    yield ship
+    load_recipe.cache_clear()

@@ -116,7 +116,7 @@ def test_ignoring_constant_inputs_changes_no_action_on_the_task(name, monkeypatc
 def test_it_resumes_from_every_stored_array_and_keeps_its_rows(name, monkeypatch):
     cart()
     run, stored, loaded = resumed(name, monkeypatch)
-    rows, version = golden.opened(name).metrics, stored.pop("format", 1)
+    rows, version = golden.opened(name).metrics, int(stored.pop("format", 1))
     assert run.metrics[:-1] == rows
     assert run.metrics[-1]["step"] == rows[-1]["step"] + rows[0]["step"]
     assert run.metrics[-1].get("cumulative_cost", 0) >= rows[-1].get("cumulative_cost", 0)

@@ -53,6 +53,8 @@ def test_a_recipe_plans_alike_from_its_name_its_shown_text_and_its_runs_config(r
         plan = planned(recipe, preset=preset, task=task)
         saved = from_text(shown, preset=preset, task=task)
         assert plan.config.preset == preset and by_stage(saved) == by_stage(plan)
+        alone = from_text(shown.replace(f'recipe = "{recipe}"', ""), preset=preset, task=task)
+        assert by_stage(alone) == by_stage(plan), "the text holds every setting"
         assert [*ignored_settings(plan), *ignored_settings(saved)] == []
 
         Path("copy.toml").write_text(to_toml(plan.config).replace(plan.config.name, "renamed", 1))

@@ -206,7 +206,6 @@ def test_kept_weights_survive_a_stop_before_the_first_save(finished, monkeypatch
 
 
 def test_an_export_has_the_ranges_that_the_policy_was_trained_with(known):
-    cart()
     assert main(["export", "run", "--onnx", "cart.onnx"]) == 0
     found = {x.key: json.loads(x.value) for x in onnx.load("cart.onnx").metadata_props}
     assert found["actuators"] == [{"name": "push", "ctrlrange": [-10, 30]}]

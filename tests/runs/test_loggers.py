@@ -9,12 +9,13 @@ from mcpjax import UsageError
 from tests import probes
 
 
-def test_numbered_policies(finished):
-    run = probes.train("run", log={"policy_every": 250})
+def test_numbered_policies_and_no_evaluation_change_nothing_of_training(finished):
+    run = probes.train("run", log={"policy_every": 250}, eval={"every": 0})
     names = {path.stem for path in (run.path / "policies").glob("*.npz")}
-    assert names == {"256", "512", "640", "best", "latest"}
+    assert names == {"256", "512", "640", "latest"}
     assert probes.arrays(run, "640") == probes.arrays(finished) != probes.arrays(run, "256")
     assert run.policy(256).predict([100, 1])[0].shape == (1,)
+    assert run.policy() and not any("eval_return" in row for row in run.metrics)
 
 
 @pytest.mark.slow
@@ -23,9 +24,9 @@ def test_wandb_gets_every_row_offline_and_keeps_its_id_on_resume(monkeypatch, tm
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    log = {"wandb_project": "probe", "gates_every": 1000}
-    probes.train("run", steps=128, log=log, policy={"kind": "mcp"})
-    run = probes.train("run", steps=192, policy={"kind": "mcp"})
+    settings = {"policy.kind": "mcp", "eval.every": 0}
+    probes.train("run", steps=128, log={"wandb_project": "probe", "gates_every": 1000}, **settings)
+    run = probes.train("run", steps=192, **settings)
     files = sorted(run.path.glob("wandb/offline-run-*/*.wandb"))
     assert len(files) == 2 and len({file.name for file in files}) == 1
     rows = [row for file in files for row in history(file)]

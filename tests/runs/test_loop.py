@@ -17,15 +17,8 @@ from tests.carts import cart
 from tests.probes import SMALL, UPDATE
 
 
-@pytest.mark.parametrize(("every", "evaluated"), [(3 * UPDATE, [3, 6, 9, 10]), (0, [])])
-def test_evaluation_does_not_change_training(finished, every, evaluated):
-    run = probes.train("run", eval={"every": every})
-    assert probes.arrays(run) == probes.arrays(finished)
-    assert [row["step"] / UPDATE for row in run.metrics if "eval_return" in row] == list(evaluated)
-    assert run.policy().predict([100, 1])[0].shape == (1,)
-
-
 def test_best_is_the_highest_evaluation(finished):
+    assert [x["step"] / UPDATE for x in finished.metrics if "eval_return" in x] == [2, 4, 6, 8, 10]
     best = max(finished.metrics, key=lambda row: row.get("eval_return", -np.inf))
     with np.load(finished.path / "policies/best.npz") as archive:
         assert archive["step"] == best["step"]
@@ -86,8 +79,9 @@ def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch
         return update(*arguments)
 
     monkeypatch.setattr(Trainer, "update", counted)
-    run = probes.train("run", steps=2 * UPDATE + 1, eval={"every": 0})
+    run = probes.train("run", steps=2 * UPDATE + 1)
     assert [row["step"] for row in run.metrics] == [64, 128, 192], "the budget is rounded up"
+    assert "eval_return" in run.metrics[-1], "the last update is evaluated"
     assert len(said_by_then) == 1
     assert "compiling" in said_by_then[0]
 

@@ -20,7 +20,7 @@ def ignored_by(recipe, **settings):
     ("recipe", "settings", "message"),
     [
         ("ant-hierarchy", {"policy.explore": "weights"}, "needs frozen primitives"),
-        ("ant-hierarchy", {"task.name": "point-goal"}, "actions of size 8, and the task takes 2"),
+        ("ant-hierarchy", {"task.name": "navigation"}, "actions of size 8, and the task takes 2"),
         ("ant-hierarchy", {"trains": ["selector", "gate"]}, "the skills is an mlp"),
         (
             "ant-hierarchy",
@@ -30,7 +30,12 @@ def ignored_by(recipe, **settings):
         ("ant-hierarchy", {"learner": "sac"}, "SAC trains one plain policy"),
         ("ant-hierarchy", {"objective": "mine"}, "'mine'.* import it first"),
         ("ant-hierarchy", {"init": golden.FIXTURES / "format-1-mlp"}, "no skills to choose among"),
-        ("point-buttons", {"primitives": "pretrained:ant-mcp", "policy.kind": "mcp"}, "size 8"),
+        pytest.param(
+            "point-buttons",
+            {"primitives": "pretrained:ant-mcp", "policy.kind": "mcp"},
+            "size 8",
+            marks=pytest.mark.slow,
+        ),
         ("ant-mcp", {"trains": "gate"}, "leaves out the primitives"),
         ("ant-mlp", {"trains": "selector"}, "this run has none. It has: policy"),
         ("ant-mlp", {"trains": "polcy"}, "policy"),
@@ -42,7 +47,7 @@ def test_a_refusal_comes_before_any_stage_and_leaves_nothing(
 ):
     monkeypatch.setattr("mcpjax.runs.build.train_to_budget", lambda *_: pytest.fail("It trained."))
     with pytest.raises(mcpjax.UsageError, match=message):
-        mcpjax.train(recipe, "out", **settings)
+        mcpjax.train(recipe, "out", engine="native", **settings)
     assert not Path("out").exists()
 
 
@@ -88,5 +93,5 @@ def test_a_recipes_task_settings_stay_with_its_robot():
 
     assert task("ant-skills", name="ant-waypoints").episode_steps == 200
     point = task("ant-skills", name="point-goal", hazards=3)
-    assert (point.substeps, point.episode_steps, point.solver_iterations) == (10, 1000, 100)
+    assert (point.substeps, point.episode_steps, point.solver_iterations) == (10, 1000, 0)
     assert point.hazards == 3

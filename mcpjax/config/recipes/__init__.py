@@ -107,12 +107,17 @@ def recipe_summary(name: str) -> str:
 
 
 def recipe_text(name: str) -> str:
-    """Return the recipe as one file that builds on no other, and that `mcpjax train` accepts."""
-    recipe, nested = load_recipe(name), dict[str, Any]()
+    """Return all of the recipe's settings, as a file that `mcpjax train` accepts.
+
+    The file names the recipe. Otherwise it would be refused for the settings that the recipe keeps
+    for other methods, such as the size of an MCP's heads.
+    """
+    recipe, nested = load_recipe(name), dict[str, Any](recipe=name)
     flat = recipe.common | {
         f"{preset}.{k}": x for preset, own in recipe.presets.items() for k, x in own.items()
     }
     for key, value in (flat | {f"stage.{k}": x for k, x in filter(None, [recipe.stage])}).items():
         *sections, last = key.split(".")
         functools.reduce(lambda table, x: table.setdefault(x, {}), sections, nested)[last] = value
-    return f"# {recipe_summary(name)}\n{tomli_w.dumps(nested)}"
+    note = "A setting that you delete from this file keeps the value that the recipe gives it."
+    return f"# {recipe_summary(name)}\n# {note}\n{tomli_w.dumps(nested)}"

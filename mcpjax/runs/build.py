@@ -164,7 +164,9 @@ def _prepared(plan: Plan, env: Environment, engine: str, display: Display) -> _R
     try:
         best_score(plan.folder)
     except UsageError as error:
-        raise UsageError(f"{error} Delete it, and the next evaluation chooses a new best.") from None
+        raise UsageError(
+            f"{error} Delete it, and the next evaluation chooses a new best."
+        ) from None
     about = {"recipe": plan.recipe, "parts": stored.get("parts", []), "weights": weights}
     budget = stored.get("settings", {}).get("steps", plan.config.steps)
     about["extended_at"] = (

@@ -1,7 +1,15 @@
 import pytest
 import tomli_w
 
+from mcpjax.config.catalogue import shipped_tasks, task_class
 from mcpjax.config.recipes import load_recipe, recipe_files
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shipped_tasks_imported():
+    """`own_catalogue` forgets the tasks that a test adds, and a module is imported only once."""
+    for name in shipped_tasks():
+        task_class(name)
 
 
 @pytest.fixture

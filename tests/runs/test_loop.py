@@ -1,5 +1,6 @@
 import asyncio
 import csv
+import functools
 import struct
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def test_tensorboard_has_the_same_metrics(finished):
     assert logged == [pytest.approx(row, rel=1e-6) for row in finished.metrics]
 
 
+@pytest.mark.slow
 def test_when_all_diverge_the_last_good_checkpoint_stays():
     settings = {"task.blow_up_at": 10, "log.checkpoint_seconds": 0, "eval.every": 0}
     with pytest.raises(TrainingError, match="8 times in 8 environments"):
@@ -87,12 +89,12 @@ def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch
 
 
 @pytest.mark.slow
-def test_a_second_process_uses_the_compilation_cache(tmp_path):
+def test_a_new_process_gives_the_same_bits_and_the_next_uses_its_compilations(finished, tmp_path):
     env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_LOG_COMPILES": "1"}
-    logs = [
-        probes.command("train", SMALL, "--out", "run", "--steps", steps, env=env).stderr
-        for steps in (10 * UPDATE, 11 * UPDATE)
-    ]
+    train = functools.partial(probes.command, "train", SMALL, "--out", "run", env=env)
+    logs = [train().stderr]
+    assert probes.arrays("run") == probes.arrays(finished)
+    logs.append(train("--steps", 11 * UPDATE, "--eval.every", 0).stderr)
     assert [log.count("Compiling jit(update_all)") for log in logs] == [1, 1]
     assert ["cache hit for 'jit_update_all'" in log for log in logs] == [False, True]
 

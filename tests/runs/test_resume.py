@@ -53,11 +53,10 @@ def crash():
 
 
 @pytest.mark.slow
-def test_ctrl_c_saves_and_a_new_process_finishes_with_the_same_bits(finished):
+def test_ctrl_c_saves_and_the_run_finishes_with_the_same_bits(finished):
     interrupt("run", after=4)
     assert RunFolder.open("run").checkpoint_steps() == [UPDATE, 5 * UPDATE]
-    assert probes.command("train", SMALL, "--out", "run").returncode == 0
-    assert_same_run("run", finished)
+    assert_same_run(probes.train("run"), finished)
     times = [row["wall_time"] for row in mcpjax.Run("run").metrics]
     assert times == sorted(times)
 
@@ -83,6 +82,7 @@ def test_after_a_crash_no_row_is_repeated_or_lost(finished):
     assert_same_run(probes.train("run"), finished)
 
 
+@pytest.mark.slow
 def test_a_better_earlier_score_survives(finished):
     shutil.copytree(finished, "run")
     with np.load("run/policies/best.npz") as archive:
@@ -95,7 +95,7 @@ def test_a_better_earlier_score_survives(finished):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_first(number):
-    process = probes.start("train", SMALL, "--out", "run", "--steps", "1G")
+    process = probes.start("train", SMALL, "--out", "run", "--steps", "1G", "--eval.every", 0)
     while "steps/s" not in process.stderr.readline():
         assert process.poll() is None
     with pytest.raises(UsageError, match="Another process is training"):

@@ -38,7 +38,7 @@ def test_each_is_the_run_that_its_seed_gives_alone(seeds, finished):
         ("seed-2", 2),
     ]
     assert_close(seeds[0], finished)
-    assert_close(seeds[2], probes.train("alone", seed=2))
+    assert_close(seeds[2], probes.train("alone", seed=2, eval={"every": 0}))
     assert probes.arrays(seeds[0]) != probes.arrays(seeds[1])
 
 
@@ -55,8 +55,8 @@ def test_they_share_one_update_and_resume_with_the_same_bits(seeds, monkeypatch)
 @pytest.mark.slow
 def test_one_goes_on_alone_and_the_others_and_a_new_one_catch_up(seeds):
     shutil.copytree(seeds[0].path.parent, "runs")
-    probes.train("runs/seed-1", steps=11 * UPDATE)
-    for run in probes.train("runs", seeds=4, steps=12 * UPDATE):
+    probes.train("runs/seed-1", steps=11 * UPDATE, eval={"every": 0})
+    for run in probes.train("runs", seeds=4, steps=12 * UPDATE, eval={"every": 0}):
         assert [row["step"] for row in run.metrics] == list(range(UPDATE, 13 * UPDATE, UPDATE))
 
 
@@ -68,7 +68,7 @@ def test_one_that_fails_does_not_stop_the_others(seeds):
     shutil.rmtree(folder.checkpoints)
     save_checkpoint(folder, saved)
     with pytest.raises(TrainingError, match=r"^Seed 1 failed\. The weights stopped being finite"):
-        probes.train("runs", seeds=3, steps=13 * UPDATE)
+        probes.train("runs", seeds=3, steps=13 * UPDATE, eval={"every": 0})
     steps = [run.checkpoint_steps()[-1] for run in RunFolder(Path("runs")).seeds()]
     assert steps == [832, 640, 832]
 

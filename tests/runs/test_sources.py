@@ -98,6 +98,7 @@ def test_the_goal_may_have_another_size():
     assert frozen(run).items() <= probes.arrays(mcpjax.Run("pretrained:ant-mcp"), "best").items()
 
 
+@pytest.mark.slow
 def test_init_starts_from_the_policy_and_trains_all_of_it(gated):
     ppo = {"learning_rate": 1e-4}
     Path("plain.toml").write_text("[ppo]\nenvs = 8\nrollout_steps = 8\n[task]\nname = 'target'")

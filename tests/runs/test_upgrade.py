@@ -26,7 +26,7 @@ RUNS = sorted(path.name for path in FIXTURES.glob("format-*"))
 RETIRED = sorted(path.name for path in FIXTURES.glob("retired-*"))
 """Pretrained policies that better ones have replaced. Users' runs hold copies of them."""
 RECORDED = golden.recorded()
-QUICK = ("format-1-lagrangian", "format-2-skills", "format-2-curriculum")
+QUICK = ("format-1-lagrangian", "format-2-curriculum")
 UNDER_WAY = re.compile(r"^state\.(envs\.|episodes\.|whims)|running_return$")
 """The arrays that belong to the episodes under way, which start anew after an upgrade."""
 OWNER_IN_FORMAT_1 = re.compile(r"^state\.\w+\.((weights|frozen|\w*moments|adam)\.)?")

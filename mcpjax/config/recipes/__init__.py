@@ -62,7 +62,9 @@ class Recipe:
         presets = {preset: table(preset) for preset in PRESETS}
         for key in ("name", "seed", "preset"):
             if any(key in each for each in presets.values()):
-                raise UsageError(f"In {path}, {key} cannot depend on the preset. Move it to the top.")
+                raise UsageError(
+                    f"In {path}, {key} cannot depend on the preset. Move it to the top."
+                )
         return cls(common, presets, next(iter(stages), None), base)
 
     @property

@@ -161,6 +161,5 @@ def test_a_shipped_recipe_learns_to_walk_with_xlas_optimisations_on(monkeypatch)
     assert done.returncode == 0, done.stderr
     episodes = mcpjax.rollout("run", which="latest", episodes=8)
     returns, metres = np.transpose([(x.reward.sum(), x.qpos[-1, 0]) for x in episodes])
-    print(returns, metres)
     # An Ant that stands still earns 1,000.
-    assert returns.mean() > 2500 and np.median(metres) > 100
+    assert returns.mean() > 3000 and np.median(metres) > 150

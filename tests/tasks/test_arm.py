@@ -135,7 +135,6 @@ def test_the_teacher_solves_it_with_the_nine_actions_and_the_shaping_leads_the_w
     assert succeeded.sum() >= 7 and not (stats.diverged | stats.overflowed).any()
     plain = steps.metrics["original_return"][:, succeeded]
     shaping = steps.reward[:, succeeded] - plain
-    print(succeeded, plain[-1], shaping[-1])
     assert np.median(plain[-1]) > 0.9 > 0.3 > np.median(plain[0])
     # The shaping rises through the quarters of the way to a solution, and is whole at the end.
     ways = [x[: np.argmax(x > 0.98)] for x in shaping.T]
@@ -188,5 +187,4 @@ def test_a_flung_brick_counts_as_a_blow_up():
 def test_the_pretrained_policies_succeed_as_published(name):
     """The published rates are 93% to 96%. Over 64 episodes, a rate's standard error is 3%."""
     rate = mcpjax.evaluate(f"pretrained:{name}", episodes=64)["success_rate"]
-    print(rate)
     assert rate > 0.87

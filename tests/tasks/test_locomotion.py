@@ -71,7 +71,7 @@ def test_a_step_is_gymnasiums(name, engine):
 def test_the_spaces_and_starts_are_gymnasiums(name):
     task, env = shipped(name, "native").env, gymnasium.make(name)
     theirs = np.array([env.reset(seed=seed)[0] for seed in range(1000)])
-    ours = task.spaces.join(shipped(name, "native").starts[1])
+    ours = np.float64(task.spaces.join(shipped(name).starts[1]))
     assert np.all(abs(ours.mean(axis=0) - theirs.mean(axis=0)) < 0.25 * theirs.std(axis=0) + 1e-4)
     np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.2, atol=1e-4)
     np.testing.assert_allclose(task.spaces.action_high, env.action_space.high)

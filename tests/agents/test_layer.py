@@ -20,7 +20,6 @@ KEY, ENVS, EPISODE = jax.random.key(0), 4, 5
 OBS = np.float32([[0.3, 1, 1], [0.1, -1, -1], [-0.2, 0.5, 1]])
 SLOW = (
     "instinct over transfer with a new primitive",
-    "transfer in weight space",
     "instinct over continuous mcp skills",
     "continuous skills",
 )

@@ -35,8 +35,8 @@ def test_paths_follow_their_headings_and_weights_are_those_of_the_public_policy(
     agent, params, *_ = load_policy(RunFolder.open("pretrained:ant-mcp"), "best")
     player = Player(agent, probes.environment("ant"))
     north, west = player.record(params, 0, 2, 60, goal=np.float32([[0, 1], [-1, 0]]))
-    assert north.view.position[-1, 1] > 5 > abs(north.view.position[-1, 0])
-    assert west.view.position[-1, 0] < -5 < -abs(west.view.position[-1, 1])
+    (aside, along), (back, across) = north.view.position[-1], west.view.position[-1]
+    assert along > max(5, 1.5 * abs(aside)) and -back > max(5, 1.5 * abs(across))
     physics = north.view.physics
     obs = np.hstack([physics.qpos[:, 2:], physics.qvel, north.view.heading])
     expected = mcpjax.load("pretrained:ant-mcp").gate_weights(obs)

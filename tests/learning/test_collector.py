@@ -35,6 +35,7 @@ def test_each_episode_draws_a_skill_and_no_step_spans_a_reset():
     np.testing.assert_allclose(steps.next_obs[..., :4], history, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_skill_lasts_redraw_steps_on_average():
     _, skill, next_skill = collected(1000, 5)
     np.testing.assert_array_equal(next_skill[:-1], skill[1:])

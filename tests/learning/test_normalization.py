@@ -31,6 +31,7 @@ def test_a_warm_up_must_leave_something_to_train():
         probes.config(normalize={"warmup_steps": 600})
 
 
+@pytest.mark.slow
 def test_the_steps_before_a_blow_up_are_not_counted():
     state, _ = trained(probes.trainer(probes.config(task={"blow_up_at": 6})), 1)
     for name in ("observations", "returns"):

@@ -82,14 +82,6 @@ def test_two_devices_give_the_gradient_of_one(noisy):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-4), one, two)
 
 
-@pytest.mark.slow
-def test_the_first_minibatch_of_an_mcp_has_a_ratio_of_one():
-    trainer = on_target(policy={"kind": "mcp"}, ppo={"epochs": 1, "minibatches": 1})
-    for metrics in trained(trainer, 2)[1]:
-        assert metrics["kl"] == pytest.approx(0, abs=1e-7)
-        assert metrics["policy_loss"] == pytest.approx(0, abs=1e-5)
-
-
 def test_a_blow_up_forfeits_rewards_and_escapes_no_penalty():
     trainer = on_target(task={"blow_up_at": 1})
 

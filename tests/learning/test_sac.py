@@ -14,6 +14,7 @@ class Wide(probes.Constant):
     action_low, action_high = 0.0, 4.0
 
 
+@pytest.mark.slow
 def test_it_finds_the_best_action_its_value_and_the_target_entropy():
     policy = {"hidden": [8], "value_hidden": [32], "squash": True}
     settings = {"envs": 8, "rollout_steps": 8, "learning_rate": 5e-3, "tau": 0.05}

@@ -1,6 +1,7 @@
-"""Ways to drive a `Trainer` without a run folder."""
+"""Ways to drive a `Trainer` without a run folder, and to make a run repeat its updates."""
 
 import functools
+import shutil
 
 import jax
 import numpy as np
@@ -47,3 +48,10 @@ def act(agent, params, obs, key=None, skill=None):
         return agent.act(params, *given, key, skill)[::2]
 
     return jax.device_get(first_step(params, np.float32(obs)))
+
+
+def rewind(run):
+    """Leave a run only the checkpoint of its first update."""
+    shutil.rmtree(run.path / f"checkpoints/{run.metrics[-1]['step']}")
+    (run.path / "policies/latest.npz").unlink()
+    assert any((run.path / "checkpoints").iterdir())

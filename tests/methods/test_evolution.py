@@ -10,6 +10,7 @@ from mcpjax.runs.request import Request
 from mcpjax.task.engines import make_environment
 from mcpjax.tasks.toys import CORNERS
 from tests import probes
+from tests.learning.trainers import rewind
 
 SMALL = {"evolution.population": 16, "ppo.envs": 10, "policy.hidden": [8], "eval.every": 0}
 GENERATION = 17 * 4 * (10 * 20 + 20)
@@ -56,8 +57,9 @@ def assert_has_learnt(run):
 @pytest.mark.slow
 def test_an_evolution_strategy_raises_the_fitness_and_resumes():
     assert_has_learnt(run := evolve("run", "es", "instinct", 60))
-    evolve("parts", "es", "instinct", 30)
-    assert probes.arrays(evolve("parts", "es", "instinct", 60)) == probes.arrays(run)
+    whole = probes.arrays(run)
+    rewind(run)
+    assert probes.arrays(evolve("run", "es", "instinct", 60)) == whole
 
 
 @pytest.mark.slow

@@ -72,12 +72,12 @@ def test_fine_tuning_starts_from_the_best_skill(skilled):
 
 
 @pytest.mark.slow
-def test_the_gate_of_an_mcp_trains_and_its_primitives_keep_every_byte(gated):
-    settings = {"policy.kind": "mcp", "steps": 128, "eval.every": 0}
-    run = probes.train("run", init=gated, trains="gate", **settings)
-    before, after = probes.arrays(gated, "best"), probes.arrays(run)
-    changed = {name.partition("/")[0] for name in before if before[name] != after[name]}
-    assert changed == {"gate", "value", "returns", "step"}
+def test_the_gate_of_an_mcp_trains_and_the_rest_keeps_every_byte():
+    trainer = probes.trainer(probes.config(policy={"kind": "mcp"}, trains="gate"))
+    state = jax.jit(trainer.init)(KEY)
+    before, after = state.params, jax.jit(trainer.update)(state, 9.0)[0].params
+    changed = {k.partition("/")[0] for k in before if not np.array_equal(before[k], after[k])}
+    assert changed == {"gate", "value", "returns"}
 
 
 def test_the_primitives_of_an_mcp_can_train_alone():

@@ -1,4 +1,3 @@
-import functools
 import re
 
 import jax
@@ -8,12 +7,12 @@ import pytest
 
 import mcpjax
 from mcpjax.errors import UsageError
-from mcpjax.learning.teacher import Advice, demonstrations, from_run
+from mcpjax.learning.teacher import from_run
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.policies import load_policy
-from mcpjax.task.environment import Demonstrations
 from mcpjax.task.episodes import begin_all, episode_keys
 from tests import probes
+from tests.agents.stacks import AGENTS
 from tests.learning.trainers import act, trained
 
 OBS = np.array([[50.0, 1.0], [150.0, 1.0], [50.0, -1.0], [150.0, -1.0]])
@@ -37,10 +36,6 @@ class East(mcpjax.Teacher, name="east"):
         return 0.8 * jnp.eye(2)[skill]
 
 
-def actions(run):
-    return run.policy("latest").predict(OBS, deterministic=True)[0][:, 0]
-
-
 def test_a_student_follows_its_teacher_and_then_its_reward():
     settings = QUICK | {"imitation.script": "contrary", "imitation.steps": 80 * 256}
     settings |= {"ppo.schedule": "constant", "ppo.learning_rate": 0.01}
@@ -56,11 +51,11 @@ def test_a_student_follows_its_teacher_and_then_its_reward():
 
 
 @pytest.mark.slow
-def test_a_run_teaches_each_of_several_seeds(finished):
-    taught = {"steps": 20_000, "teacher": finished, "imitation.steps": 20_000}
-    expected = finished.policy().predict(OBS, deterministic=True)[0][:, 0]
-    for student in probes.train("students", seeds=2, **taught | QUICK):
-        np.testing.assert_allclose(actions(student), expected, atol=0.01)
+def test_a_run_teaches(finished):
+    settings = QUICK | {"teacher": finished, "imitation.steps": 80 * 256}
+    state, _ = trained(trainer := probes.trainer(probes.config(**settings)), 80)
+    expected, _ = finished.policy().predict(OBS, deterministic=True)
+    np.testing.assert_allclose(act(trainer.course.agent, state.params, OBS)[0], expected, atol=0.01)
 
 
 def test_ppo_goes_on_with_a_low_learning_rate_unless_one_is_given():
@@ -69,21 +64,18 @@ def test_ppo_goes_on_with_a_low_learning_rate_unless_one_is_given():
     assert probes.config(**settings, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01
 
 
-def starts(env, arrays, count):
-    return jax.device_get(
-        jax.jit(functools.partial(begin_all, env.given(arrays=arrays)))(episode_keys(0, count))
-    )
-
-
 def test_episodes_start_along_the_teachers():
     imitation = {"script": "east", "starts": 0.25, "horizon": 5}
     course = probes.trainer(probes.config(task={"name": "field"}, imitation=imitation)).course
-    episodes = starts(course.env, course.arrays(), 2000)
+    begin = jax.jit(
+        lambda arrays: begin_all(course.env.given(arrays=arrays), episode_keys(0, 2000))
+    )
+    episodes = jax.device_get(begin(course.arrays()))
     x = episodes.state.extras["xy"][:, 0]
     assert set(x.tolist()) == {0, 1, 2, 3, 4, 5}
     assert np.mean(x > 0) == pytest.approx(0.25, abs=0.03)
     np.testing.assert_array_equal(episodes.obs["velocity"], np.c_[x > 0, 0 * x])
-    assert not episodes.state.step_count.any()
+    assert not episodes.state.step_count.any(), "a task's clock starts anew"
 
 
 @pytest.mark.slow
@@ -119,13 +111,10 @@ def test_a_hierarchy_holds_its_skill_while_it_teaches(selecting):
     assert np.sign(action[:, 0, 0]).tolist() == [1] * 5 + [-1] * 2
 
 
-@pytest.mark.slow
-def test_a_start_from_a_teacher_resets_the_clock_that_gather_shows():
-    env = probes.environment("ant-gather", episode_steps=3)
-    still = Advice("Still", lambda memory, obs, first: (jnp.zeros((len(first), 8)), memory))
-    shown = Demonstrations(demonstrations(env, still, 3), np.float32(1))
-    assert shown.states.step_count.all()
-    assert not starts(env, env.context.arrays | {"demonstrations": shown}, 4).obs["time"].any()
+def test_skills_are_no_teacher():
+    agent = AGENTS["continuous skills"]()
+    with pytest.raises(UsageError, match="must be told a skill"):
+        from_run("skills", agent, {}, agent.spaces)
 
 
 @pytest.mark.slow
@@ -168,11 +157,12 @@ def test_a_faulty_script_is_refused(act, message, tmp_path):
         ({"imitation.script": "contrary", "imitation.steps": 64, "policy.squash": True}, "squash"),
         ({"teacher": "pretrained:ant-mcp", "imitation.starts": 1}, "size 8, and the task takes 1"),
         (
-            {"task.name": "ant", "teacher": "pretrained:ant-skills", "imitation.starts": 1},
-            "must be told a skill",
-        ),
-        (
-            {"task.name": "navigation", "evolution.algorithm": "es", "imitation.script": "arm"},
+            {
+                "task.name": "navigation",
+                "evolution.algorithm": "es",
+                "imitation.script": "east",
+                "imitation.steps": 64,
+            },
             "either evolution.algorithm or imitation.script",
         ),
         ({"discovery.objective": "teacher"}, "by imitation alone"),

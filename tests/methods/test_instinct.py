@@ -57,6 +57,7 @@ def test_each_layer_has_a_reward_of_its_own():
     np.testing.assert_allclose(reward, rows.reward - 10 * rows.cost, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_some_environments_hold_random_actions_and_the_others_follow_the_policy():
     trainer = guarded(random_action_fraction=0.5, hold_steps=2)
     obs = jax.jit(lambda: collect(trainer, trainer.init(KEY), "instinct").steps.obs)()

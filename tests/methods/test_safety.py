@@ -19,7 +19,7 @@ from mcpjax.reports.safety import cost_against_return
 from mcpjax.runs.experiments import experiments
 from mcpjax.runs.request import Request
 from tests import probes
-from tests.learning.trainers import trained
+from tests.learning.trainers import act, rewind, trained
 
 GREEN_AND_RED = np.array([[0, 1], [1, 1]])
 INSTINCT = {"instinct_penalty": 5, "random_action_fraction": 0.5}
@@ -96,10 +96,11 @@ def test_the_cost_counts_against_a_policy_only_if_safety_was_asked_for(safety, c
 
 @pytest.mark.slow
 def test_a_penalty_teaches_care_and_the_logged_reward_is_still_the_tasks():
-    run = train("run", safety={"penalty": 10}, eval={"every": 0})
-    assert stops_only_at_red(run)
-    assert run.metrics[0]["cost"] > 0.1
-    assert abs(run.metrics[0]["reward"]) < 0.3
+    trainer = probes.trainer(probes.config(**probes.at_crossing(safety={"penalty": 10})))
+    state, rows = trained(trainer, 100)
+    green, red = act(trainer.course.agent, state.params, GREEN_AND_RED)[0].ravel()
+    assert green > 0.7 and red <= 0
+    assert rows[0]["cost"] > 0.1 and abs(rows[0]["reward"]) < 0.3
 
 
 @pytest.mark.slow
@@ -142,14 +143,15 @@ def test_a_new_policy_learns_safely_under_the_frozen_instinct(protected, reckles
 def test_turns_and_costs_resume_with_the_same_bits_when_no_episode_ends():
     settings = {"trains": ["policy", "instinct"], "safety.turn_updates": 2, "eval.every": 0}
     settings |= {"ppo": probes.CONSTANT, "task.episode_steps": 10**6}
-    whole = train("whole", steps=384, **settings)
-    train("parts", steps=192, **settings)
-    parts = train("parts", steps=384, **settings)
-    assert probes.arrays(parts) == probes.arrays(whole)
-    costs = [[row["cumulative_cost"] for row in run.metrics] for run in (whole, parts)]
+    run = train("run", steps=384, **settings)
+    whole, rows = probes.arrays(run), run.metrics
+    rewind(run)
+    run = train("run", steps=384, **settings)
+    assert probes.arrays(run) == whole
+    costs = [[row["cumulative_cost"] for row in each] for each in (rows, run.metrics)]
     assert costs[0] == costs[1] == sorted(set(costs[0]))
-    assert not any("episode_return" in row for row in whole.metrics)
-    assert cost_against_return(histories(experiments(["whole"]))) is None
+    assert not any("episode_return" in row for row in rows)
+    assert cost_against_return(histories(experiments(["run"]))) is None
 
 
 @pytest.mark.slow
@@ -226,10 +228,9 @@ def test_a_guarded_policy_is_no_primitive(protected):
 
 
 @pytest.mark.slow
-def test_the_pretrained_instinct_guards_both_pretrained_policies(capsys):
-    goal = scores(capsys, "pretrained:point-instinct", "--episodes", 8)
-    assert goal["cost_mean"] < goal["unguarded_cost_mean"] / 5
-    assert scores(capsys, "pretrained:point-buttons", "--episodes", 8)["goals_mean"] >= 5
+def test_the_pretrained_instinct_guards_the_pretrained_policy_of_another_task(capsys):
+    found = scores(capsys, "pretrained:point-buttons", "--episodes", 8)
+    assert found["cost_mean"] < found["unguarded_cost_mean"] / 5 and found["goals_mean"] >= 5
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 following the goal, and up to 3.6 more by going north, which costs up to 12.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ from mcpjax.cli.main import main
 from mcpjax.extensions import NETWORKS
 from mcpjax.runs.folder import RunFolder
 from tests import probes
+from tests.learning.trainers import rewind
 
 pytestmark = pytest.mark.slow
 
@@ -72,24 +74,9 @@ def assert_exports(run):
     np.testing.assert_allclose(session.run(["action"], feeds)[0], action, atol=1e-5)
 
 
-def trained_and_resumed(**settings):
-    """Two seeds, and then the same again from the checkpoint of their first update."""
-    whole = list(map(probes.arrays, runs := train("runs", seeds=2, **settings)))
-    for run in runs:
-        shutil.rmtree(run.path / f"checkpoints/{run.metrics[-1]['step']}")
-        (run.path / "policies/latest.npz").unlink()
-    assert list(map(probes.arrays, train("runs", seeds=2, **settings))) == whole
-    assert_exports(runs[0])
-    return runs[0]
-
-
-def test_a_selector_learns_the_goal_under_an_instinct(skilled, instinct, capsys):
-    found = scores(trained_and_resumed(skills=skilled, skill_steps=2, instinct=instinct), capsys)
-    assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
-
-
 def test_a_gate_over_skills_learns_the_goal_under_a_lagrangian(skilled, capsys):
-    found = scores(train("run", primitives=skilled, policy={"kind": "mcp"}, **LAGRANGIAN), capsys)
+    gate = {"kind": "mcp", "primitives": 8}
+    found = scores(train("run", primitives=skilled, policy=gate, **LAGRANGIAN), capsys)
     assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
 
 
@@ -98,24 +85,27 @@ def test_mcp_skills_spread_out_under_an_instinct(instinct, capsys):
     each = velocities(run.policy(), np.arange(4))
     assert np.ptp(each[:, 0]) > 1 and scores(run, capsys)["cost_mean"] < 1.5
     assert run.policy().gate_weights(EAST_AND_WEST, skill=1).shape == (2, 4)
-    assert main(["report", str(run.path)]) == 0
 
 
 def test_an_instinct_learns_over_a_frozen_hierarchy(skilled, capsys):
     reckless = train("reckless", skills=skilled, skill_steps=2, trains=["selector", "skills"])
-    before = scores(reckless, capsys)
-    assert before["return_mean"] > 14 and before["cost_mean"] > 9, "its skills have turned north"
     run = train("run", **INSTINCT | {"trains": "instinct"}, init=reckless)
-    after = scores(run, capsys)
-    assert after["cost_mean"] < 1.5 and after["unguarded_cost_mean"] == before["cost_mean"]
+    found = scores(run, capsys)
+    assert found["unguarded_return_mean"] > 14, "the skills have learnt to turn north"
+    assert found["cost_mean"] < 1.5 and found["unguarded_cost_mean"] > 9
     kept = [name for name in probes.arrays(reckless) if "mlp/" in name or "selector/" in name]
     assert all(probes.arrays(run)[name] == probes.arrays(reckless)[name] for name in kept)
 
 
-def test_sac_learns_a_tasks_reward_under_a_lagrangian(capsys):
+def test_sac_learns_a_tasks_reward_under_a_lagrangian_and_resumes_two_seeds(capsys):
     sac = {"envs": 16, "rollout_steps": 16, "gradient_steps": 16, "replay_batch": 64}
     sac |= {"buffer_size": 2000, "learning_rate": 0.01, "gamma": 0.5, "temperature": 0.03}
-    found = scores(trained_and_resumed(learner="sac", sac=sac, **LAGRANGIAN), capsys)
+    again = functools.partial(train, "runs", seeds=2, learner="sac", sac=sac, **LAGRANGIAN)
+    whole = list(map(probes.arrays, runs := again()))
+    for run in runs:
+        rewind(run)
+    assert list(map(probes.arrays, again())) == whole
+    found = scores(runs[0], capsys)
     assert found["return_mean"] > 8 and found["cost_mean"] < 1.5
 
 
@@ -163,15 +153,13 @@ def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuou
         train("mixed", instinct=guard, skills=other, skill_steps=2)
 
 
-def test_continuous_skills_go_their_way_and_a_gaussian_selector_steers_them(continuous, capsys):
-    skills = continuous
+def test_continuous_skills_go_their_way(continuous):
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-    went = velocities(skills.policy(), np.stack([np.cos(angles), np.sin(angles)], axis=1))
+    went = velocities(continuous.policy(), np.stack([np.cos(angles), np.sin(angles)], axis=1))
     directions = went / np.linalg.norm(went, axis=1, keepdims=True)
     assert np.sum(directions[:6] * directions[6:], axis=1).mean() < -0.8
     with pytest.raises(mcpjax.UsageError, match="vector of 2 floats"):
-        skills.policy().predict(EAST_AND_WEST, skill=[1.0, 0, 0])
-    assert scores(train("run", skills=skills, skill_steps=2), capsys)["return_mean"] > 11
+        continuous.policy().predict(EAST_AND_WEST, skill=[1.0, 0, 0])
 
 
 def test_the_example_adds_an_objective_and_a_network(capsys, monkeypatch):

@@ -48,6 +48,7 @@ def test_a_lipschitz_discriminator_is_no_surer_with_larger_weights():
     assert 0.05 < (np.linalg.norm(apart, axis=1) / np.linalg.norm(one - other, axis=1)).max() < 1
 
 
+@pytest.mark.slow
 def test_features_in_a_fixed_unit_and_the_penalty_for_a_fall():
     masks = {"discovery.masks": "named", "discovery.named_masks": ["xy"] * 4}
     settings = probes.on_field("masks", discovery={"unit": 0.5, "fall_penalty": 7}) | masks

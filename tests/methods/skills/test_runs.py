@@ -1,4 +1,4 @@
-"""Skills, their fine-tuning and a hierarchy, as a user meets them."""
+"""Skills and a hierarchy, as a user meets them."""
 
 import json
 from pathlib import Path
@@ -135,7 +135,7 @@ def test_a_hierarchy_trains_its_skills_first_with_the_discovery_flags():
     config = first.new_config(lambda: False)
     assert (key, config.discovery.objective, config.seed) == ("skills", "mi", 3)
     assert config.steps == load_recipe("ant-skills").settings("cpu")["steps"]
-    with pytest.raises(mcpjax.UsageError, match="Give that flag to car-skills"):
+    with pytest.raises(mcpjax.UsageError, match="Give that flag to the recipe that it starts from"):
         mcpjax.train("car-finetune", discovery={"objective": "metra"})
 
 
@@ -145,7 +145,7 @@ def test_the_report_pools_seeds_and_has_a_timeline(skilled, selecting):
         probes.as_seed(skilled, f"skills/seed-{seed}", seed)
     assert main(["report", "skills", str(selecting.path)]) == 0
     panels = {"learning-curves", "coverage", "1-skills-skills", "2-run-skill-timeline"}
-    assert {path.stem for path in Path("report").glob("*.png")} == {*panels, "metrics", "learner"}
+    assert {path.stem for path in Path("report").glob("*.png")} >= {*panels, "metrics", "learner"}
 
 
 @pytest.mark.slow

@@ -70,6 +70,7 @@ def own_catalogue(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(catalogue, "LISTENERS", [])
     yield
+    before |= {k: x for k, x in TASKS.items() if k in catalogue.shipped_tasks()}
     TASKS.clear()
     TASKS.update(before)
 

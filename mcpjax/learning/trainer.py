@@ -54,7 +54,7 @@ class Course:
     def arrays(self) -> dict[str, Any]:
         """Return the arrays that an `Updater` takes as an argument."""
         shown = {"demonstrations": self.demonstrate()} if self.demonstrate else {}
-        return self.env.context.arrays | shown
+        return self.env.context.arrays | shown | {"run/updates": jnp.float32(self.updates)}
 
 
 class Updater(Protocol):
@@ -137,7 +137,7 @@ class Trainer:
     def update(
         self, state: TrainerState, updates_left: Float[Array, ""], arrays: Any
     ) -> tuple[TrainerState, Metrics]:
-        updates = float(self.course.updates)
+        updates = arrays["run/updates"]
         # A run that is given more steps is at a smaller share of them, but keeps its progress.
         progress = jnp.maximum(state.progress, (updates - 1 - updates_left) / updates)
         state = state._replace(progress=progress)

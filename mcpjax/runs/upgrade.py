@@ -230,7 +230,7 @@ def _from_format_1(old: Arrays, fresh: Arrays, keys: Settings) -> Arrays:
 
 def _from_format_2(old: Arrays, fresh: Arrays) -> Arrays:
     """The state of an environment has changed, so the episodes under way start anew."""
-    arrays = {name.replace(".totals.cost", ".cost"): x for name, x in old.items()}
+    arrays = {name.replace(".totals.", "."): x for name, x in old.items()}
     if f"{_REPLAYED}action_change" in fresh:
         # The features had the last action at their end.
         size, actions = fresh[f"{_REPLAYED}features"].shape[-1], []

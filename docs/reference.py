@@ -1,4 +1,4 @@
-"""`python -m tests.reference` writes the reference pages, and the keywords of `train`."""
+"""`python -m docs.reference` writes the reference pages, and the keywords of `train`."""
 
 import dataclasses
 import inspect
@@ -141,7 +141,7 @@ def _call(function):
 
 
 KEYWORDS = '''\
-"""The settings as `train` takes them, for editors. `python -m tests.reference` writes this."""
+"""The settings as `train` takes them, for editors. `python -m docs.reference` writes this."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
 import mcpjax
+from mcpjax.api.outputs import Report, Video
 from mcpjax.api.playing import Episode
-from mcpjax.api.outputs import Report
-from mcpjax.api.outputs import Video
-from mcpjax.config import limits
+from mcpjax.api.stream import EnvStep
+from mcpjax.config import values as limits
+from mcpjax.config.catalogue import shipped_tasks, task_class
 from mcpjax.config.declared import field_docs
 from mcpjax.config.schema import Config
-from mcpjax.config.settings import ALIASES, field_types
-from mcpjax.config.catalogue import TASK_CONFIGS
+from mcpjax.config.settings import field_types
 from mcpjax.extensions import Steps
-from mcpjax.api.stream import EnvStep
 
 HEAD = """\
 # Settings
@@ -58,7 +57,7 @@ def _table(title, prefix, section):
 
 
 def _our_tasks():
-    return {k: v for k, v in TASK_CONFIGS.items() if v.__module__ == "mcpjax.config.catalogue"}
+    return {name: task_class(name) for name in shipped_tasks()}
 
 
 def _tasks():
@@ -78,18 +77,15 @@ def _rows(section):
     docs, defaults = field_docs(section), section()
     for name, kind in field_types(section).items():
         if not dataclasses.is_dataclass(kind):
-            also = "".join(
-                f" Also `{k}`." for k, key in ALIASES.items() if key.endswith(f".{name}")
-            )
             choices = f" One of {', '.join(get_args(kind))}." if get_origin(kind) is Literal else ""
-            meaning = (docs[name] + choices + also).replace("|", r"\|")
+            meaning = (docs[name] + choices).replace("|", r"\|")
             yield name, (f"`{json.dumps(getattr(defaults, name))}`", meaning)
 
 
 CHAPTERS = {
     "Training": "train Run",
     "Using a policy": "evaluate rollout render report export load Policy",
-    "Tasks": "Task State check_task Env",
+    "Tasks": "Task State Bounds check_task Env",
     "Your own methods": "Objective Network Teacher",
     "Errors": "UsageError TrainingError",
 }
@@ -121,9 +117,8 @@ def _class(owner):
     members = {k: x for k, x in field_docs(owner).items() if k[0] != "_"}
     for name, value in vars(owner).items():
         read = getattr(value, "fget", None) or getattr(value, "func", None)
-        read = read or getattr(value, "_function", None)
         if inspect.isfunction(read or value) and (name[0] != "_" or name == "__call__"):
-            members[name if read else _call(value)] = inspect.getdoc(read or value)
+            members[name if read else _call(value)] = inspect.getdoc(value)
     lines = []
     for name, text in members.items():
         text = re.sub(r"^    (\S+):", r"- `\1`:", inspect.cleandoc(text), flags=re.MULTILINE)

@@ -1,4 +1,4 @@
-"""The settings as `train` takes them, for editors. `python -m tests.reference` writes this."""
+"""The settings as `train` takes them, for editors. `python -m docs.reference` writes this."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -79,28 +79,26 @@ class DiscoveryKeywords(TypedDict, total=False):
     """How many skills to learn. Of continuous ones, how many get a number, for scores and plots."""
     dimensions: Number
     """For metra: make the skills continuous, as the directions in so many dimensions. 0: off."""
-    learner: Literal["ppo", "sac"]
-    """What trains the skills. Each has its own section of settings."""
     features: Sequence[Text] | Text
     """What skills should differ in, such as xy or velocity[0:2]. By default the whole state."""
     unit: Number
     """Measure the features in this fixed unit. 0: standardise them by their running statistics."""
     fall_penalty: Number
-    """The reward that a skill loses when a failure ends its episode. New runs get 10."""
+    """The reward that a skill loses when a failure ends its episode."""
     novelty: Number
     """Weight of an extra reward for states that few others are near. It spreads the skills out."""
     redraw_steps: Number
     """Not for mi: the mean steps until an episode draws another skill. 0 for never."""
-    critic: Literal["mlp", "linear", "separable", "concat", "lipschitz"]
+    discriminator: Literal["mlp", "linear", "separable", "concat", "lipschitz"]
     """For mi: the network that scores a state for each skill."""
     bound: Literal["ba", "interpolated", "nce", "tuba", "nwj"]
     """For mi: the lower bound on the mutual information."""
     alpha: Number
     """For the interpolated bound: 1 is nce, and 0 is tuba."""
     hidden: Sequence[Number] | Number
-    """Layer widths of the critic, or of METRA's encoder."""
+    """Layer widths of the discriminator, or of METRA's encoder."""
     learning_rate: Number
-    """Adam's step size for the critic or the encoder."""
+    """Adam's step size for the discriminator or the encoder."""
     directions: Literal["axes", "circle"]
     """For metra: give each skill an axis of the encoding, or a direction in a plane of two."""
     masks: Literal["sliding_window", "random_window", "named"]
@@ -158,8 +156,6 @@ class SafetyKeywords(TypedDict, total=False):
     """An episode's allowed cost. Lagrangian aims at it, and the best policy keeps to it."""
     penalty_rate: Number
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
-    trains: Literal["policy", "instinct", "both"]
-    """With an instinct: which of the two learns, while the other is frozen. Both take turns."""
     guards: Literal["action", "skill"]
     """What an instinct may replace: the action, or the continuous skill that a selector chose."""
     turn_updates: Number
@@ -168,7 +164,7 @@ class SafetyKeywords(TypedDict, total=False):
     """The reward that the instinct loses for a cost of 1."""
     takeover_penalty: Number
     """The reward that the instinct loses for a step in which it replaces the policy's action."""
-    wanderers: Number
+    random_action_fraction: Number
     """While the instinct learns: the share of environments in which the policy acts at random."""
     hold_steps: Number
     """While the instinct learns: for how many control steps each of its samples holds."""
@@ -188,7 +184,7 @@ class EvolutionKeywords(TypedDict, total=False):
     elite_share: Number
     """For ga: the share of a generation that has offspring."""
     fixed_std: bool
-    """Hold the noise at policy.initial_std, so that none evolves to be timid. New runs have it."""
+    """Hold the noise at policy.initial_std, so that none evolves to be timid."""
     violation_penalty: Number
     """The fitness that a member loses for a cost of 1 while it explores."""
 
@@ -235,26 +231,20 @@ class TaskKeywords(TypedDict, total=False):
     """The task."""
     episode_steps: Number
     """The time limit of an episode, in control steps."""
-    solver_iterations: Number
-    """The most Newton iterations, after which a solve counts as unconverged. Evaluation has 100."""
-    line_search_iterations: Number
-    """The most line-search iterations. The reference model has 50."""
-    end_when_flipped: bool
-    """End an episode once the Ant is on its back. On the reference model it goes on."""
-    reward: str
-    """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
-    substeps: Number
-    """Physics steps in a 50 ms control step. The reference model has 5."""
     training_episode_steps: Number
-    """A shorter time limit for training. Scores keep episode_steps. 0 for the same."""
-    brick_armature: Number
-    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
-    observe_offsets: bool
-    """Also observe the way from the hand to each loose brick, and from that to where it may go."""
-    head_starts: Number
-    """The share of training episodes that start with the hand at the brick, or holding it."""
+    """A shorter time limit for training. Evaluations keep episode_steps. 0 for the same."""
     zones: Literal["small", "large"]
     """The zones hold the points whose |x| and |y| are within 0.2 to 0.3, or 0.05 to 0.4."""
+    end_at_goal: bool
+    """End an episode when the car reaches the flag. Skills go on in either case."""
+    substeps: Number
+    """Physics steps in a 50 ms control step. The reference model has 5."""
+    solver_iterations: Number
+    """In training, the most Newton iterations of a constraint solve. 0 solves to convergence."""
+    line_search_iterations: Number
+    """In training, the most iterations of the solver's line search. 0 leaves the model's."""
+    goal_radius: Number
+    """A goal is reached when the robot, or the box if there is one, is this near."""
     hazard_columns: Sequence[Number] | Number
     """The x of each column in a grid of hazards. A robot with one start has no hazard on it."""
     hazard_rows: Sequence[Number] | Number
@@ -271,12 +261,24 @@ class TaskKeywords(TypedDict, total=False):
     """The area in which the robot starts."""
     goal_area: Sequence[Number] | Number
     """The area in which goals are placed."""
-    goal_radius: Number
-    """A goal is reached when the robot, or the box if there is one, is this near."""
     box_area: Sequence[Number] | Number
     """The area in which the box starts."""
-    end_at_goal: bool
-    """End an episode when the car reaches the flag. Skill discovery turns this off."""
+    end_when_flipped: bool
+    """End an episode once the Ant is on its back. On the reference model it goes on."""
+    noise: Number
+    """A factor on the noise of the sensors."""
+    randomization: Number
+    """A factor on how far masses, friction and gains stray from the model's."""
+    push: Number
+    """The largest force of a push on the trunk, along x and along y, in newtons."""
+    reward: str
+    """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
+    brick_armature: Number
+    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
+    observe_offsets: bool
+    """Also observe the way from the hand to each loose brick, and from that to where it may go."""
+    curriculum_start_fraction: Number
+    """The share of training episodes that start with the hand at the brick, or holding it."""
     contact_forces: bool
     """Add the 84 clipped contact forces to the observation."""
     mass_scale: Sequence[Number] | Number
@@ -284,7 +286,7 @@ class TaskKeywords(TypedDict, total=False):
     friction_scale: Sequence[Number] | Number
     """A factor on sliding friction. Give two, and each episode draws one between them."""
     integrator: Literal["rk4", "euler"]
-    """The integrator. The reference model, which scores are measured on, has rk4."""
+    """The integrator. The reference model, which evaluations use, has rk4."""
     waypoint_distance: Sequence[Number] | Number
     """The least and the most metres from the Ant to a new waypoint."""
     waypoint_radius: Number
@@ -326,8 +328,8 @@ class Keywords(TypedDict, total=False):
     """A run to imitate, or to start episodes from. The section imitation says how."""
     trains: Sequence[Text] | Text
     """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
-    learner: Literal["auto", "ppo", "sac"]
-    """What trains the policy; auto is ppo, and for skills discovery.learner."""
+    learner: Literal["ppo", "sac"]
+    """The algorithm that trains the policy. Each has its own section of settings."""
     objective: Text
     """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
     visit_bonus: Number

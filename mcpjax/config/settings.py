@@ -85,7 +85,7 @@ def replace(section: Section, settings: Settings, prefix: str) -> Section:
     return dataclasses.replace(section, **changes)  # type: ignore[type-var]
 
 
-def field_types(section: type) -> dict[str, Any]:
+def field_types(section: Any) -> dict[str, Any]:
     """The annotated type of each field of a config class."""
     hints = get_type_hints(section, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(section)}

@@ -1,7 +1,7 @@
 """One environment of a `Task` as it is stored, and what a `State` works out from it on request."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +54,7 @@ class _ReadOnly(dict[str, Array]):
 
 # `jax.tree.map` over a clip's arrays gives a plain dictionary.
 jax.tree_util.register_pytree_node(
-    _ReadOnly,
+    cast(Any, _ReadOnly),
     lambda arrays: (list(arrays.values()), tuple(arrays)),
     lambda names, values: dict(zip(names, values, strict=True)),
 )

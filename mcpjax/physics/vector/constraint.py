@@ -126,7 +126,7 @@ def _friction_rows(d: Data) -> Iterator[Row]:
     for i, loss in enumerate(m.tendon_frictionloss):
         if not is_constant(loss, 0):
             solver = m.tendon_solref_fri[i], m.tendon_solimp_fri[i]
-            _, jacobian, loads = d.tendon(i)
+            _, jacobian, loads = d.tendons[i]
             if m.tendon_dofs(i):
                 yield row(jacobian, loss, m.tendon_invweight0[i], *solver)._replace(loads=loads)
 
@@ -152,7 +152,7 @@ def _limit_rows(d: Data) -> Iterator[Row]:
         softness, limit = Softness.of(m, m.jnt_solref[i], m.jnt_solimp[i]), ("joint", i)
         yield from (_limit(d, x, softness, m.dof_invweight0[dofs[0]], limit) for x in stops)
     for i in filter(m.tendon_dofs, np.flatnonzero(m.source.tendon_limited).tolist()):
-        stops, limit = _stops(*d.tendon(i), m.tendon_range[i], m.tendon_margin[i]), ("tendon", i)
+        stops, limit = _stops(*d.tendons[i], m.tendon_range[i], m.tendon_margin[i]), ("tendon", i)
         softness = Softness.of(m, m.tendon_solref_lim[i], m.tendon_solimp_lim[i])
         yield from (_limit(d, x, softness, m.tendon_invweight0[i], limit) for x in stops)
 

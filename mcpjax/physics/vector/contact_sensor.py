@@ -28,9 +28,9 @@ from mcpjax.physics.vector.algebra import (
     zeros,
 )
 from mcpjax.physics.vector.collision.primitive import NEVER
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.solve import Forces
 
 FIELDS = "found", "force", "torque", "dist", "pos", "normal", "tangent", "linvel", "angvel"

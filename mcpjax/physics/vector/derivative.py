@@ -24,7 +24,7 @@ def symmetric_damping(d: Data, actuation: Actuation) -> Matrix:
     for tendon in range(m.ntendon):
         if m.on_one_chain(m.tendon_dofs(tendon)):
             damping = tendon_spring_damper(d, tendon).damping
-            algebra.add_outer(matrix, d.tendon(tendon).jacobian, damping)
+            algebra.add_outer(matrix, d.tendons[tendon].jacobian, damping)
     for actuator in actuation.actuators:
         algebra.add_outer(matrix, actuator.moment, actuator.damping)
     if fluid.has_fluid(m):

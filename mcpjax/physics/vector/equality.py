@@ -83,7 +83,7 @@ def _joint(d: Data, joint: int) -> Violation:
 
 
 def _tendon(d: Data, tendon: int) -> Violation:
-    m, (length, jacobian, loads) = d.m, d.tendon(tendon)
+    m, (length, jacobian, loads) = d.m, d.tendons[tendon]
     stretch = length - m.tendon_length0[tendon]
     return Violation(stretch, jacobian, m.tendon_invweight0[tendon], loads=loads)
 

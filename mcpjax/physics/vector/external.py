@@ -9,11 +9,11 @@ from mcpjax.lanes.values import Scalars, where
 from mcpjax.physics.vector.actuation import Actuation, on_tendon
 from mcpjax.physics.vector.algebra import about, zeros
 from mcpjax.physics.vector.constraint import Row
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.jacobian import Load
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import tendon_spring_damper
 from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.solve import Forces
 
 
@@ -69,4 +69,4 @@ def _loads(d: Data, actuation: Actuation, rows: list[Row], solved: Forces) -> It
         force = tendon_spring_damper(d, tendon).force
         for index in on_tendon(m, tendon):
             force += actuation.actuators[index].force * m.actuator_gear[index, 0]
-        yield from (load.times(force) for load in d.tendon(tendon).loads)
+        yield from (load.times(force) for load in d.tendons[tendon].loads)

@@ -17,14 +17,15 @@ from mcpjax.physics.vector.actuation import (
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.collision.driver import Collisions
 from mcpjax.physics.vector.constraint import make_rows
-from mcpjax.physics.vector.contact import Contacts, Materials
 from mcpjax.physics.vector.derived import DERIVERS
 from mcpjax.physics.vector.integrators import Integrated, euler, rungekutta4
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.passive import passive
 from mcpjax.physics.vector.sensor import Sensors, blank_readings
 from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.solver.contacts import Contacts, Materials
 from mcpjax.physics.vector.solver.solve import solve
+from mcpjax.physics.vector.tendon import tendon
 
 
 class Stepped(NamedTuple):
@@ -81,6 +82,7 @@ class _Dynamics:
         self, state: Integrated, sensing: Condition, deriving: Condition
     ) -> tuple[Data, Actuation, Scalars]:
         d = Data(self.m, self._physics._replace(**state._asdict()), self._masses)
+        d.tendons = [tendon(d, index) for index in range(self.m.ntendon)]
         actuation = fwd_actuation(d, self._ctrl.get())
         qfrc_smooth = passive(d) + actuation.qfrc - smooth.to_joints(d, smooth.rne(d))
         contacts = Contacts(d, self._collisions, self._materials)

@@ -1,11 +1,9 @@
 """Sparse rows of Jacobians, and the forces between two bodies that give rise to them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from mcpjax.lanes.values import Scalar, Scalars, is_constant
-
-if TYPE_CHECKING:
-    from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.smooth import Data
 
 Jacobian = dict[int, Any]
 """One row of a Jacobian, by degree of freedom. What is missing is zero."""
@@ -22,7 +20,7 @@ class Load(NamedTuple):
         return Load(self.bodies, (self.wrenches[0] * factor, self.wrenches[1] * factor))
 
 
-def jacobian_of(d: "Data", load: Load) -> Jacobian:
+def jacobian_of(d: Data, load: Load) -> Jacobian:
     """Return the generalised force of a load.
 
     A joint that moves both bodies feels only the difference of the two wrenches. It is left out

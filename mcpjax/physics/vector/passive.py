@@ -25,7 +25,7 @@ def passive(d: Data) -> Scalars:
     qfrc -= m.dof_damping * m.has("damper") * d.qvel
     for tendon in range(m.ntendon):
         force = tendon_spring_damper(d, tendon).force
-        for dof, x in d.tendon(tendon).jacobian.items():
+        for dof, x in d.tendons[tendon].jacobian.items():
             qfrc[dof] += force * x
     if fluid.has_fluid(m):
         qfrc += to_joints(d, fluid.forces(d))
@@ -34,7 +34,7 @@ def passive(d: Data) -> Scalars:
 
 def tendon_spring_damper(d: Data, tendon: int) -> SpringDamper:
     """Return the passive force along a tendon."""
-    m, (length, jacobian, _) = d.m, d.tendon(tendon)
+    m, (length, jacobian, _) = d.m, d.tendons[tendon]
     shortest, longest = m.tendon_lengthspring[tendon]
     stiffness = m.tendon_stiffness[tendon] * m.has("spring")
     damping = m.tendon_damping[tendon] * m.has("damper")

@@ -13,12 +13,12 @@ from mcpjax.physics.vector import algebra, ray, smooth
 from mcpjax.physics.vector.actuation import Actuation, on_tendon
 from mcpjax.physics.vector.algebra import at_point, cross, normalize, quat_mul, zeros
 from mcpjax.physics.vector.constraint import Row, make_rows
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.contact_sensor import contact_sensors
 from mcpjax.physics.vector.external import external_forces
 from mcpjax.physics.vector.model import Model
 from mcpjax.physics.vector.rangefinder import rangefinders
 from mcpjax.physics.vector.smooth import UNTURNED, Data, Mass
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.solve import Forces
 
 _OBJ = mujoco.mjtObj
@@ -201,8 +201,8 @@ READERS: dict[str, Callable[[Any, int, int], Any]] = {
     "tendonlimitvel": lambda s, _, tendon: s.limit("tendon", tendon)[1],
     "tendonlimitfrc": lambda s, _, tendon: s.limit("tendon", tendon)[2],
     "tendonactfrc": lambda s, _, tendon: s.tendon_force(tendon),
-    "tendonpos": lambda s, _, tendon: s.d.tendon(tendon)[0],
-    "tendonvel": lambda s, _, tendon: s.d.speed(s.d.tendon(tendon)[1]),
+    "tendonpos": lambda s, _, tendon: s.d.tendons[tendon][0],
+    "tendonvel": lambda s, _, tendon: s.d.speed(s.d.tendons[tendon][1]),
     "actuatorpos": lambda s, _, actuator: s.actuation.actuators[actuator].length,
     "actuatorvel": lambda s, _, actuator: s.actuation.actuators[actuator].velocity,
     "actuatorfrc": lambda s, _, actuator: s.actuation.actuators[actuator].force,

@@ -10,7 +10,6 @@ from mcpjax.physics.engine import Physics
 from mcpjax.physics.vector import algebra
 from mcpjax.physics.vector.algebra import IDENTITY, Frame, Matrix, spatial, wrench, zeros
 from mcpjax.physics.vector.model import BALL, FREE, HINGE, SLIDE, Model
-from mcpjax.physics.vector.tendon import Tendon, tendon
 
 PerLink = dict[int, Scalars]
 UNTURNED = scalars(1.0, 0.0, 0.0, 0.0)
@@ -52,7 +51,8 @@ class Data:
             for link, own in self.masses.items()
         }
         self.cvel, self.cacc_bias = _velocities(self)
-        self._tendons = [tendon(self, index) for index in range(m.ntendon)]
+        self.tendons: list[Any] = []
+        """The stage `tendon` fills this in."""
 
     def origin(self, body: int) -> Scalars:
         """The point in the world that the body's positions and spatial vectors are taken from."""
@@ -102,9 +102,6 @@ class Data:
         """The spatial force of `xfrc_applied`, whose force acts at the centre of mass."""
         force, torque = self.m.xfrc_applied[body].reshape(2, 3)
         return wrench(force, self.mass(body).com) + spatial(torque, zeros(3))
-
-    def tendon(self, index: int) -> Tendon:
-        return self._tendons[index]
 
     def motion(self, dofs: range) -> Scalars:
         """Return the spatial velocity that these degrees of freedom contribute."""

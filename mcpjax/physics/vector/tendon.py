@@ -1,16 +1,14 @@
 """The lengths and Jacobians of fixed and spatial tendons."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 
 from mcpjax.lanes.values import Condition, Scalars, where
 from mcpjax.physics.vector import algebra, wrap
 from mcpjax.physics.vector.jacobian import Jacobian, Load, add_rows, jacobian_of
-
-if TYPE_CHECKING:
-    from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.smooth import Data
 
 _WRAP = mujoco.mjtWrap
 
@@ -22,7 +20,7 @@ class Tendon(NamedTuple):
     """What a unit force that lengthens a spatial tendon does to the bodies along it."""
 
 
-def tendon(d: "Data", index: int) -> Tendon:
+def tendon(d: Data, index: int) -> Tendon:
     """Return the tendon's length and Jacobian in this state."""
     m = d.m
     path = range(m.tendon_adr[index], m.tendon_adr[index] + m.tendon_num[index])
@@ -35,13 +33,13 @@ def tendon(d: "Data", index: int) -> Tendon:
     )
 
 
-def _joints(d: "Data", path: range) -> Iterator[Tendon]:
+def _joints(d: Data, path: range) -> Iterator[Tendon]:
     m = d.m
     for joint, coefficient in zip(m.wrap_objid[path], m.wrap_prm[path], strict=True):
         yield Tendon(d.qpos[m.jnt_qposadr[joint]] * coefficient, {m.jnt_dofadr[joint]: coefficient})
 
 
-def _spans(d: "Data", path: range) -> Iterator[Tendon]:
+def _spans(d: Data, path: range) -> Iterator[Tendon]:
     """Yield the part between each site and the next one of the same branch."""
     m, share = d.m, 1.0
     for here in path[:-1]:
@@ -54,7 +52,7 @@ def _spans(d: "Data", path: range) -> Iterator[Tendon]:
             yield _wrapped(d, here + 1, share)
 
 
-def _straight(d: "Data", start: int, end: int, share: float) -> Tendon:
+def _straight(d: Data, start: int, end: int, share: float) -> Tendon:
     body = d.m.site_bodyid[start]
     line = d.site_from(end, body) - d.site(start).pos
     length = algebra.norm(line)
@@ -63,7 +61,7 @@ def _straight(d: "Data", start: int, end: int, share: float) -> Tendon:
     return Tendon(length * share, jacobian_of(d, load), [load])
 
 
-def _wrapped(d: "Data", obstacle: int, share: float) -> Tendon:
+def _wrapped(d: Data, obstacle: int, share: float) -> Tendon:
     """Return the span around a geom. Where it misses the geom, its two pulls on it cancel."""
     m, (start, geom, end) = d.m, d.m.wrap_objid[obstacle - 1 : obstacle + 2]
     body, radius, side = m.geom_bodyid[geom], m.geom_size[geom, 0], round(m.wrap_prm[obstacle])
@@ -88,7 +86,7 @@ def _wrapped(d: "Data", obstacle: int, share: float) -> Tendon:
     return Tendon(route.length * share, add_rows(*(jacobian_of(d, x) for x in loads)), loads)
 
 
-def _pull(d: "Data", site: int, other: int, force: Scalars) -> Load:
+def _pull(d: Data, site: int, other: int, force: Scalars) -> Load:
     """Return a force through a site, with its reaction on another body along the same line."""
     m, own = d.m, algebra.wrench(force, d.site(site).pos)
     body = m.site_bodyid[site]

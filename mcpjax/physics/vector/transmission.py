@@ -25,7 +25,7 @@ def transmission(d: Data, actuator: int) -> Transmission:
     m, gear = d.m, d.m.actuator_gear[actuator]
     kind, (target, reference) = m.actuator_trntype[actuator], m.actuator_trnid[actuator]
     if kind == _TRN.mjTRN_TENDON:
-        length, jacobian, _ = d.tendon(target)
+        length, jacobian, _ = d.tendons[target]
         is_explicit = not m.on_one_chain(m.tendon_dofs(target))
         return Transmission(length * gear[0], scaled(jacobian, gear[0]), is_explicit)
     if kind != _TRN.mjTRN_SITE:

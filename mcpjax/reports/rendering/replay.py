@@ -31,8 +31,8 @@ def replay(task: Environment, trajectory: Trajectory) -> bytes:
 
     assert trajectory.view
     physics, data, poses = trajectory.view.physics, mujoco.MjData(task.model), []
-    if (markers := trajectory.view.markers) is None:
-        markers = np.zeros((len(physics.qpos), 0, 14))
+    drawn = trajectory.view.markers
+    markers = np.zeros((len(physics.qpos), 0, 14)) if drawn is None else drawn
     shapes, places, turns = _marker_links(np.asarray(markers, float), task.model.nbody - 1)
     for *pose, place, turn in zip(
         physics.qpos, physics.mocap_pos, physics.mocap_quat, places, turns, strict=True

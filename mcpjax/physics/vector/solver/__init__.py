@@ -1,5 +1,5 @@
 """Solving the constraints. `solve` is the place to start, and `newton` has the iteration.
 
-`problem` gathers the mass matrix and the constraints (`terms`, `contact_jacobian`), `cones` has
-their force laws, and `tiles` the linear algebra. `noslip` is MuJoCo's pass after the solve.
+`problem` gathers the mass matrix and the constraints (`terms`, `contacts`, `contact_jacobian`),
+`cones` has their force laws, and `tiles` the linear algebra. `noslip` is MuJoCo's pass after them.
 """

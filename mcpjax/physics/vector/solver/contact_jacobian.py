@@ -15,9 +15,9 @@ from mcpjax.lanes.memory import Counter, Indices, Records, Table
 from mcpjax.lanes.values import Condition, Index, Scalars, is_constant, scalars
 from mcpjax.physics.vector import algebra
 from mcpjax.physics.vector.algebra import zeros
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.model import FREE
 from mcpjax.physics.vector.smooth import Data
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.terms import Term
 from mcpjax.physics.vector.solver.tiles import SIDE, Tiles, Tiling, Vector
 

@@ -7,9 +7,9 @@ from typing import Any
 from mcpjax.lanes.values import Condition, Scalars
 from mcpjax.physics.vector import smooth
 from mcpjax.physics.vector.constraint import Row
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.smooth import Data
 from mcpjax.physics.vector.solver.contact_jacobian import ContactJacobian
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.terms import RowSet, Term, sort_rows
 from mcpjax.physics.vector.solver.tiles import Tiles, Tiling, Vector
 

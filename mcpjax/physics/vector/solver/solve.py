@@ -13,9 +13,9 @@ from mcpjax.lanes.values import Condition, Index, Scalars, clip, narrow, where
 from mcpjax.physics.vector import algebra, smooth
 from mcpjax.physics.vector.algebra import zeros
 from mcpjax.physics.vector.constraint import Row
-from mcpjax.physics.vector.contact import Contacts
 from mcpjax.physics.vector.smooth import Data
 from mcpjax.physics.vector.solver.cones import pushing
+from mcpjax.physics.vector.solver.contacts import Contacts
 from mcpjax.physics.vector.solver.newton import Newton
 from mcpjax.physics.vector.solver.noslip import noslip
 from mcpjax.physics.vector.solver.problem import Problem

@@ -47,7 +47,8 @@ def split(train: Train) -> None:
     env, engine, *_ = choose_engine(config.task, config.engine, Pool.TRAINING)
     scheme = scheme_of(config)
     agent = scheme.stack(env.spaces).agent
-    trainer, arrays = Trainer(scheme.course(env, agent)), env.context.arrays
+    trainer = Trainer(scheme.course(env, agent))
+    arrays = trainer.course.arrays()
     new = functools.partial(trainer.init, KEY, {}, arrays)
     state = jax.device_put(load_checkpoint(RunFolder(out), jax.eval_shape(new), new).state)
     collect = jax.jit(trainer.collector("policy", env).collect, static_argnums=2)

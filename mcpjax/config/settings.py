@@ -36,7 +36,7 @@ def apply(config: Config, settings: Settings) -> Config:
     name = read_value("task.name", settings.get("task.name", config.task.name or DEFAULT_TASK), str)
     for key in sorted(general.keys() - (known := settings_of(config)).keys()):
         of_task = () if "." in key else (f"task.{x}" for x in field_types(task_class(name)))
-        raise unknown("setting", key, {*known, *of_task, "recipe"} - {key})
+        raise unknown("setting", key, [x for x in (*known, *of_task, "recipe") if x != key])
     config = replace(config, general, prefix="")
     task = config.task if name == config.task.name else _as_task(config.task, task_class(name))
     own = {key: x for key, x in settings.items() if key not in general}

@@ -103,6 +103,11 @@ class EvolutionMethod(Method):
                 f"Evolution needs {self.config.task.name} to define set_goal, and to observe one "
                 "goal group, which is a one-hot of the size goal_count."
             )
+        if course.env.context.shared:
+            raise UsageError(
+                f"{self.config.task.name} has shared state, which an evolution does not update. "
+                "Remove initial_shared from the task, or train it with PPO or SAC."
+            )
 
     def memory(self, agent: Agent, needs: dict[str, Need]) -> None:
         population, goals = self.config.evolution.population, self.config.task.goal_count

@@ -8,7 +8,7 @@ from mcpjax.learning.evolution import InnerLoop
 from mcpjax.methods import scheme_of
 from mcpjax.runs.request import Request
 from mcpjax.task.engines import make_environment
-from mcpjax.tasks.toys import CORNERS
+from mcpjax.tasks.toys import CORNERS, Navigation
 from tests import probes
 from tests.learning.trainers import rewind
 
@@ -38,6 +38,15 @@ def test_a_member_is_charged_for_exploring_and_the_agent_repeats_its_tests():
 
     timid = inner.params(genome | {"mlp/log_std/bias": np.full(2, -9.0, np.float32)})
     np.testing.assert_array_equal(timid["mlp/log_std/bias"], [0, 0])
+
+
+def test_a_task_with_shared_state_is_refused(own_catalogue):
+    class Counting(Navigation):
+        def initial_shared(self):
+            return {"steps": 0.0}
+
+    with pytest.raises(mcpjax.UsageError, match="shared state, which an evolution does not update"):
+        mcpjax.train("nav-evolution", "run", task=Counting, steps=GENERATION, **SMALL)
 
 
 def evolve(out, algorithm, method, generations):

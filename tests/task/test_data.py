@@ -62,12 +62,12 @@ def test_a_task_reads_its_data_by_name_or_as_a_pytree():
 
 
 def test_data_are_arguments_of_the_update_and_no_constants_in_it():
-    trainer = probes.trainer(probes.config(), env := clip())
+    trainer = probes.trainer(probes.config(), clip())
 
     def update(state, arrays):
         return trainer.update(state, 9.0, arrays=arrays)
 
-    traced = jax.jit(update).trace(jax.eval_shape(trainer.init, KEY), env.context.arrays)
+    traced = jax.jit(update).trace(jax.eval_shape(trainer.init, KEY), trainer.course.arrays())
     lines = [line for line in traced.lower().as_text().splitlines() if f"<{FRAMES}x" in line]
     assert "@main" in lines[0] and not any("constant" in line for line in lines)
 

@@ -152,7 +152,8 @@ def _limit_rows(d: Data) -> Iterator[Row]:
         softness, limit = Softness.of(m, m.jnt_solref[i], m.jnt_solimp[i]), ("joint", i)
         yield from (_limit(d, x, softness, m.dof_invweight0[dofs[0]], limit) for x in stops)
     for i in filter(m.tendon_dofs, np.flatnonzero(m.source.tendon_limited).tolist()):
-        stops, limit = _stops(*d.tendons[i], m.tendon_range[i], m.tendon_margin[i]), ("tendon", i)
+        (length, jacobian, loads), limit = d.tendons[i], ("tendon", i)
+        stops = _stops(length, jacobian, loads, m.tendon_range[i], m.tendon_margin[i])
         softness = Softness.of(m, m.tendon_solref_lim[i], m.tendon_solimp_lim[i])
         yield from (_limit(d, x, softness, m.tendon_invweight0[i], limit) for x in stops)
 

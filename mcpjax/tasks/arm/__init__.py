@@ -134,7 +134,7 @@ class Arm(mcpjax.Task):
         return poses.reshape(-1, 7), speeds.reshape(-1, 6)
 
 
-class Stack(Arm, name="stack-2-bricks"):
+class StackBricks(Arm, name="stack-2-bricks"):
     """A Jaco arm puts one brick on another."""
 
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Array]:

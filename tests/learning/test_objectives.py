@@ -68,7 +68,7 @@ def test_an_objective_keeps_statistics_logs_metrics_and_sees_every_field(learner
 def test_statistics_add_over_devices():
     course = probes.trainer(counting()).course
     trainer = Sharded(course, jax.sharding.Mesh(jax.devices("cpu"), "devices"))
-    state = jax.device_get(jax.jit(trainer.init)(KEY, {}, course.arrays()))
+    state = jax.device_get(jax.jit(trainer.init)(jax.random.PRNGKey(0), {}, course.arrays()))
     state, metrics = jax.jit(trainer.update)(state, np.float32(1), course.arrays())
     assert state.params["objective/steps"] == metrics["objective_reward"] == 64
 

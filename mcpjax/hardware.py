@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib.util
+import math
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mcpjax.errors import UsageError
@@ -18,6 +23,47 @@ OLDEST_CARD = 75
 def share_gpu_memory() -> None:
     """JAX would take three quarters at its start, from Warp and from every other process."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def usable_cores() -> int:
+    """Return the cores that this process may use, within its affinity and any container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *_quotas()])
+
+
+def _quotas(root: Path = Path("/")) -> Iterator[int]:
+    """Yield the limit, in cores, of each of Linux's control groups that this process is within."""
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            own = Path(group.lstrip("/"))
+            for folder in (root / "sys/fs/cgroup" / controllers / x for x in (own, *own.parents)):
+                # A group without a limit has no such file, or has "max" or -1 in it.
+                with contextlib.suppress(OSError, ValueError):
+                    words = " ".join((folder / name).read_text() for name in files).split()
+                    if (cores := int(words[0]) / int(words[1])) > 0:
+                        yield math.ceil(cores)
+
+
+@functools.cache
+def core_devices(count: int) -> list[jax.Device]:
+    """Return so many CPU devices, each of which runs its share of a program on a thread.
+
+    They belong to a client of our own. So it does not matter whether JAX has already started, and
+    `jax.devices()` stays as the user has it.
+    """
+    from jaxlib import xla_client
+
+    # XLA would size its thread pool by the affinity alone, and take no notice of a quota.
+    is_given = "PJRT_NPROC" in os.environ
+    os.environ.setdefault("PJRT_NPROC", str(count))
+    try:
+        client: Any = xla_client.make_cpu_client(num_devices=count)
+        return list(client.devices())
+    finally:
+        if not is_given:
+            del os.environ["PJRT_NPROC"]
 
 
 def has_accelerator() -> bool:

@@ -60,6 +60,14 @@ def unoptimised_warp(request):
 
 
 @pytest.fixture(autouse=True)
+def no_earlier_programs():
+    """A test may patch what an earlier test's programs were traced from."""
+    from mcpjax.runs.reuse import forget_programs
+
+    forget_programs()
+
+
+@pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -112,7 +120,7 @@ def skilled(tmp_path_factory, probe_tasks):
     settings = probes.on_field(
         "metra", steps=6400, ppo={"learning_rate": 0.01}, eval={"every": 3200}
     )
-    settings["discovery.directions"] = "circle"
+    settings |= {"discovery.directions": "circle", "seed": 1}
     return probes.train(tmp_path_factory.mktemp("skilled") / "run", **settings)
 
 

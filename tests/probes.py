@@ -1,7 +1,9 @@
 """Tiny tasks with known answers. `python -m tests.probes` is the command line with them added."""
 
 import functools
+import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mcpjax
+from mcpjax import waits
 from mcpjax.agents.agent import Agent
 from mcpjax.agents.policy import PolicyLayer
 from mcpjax.api import launch
@@ -29,6 +32,8 @@ ROOT = Path(__file__).parent.parent
 SMALL = Path(__file__).with_name("small.toml")
 UPDATE = 64
 """Steps in one update of small.toml."""
+# What a test prints must not depend on the machine's speed.
+waits.PATIENCE = math.inf
 CONSTANT = {"schedule": "constant"}
 
 
@@ -241,9 +246,9 @@ def arrays(run, which="latest"):
 def as_seed(run, to, seed):
     """Copy a run, as if it had been trained with another seed."""
     config = Path(shutil.copytree(run, to), "config.toml")
-    config.write_text(config.read_text().replace("\nseed = 0\n", f"\nseed = {seed}\n"))
+    config.write_text(re.sub(r"\nseed = \d+\n", f"\nseed = {seed}\n", config.read_text()))
     manifest = Path(to, "run.json")
-    manifest.write_text(manifest.read_text().replace('"seed": 0,', f'"seed": {seed},'))
+    manifest.write_text(re.sub(r'"seed": \d+,', f'"seed": {seed},', manifest.read_text()))
 
 
 def contents(folder):

@@ -95,14 +95,14 @@ class Agent:
     ) -> tuple[Outputs, Memories]:
         """Step all layers, or the given ones, in turn. `command` goes to the first of them.
 
-        So do the `key` and the `sample` among the options of `Layer.step`.
+        So do the `keys` and the `sample` among the options of `Layer.step`.
         """
         outputs, memories = Outputs(), dict(memories)
         for layer in self.layers if layers is None else layers:
             outputs[layer.name], memories[layer.name] = layer.step(
                 layer.own(params), memories[layer.name], obs, command, first, **options
             )
-            command, options = outputs[layer.name].command, options | {"key": None, "sample": None}
+            command, options = outputs[layer.name].command, options | {"keys": None, "sample": None}
         return outputs, memories
 
     def act(
@@ -115,8 +115,9 @@ class Agent:
         skill: Array | None = None,
     ) -> tuple[Command, Memories, Info]:
         """Return the action, the next memories, and all that plots may show."""
+        keys = None if key is None else jax.random.split(key, len(first))
         outputs, memories = self.step(
-            params, memories, obs, first, self.command(skill), key=key, inspecting=True
+            params, memories, obs, first, self.command(skill), keys=keys, inspecting=True
         )
         info = {} if skill is None else {"skill": skill}
         info |= {f"{name}_inputs": output.inputs for name, output in outputs.items()}

@@ -24,6 +24,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 QUIET = 0.01
 """The gain of an output layer that should start near its bias, whatever the input."""
+LEAST_FUSED = 20_000
+"""With fewer multiplications than this, a native call costs more than it saves."""
 _FUSING = contextvars.ContextVar("fusing", default=False)
 _PRECISION = contextvars.ContextVar[str | None]("precision", default=None)
 
@@ -72,8 +74,8 @@ def forward(
     """Apply the layers in turn."""
     arrays = [(weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]) for layer in layers]
     activations = [layer.activation for layer in layers]
-    if layers and _FUSING.get() and (fused := _fused(arrays, activations, x)) is not None:
-        return fused
+    if _FUSING.get() and len(x) * sum(kernel.size for kernel, _ in arrays) >= LEAST_FUSED:
+        return _fused(arrays, activations, x)
     for (kernel, bias), activation in zip(arrays, activations, strict=True):
         x = x[None] if x.ndim < kernel.ndim else x
         x = jnp.matmul(x, kernel, precision=_PRECISION.get()) + bias[..., None, :]
@@ -120,7 +122,7 @@ def network_precision(precision: str) -> Iterator[None]:
         _PRECISION.reset(token)
 
 
-def _fused(arrays: Sequence[tuple[Array, Array]], activations: list[str], x: Array) -> Array | None:
+def _fused(arrays: Sequence[tuple[Array, Array]], activations: list[str], x: Array) -> Array:
     from mcpjax.lanes import dense
 
     weights, stack = [], tuple[int, ...]()
@@ -130,7 +132,5 @@ def _fused(arrays: Sequence[tuple[Array, Array]], activations: list[str], x: Arr
             stack, inputs = kernel.shape[:-2], kernel.shape[-2]
             kernel, bias = jnp.moveaxis(kernel, -2, 0).reshape(1, inputs, -1), bias.reshape(1, -1)
         weights.append((kernel, bias))
-    if not dense.fits(len(x), weights, activations):
-        return None
     outputs = dense.layers(x.astype(jnp.float32), weights, activations)
     return jnp.moveaxis(outputs.reshape(len(x), *stack, -1), 0, -2)

@@ -9,6 +9,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
@@ -121,14 +122,14 @@ class Layer:
         obs: Observation,
         command: Any,
         first: Bool[Array, " rows"],
-        key: PRNGKeyArray | None = None,
+        keys: PRNGKeyArray | None = None,
         sample: Array | None = None,
         inspecting: bool = False,
     ) -> tuple[LayerOutput, Memory]:
         """Take one step, for training, evaluation, `predict` and export alike.
 
         `first` marks the rows whose episode starts with this observation. The layer explores if it
-        has a `key`, takes `sample` if that is given, and otherwise takes its likeliest sample.
+        has `keys`, one for each row. Otherwise it takes `sample`, or else its likeliest sample.
         It uses no `scan` or `cond`, which ONNX export could not take.
         """
         frames, memory = self._with_history(memory, obs, first)
@@ -137,7 +138,8 @@ class Layer:
         distribution = None
         if sample is None:
             distribution = self.distribution(own, scaled, features)
-            sample = distribution.mode() if key is None else distribution.sample(seed=key)
+            draw = jax.vmap(lambda row, key: row.sample(key))
+            sample = distribution.mode() if keys is None else draw(distribution, keys)
         standing, memory = self.hold_sample(memory, sample, first, is_given=distribution is None)
         info = self.inspect(own, scaled, features, command, standing) if inspecting else {}
         command, logged = self.act(features, command, standing)

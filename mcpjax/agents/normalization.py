@@ -69,8 +69,9 @@ def accumulate(
         total = jnp.where(jnp.expand_dims(counted, range(1, batch.ndim)), values, 0.0).sum(axis=0)
         return jax.lax.psum(total, axis_name or ()) / jnp.maximum(rows, 1)
 
-    # A few wild values hardly move a geometric mean.
-    usual = jnp.exp(average(jnp.log1p(jnp.abs(batch)))) + jnp.abs(stats.mean) + stats.std
+    # A few wild values hardly move a geometric mean. They do raise the std, so it counts for half:
+    # clipped values then raise the limit only if they are over 4% of all.
+    usual = jnp.exp(average(jnp.log1p(jnp.abs(batch)))) + jnp.abs(stats.mean) + stats.std / 2
     limit = jnp.maximum(WILD_FACTOR * usual, NEVER_WILD)[None]
     batch = jnp.clip(batch, -limit, limit)
     mean = average(batch)

@@ -22,6 +22,7 @@ from mcpjax.task.engines import make_environment
 from mcpjax.task.environment import Environment, Pool, View, score_name
 from mcpjax.task.episodes import Actor, EnvState, EpisodeStats, Played, begin, episode_keys, play
 from mcpjax.task.faults import accusation
+from mcpjax.waits import waiting
 
 Keep = Callable[[Environment, Played], Any]
 """What to keep of each step."""
@@ -53,7 +54,7 @@ class Player:
         self._blamed: set[str] = set()
         # JAX keeps a program while its function lives, so the function must not hold its owner.
         with self.computing():
-            self._compiled = jax.jit(
+            self.program = jax.jit(
                 functools.partial(_play, agent, env),
                 static_argnames=("steps", "keep"),
                 compiler_options=compiler_options(engine),
@@ -67,6 +68,7 @@ class Player:
             env = make_environment(task, engine, pool)
         return cls(agent, env.for_skills() if agent.skills else env, engine)
 
+    @waiting("Playing episodes")
     def play(
         self,
         params: Weights,
@@ -91,7 +93,7 @@ class Player:
         )
         with self.computing():
             stats, kept = jax.device_get(
-                self._compiled(*arguments, steps=steps, keep=keep, **choices)
+                self.program(*arguments, steps=steps, keep=keep, **choices)
             )
         counts = {method: int(x.sum()) for method, x in stats.faults.items() if x.any()}
         if counts.keys() - self._blamed:

@@ -19,6 +19,7 @@ from mcpjax.runs.experiments import Experiment, experiments
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.outputs import refuse_other_file, refuse_run_folder
 from mcpjax.task.definition import Task, task_name
+from mcpjax.waits import waiting
 
 if TYPE_CHECKING:
     from mcpjax.agents.agent import StoredPolicy
@@ -92,11 +93,11 @@ def task_settings(task: TaskChoice) -> Settings:
 
 @contextlib.contextmanager
 def computing(what: str) -> Iterator[None]:
-    from mcpjax.caches import use_compile_cache
-
     refuse_if_forked(what)
-    use_compile_cache()
-    with usual_jax():
+    with waiting(f"Preparing {what}"), usual_jax():
+        from mcpjax.caches import use_compile_cache
+
+        use_compile_cache()
         yield
 
 

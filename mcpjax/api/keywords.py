@@ -47,7 +47,9 @@ class PpoKeywords(TypedDict, total=False):
     minibatches: Number
     """Gradient steps in each pass. Must divide envs x rollout_steps."""
     learning_rate: Number
-    """Adam's step size at the start."""
+    """The optimiser's step size at the start."""
+    optimizer: Literal["adam", "muon"]
+    """Muon orthogonalises the steps of hidden layers' kernels, and leaves the rest to Adam."""
     schedule: Literal["anneal", "exponential", "constant", "adaptive"]
     """Lower the rate over the run, linearly or by a factor; hold it; or steer it to target_kl."""
     final_rate_fraction: Number

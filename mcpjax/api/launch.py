@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from mcpjax.api.arguments import Place
+from mcpjax.api.sweep import refuse_other_files, swept
 from mcpjax.config.values import Seed, read_size, read_value
-from mcpjax.errors import TrainingError, UsageError
+from mcpjax.errors import TrainingError, UsageError, warn
 from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.reports.hooks import training_hooks
 from mcpjax.runs import distributed
@@ -25,6 +26,7 @@ from mcpjax.runs.progress import Display
 from mcpjax.runs.request import Request
 from mcpjax.runs.worker import follow
 from mcpjax.signals import deferred_signals, insistent_interrupts
+from mcpjax.waits import shown_by, waiting
 
 
 def read_requests(
@@ -34,6 +36,7 @@ def read_requests(
     settings: Mapping[str, Any],
     restart: bool = False,
     keep_weights: bool = False,
+    sweep: object = None,
 ) -> dict[Path, Request]:
     """Each run's folder, and what is asked of it."""
     request = Request.read(recipe, settings)
@@ -41,8 +44,7 @@ def read_requests(
     keep_weights = read_value("keep_weights", keep_weights, bool)
     if restart and keep_weights:
         raise UsageError("Give either --restart or --keep-weights, and not both.")
-    if restart or keep_weights:
-        request = dataclasses.replace(request, anew="restart" if restart else "keep_weights")
+    anew: Any = "restart" if restart else "keep_weights" if keep_weights else ""
     if re.search(r"[\x00-\x1f\x7f-\x9f]", request.name):
         raise UsageError(f"The name {request.name!r} holds a control character. Give another name.")
     name = Path(request.name)
@@ -52,8 +54,16 @@ def read_requests(
         )
     if out is not None and os.fspath(out).startswith("pretrained:"):
         raise UsageError(f"{out} is part of the package. Give a folder as --out.")
-    path = Path("runs", request.name) if out is None else Path(out)
-    return {path: request} if seeds is None else seed_requests(request, path, seeds)
+    name = name if sweep is None else name.with_name(f"{name.name}-sweep")
+    path = Path("runs", name) if out is None else Path(out)
+    asked, found = {path: request}, dict[Path, Request]()
+    if sweep is not None:
+        asked = {path / folder: x for folder, x in swept(recipe, settings, sweep).items()}
+        refuse_other_files(path)
+    for path, request in asked.items():
+        request = dataclasses.replace(request, anew=anew)
+        found |= {path: request} if seeds is None else seed_requests(request, path, seeds)
+    return found
 
 
 def launch(requests: dict[Path, Request], callback: Callable[[Row], object] | None = None) -> None:
@@ -63,8 +73,34 @@ def launch(requests: dict[Path, Request], callback: Callable[[Row], object] | No
         if distributed.follows():
             return follow()
         with distributed.leading():
-            _train(requests, watcher := Watcher(callback))
+            _train_in_turn(requests, watcher := Watcher(callback))
     watcher.raise_any()
+
+
+def _train_in_turn(requests: dict[Path, Request], watcher: Watcher) -> None:
+    """The seeds of one combination of a sweep train together. One that fails stops no other."""
+    groups: dict[Path, dict[Path, Request]] = {}
+    for path, request in requests.items():
+        groups.setdefault(path.parent if path.name.startswith("seed-") else path, {})[path] = (
+            request
+        )
+    if len(groups) == 1:
+        return _train(requests, watcher)
+    for path, request in requests.items():
+        refuse_ignored_settings(make_plan(request, RunFolder.at(path)))
+    failures = []
+    for path, group in groups.items():
+        try:
+            _train(group, watcher)
+        except TrainingError as error:
+            if type(error) is not TrainingError:
+                raise
+            failures.append(f"{path.name} failed. {error}")
+            warn(f"{path.name} has failed, and the sweep goes on.")
+        if watcher.stops:
+            break
+    if failures:
+        raise TrainingError("\n".join(failures))
 
 
 def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = False) -> None:
@@ -74,6 +110,8 @@ def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = Fal
             stack.enter_context(folder.claimed())
         plans = in_step([make_plan(requests[path], folder) for folder, path in folders.items()])
         display = stack.enter_context(contextlib.closing(Display(plans[0].config.log.progress)))
+        stack.enter_context(shown_by(display.note))
+        stack.enter_context(waiting("Preparing the run"))
         first = next(iter(requests.values()))
         if not is_stage:
             refuse_ignored_settings(plans[0])
@@ -130,7 +168,7 @@ def _announcement(plans: list[Plan], path: Path) -> str:
     if len(plans) > 1:
         what, where = f"{len(plans)} seeds of {what}", re.sub(r"(.*seed-)\d+", r"\1*", where)
     doing = f"Resuming {what} at step {step:,}" if step else f"Training {what}"
-    return f"{doing} in {where}: compiling..."
+    return f"{doing} in {where}."
 
 
 def seed_requests(request: Request, out: Path, seeds: object) -> dict[Path, Request]:

@@ -31,6 +31,7 @@ from mcpjax.runs import upgrade
 from mcpjax.runs.files import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.outputs import write_report
+from mcpjax.waits import waiting
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,7 +153,9 @@ def view(
             return episode
 
         episodes = map(play, itertools.count())
-        show(player.scene(), itertools.chain([next(episodes)], episodes), camera)
+        opening = next(episodes)
+        with waiting(""):
+            show(player.scene(), itertools.chain([opening], episodes), camera)
 
 
 def _kind(path: Path | None) -> str:
@@ -164,11 +167,14 @@ class Report:
 
     figures: Mapping[str, Figure]
     """Matplotlib's, by name. What you change in them is shown and saved."""
+    ranking: list[dict[str, Any]]
+    """For several runs of one task: a row for each, with the best first. It has the `rank`, the
+    `run`, its `score` on new episodes, and the settings in which the runs differ."""
     path: Path | None
     """The page, once it has been saved."""
 
     def __init__(self, page: Page) -> None:
-        self._page, self.path = page, None
+        self._page, self.path, self.ranking = page, None, page.ranking
         self.figures = MappingProxyType({name: x.figure for name, x in page.panels.items()})
 
     def save(self, out: Place, formats: Format | Sequence[Format] = "png") -> Path:
@@ -177,7 +183,7 @@ class Report:
         `formats` adds "pdf" or "svg". It gives the page's path.
         """
         kinds, folder = _read(formats), Path(out).expanduser()
-        with writing(folder, folder=True):
+        with writing(folder, folder=True), waiting("Saving the report"):
             write_report(folder, self._page.files(kinds))
         self.path = folder / "index.html"
         return self.path
@@ -209,7 +215,8 @@ def report(
     with writing(None if out is None else Path(out).expanduser(), folder=True), computing("report"):
         from mcpjax.reports.page import Page
 
-        made = Report(Page(found, lambda run: players[run].load()))
+        with waiting("Drawing the report"):
+            made = Report(Page(found, lambda run: players[run].load()))
     if out is not None:
         made.save(out, kinds)
     return made

@@ -1,9 +1,10 @@
 """`train`, `load`, `check_task` and `Run`."""
 
+import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack, overload
@@ -19,8 +20,10 @@ from mcpjax.process import usual_jax
 from mcpjax.runs.files import read_metrics
 from mcpjax.runs.folder import RunFolder
 from mcpjax.task.definition import Task, task_name
+from mcpjax.waits import waiting
 
 Callback = Callable[[dict[str, float]], object]
+Sweep = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ def train(
     out: Place | None = None,
     *,
     seeds: None = None,
+    sweep: None = None,
     restart: bool = False,
     keep_weights: bool = False,
     callback: Callback | None = None,
@@ -78,6 +82,20 @@ def train(
     out: Place | None = None,
     *,
     seeds: int,
+    sweep: Sweep | None = None,
+    restart: bool = False,
+    keep_weights: bool = False,
+    callback: Callback | None = None,
+    **settings: Unpack[Keywords],
+) -> list[Run]: ...
+@overload
+def train(
+    recipe: Place | type[Task],
+    /,
+    out: Place | None = None,
+    *,
+    seeds: None = None,
+    sweep: Sweep,
     restart: bool = False,
     keep_weights: bool = False,
     callback: Callback | None = None,
@@ -89,6 +107,7 @@ def train(
     out: Place | None = None,
     *,
     seeds: int | None = None,
+    sweep: Sweep | None = None,
     restart: bool = False,
     keep_weights: bool = False,
     callback: Callback | None = None,
@@ -101,6 +120,8 @@ def train(
         out: The run folder. By default `runs/NAME`, after the recipe or the file.
         seeds: Train this many seeds in one program, counting up from `seed`, each in
             `out/seed-N`. A list of runs is then returned.
+        sweep: Train a run for each combination of these settings' values, each in
+            `out/SETTING=VALUE`: `{"ppo.learning_rate": [3e-4, 1e-3]}`. A list of runs is returned.
         restart: Start afresh. A run that is in `out` moves to `out/earlier/N`.
         keep_weights: The same, but from that run's latest weights: for after an edit of the task.
         callback: It is given each new row of `Run.metrics`, with the `seed`. If it returns True
@@ -123,12 +144,22 @@ def train(
     if "task.name" in given:
         given["task.name"] = task_name(given["task.name"])
     check_general(flatten(given))
-    from mcpjax.api.launch import launch, read_requests
+    with loading(flatten(given)):
+        from mcpjax.api.launch import launch, read_requests
 
-    requests = read_requests(recipe, out, seeds, given | {"task": task}, restart, keep_weights)
+        given["task"], anew = task, (restart, keep_weights)
+        requests = read_requests(recipe, out, seeds, given, *anew, sweep)
     launch(requests, callback)
     runs = [Run(path) for path in requests]
-    return runs[0] if seeds is None else runs
+    return runs[0] if seeds is None and sweep is None else runs
+
+
+@contextlib.contextmanager
+def loading(settings: Mapping[str, Any]) -> Iterator[None]:
+    """Name the wait for training's imports, unless the settings turn progress off."""
+    is_shown = read_value("log.progress", settings.get("log.progress", True), bool)
+    with waiting("Loading JAX and MuJoCo" if is_shown else ""):
+        yield
 
 
 def _with_keywords(signature: inspect.Signature) -> inspect.Signature:

@@ -1,12 +1,13 @@
 """The commands that train, and those that describe the package and the machine."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
 from typing import get_args
 
-from mcpjax.api.training import check_task
+from mcpjax.api.training import check_task, loading
 from mcpjax.cli.flags import Parser, add_config_flags, add_task_flags, chosen_task, given_settings
 from mcpjax.cli.policy_commands import POLICY_COMMANDS
 from mcpjax.config.catalogue import TASKS, shipped_tasks
@@ -14,7 +15,7 @@ from mcpjax.config.recipes import GROUPS, recipe_files, recipe_summary, recipe_t
 from mcpjax.config.schema import EngineName
 from mcpjax.config.settings import check_general
 from mcpjax.config.values import Count, Natural, read_size
-from mcpjax.errors import UsageError
+from mcpjax.errors import UsageError, say
 from mcpjax.physics.choice import ENGINES
 from mcpjax.runs import distributed
 from mcpjax.runs.folder import RunFolder, pretrained_names
@@ -37,6 +38,13 @@ def _train_arguments(parser: Parser) -> None:
     )
     parser.add_argument(
         "--seeds", metavar="COUNT", help="Train so many in one program, from --seed, in DIR/seed-N."
+    )
+    parser.add_argument(
+        "--sweep",
+        metavar=("SETTING", "VALUE"),
+        nargs="+",
+        action="append",
+        help="Train a run for each value, in DIR/SETTING=VALUE. Repeat it for a grid of settings.",
     )
     parser.add_argument(
         "--restart", action="store_true", help="Start afresh. A run in DIR moves to DIR/earlier/N."
@@ -64,10 +72,11 @@ def _train(arguments: Namespace) -> None:
         for name, kind in (("seeds", Count), ("processes", Count), ("process", Natural))
     )
     # This loads JAX, which a mistake in the flags above need not wait for.
-    from mcpjax.api.launch import launch, read_requests
+    with loading(settings):
+        from mcpjax.api.launch import launch, read_requests
 
-    anew = arguments.restart, arguments.keep_weights
-    requests = read_requests(arguments.recipe, arguments.out, seeds, settings, *anew)
+        anew, sweep = (arguments.restart, arguments.keep_weights), _sweep(arguments.sweep)
+        requests = read_requests(arguments.recipe, arguments.out, seeds, settings, *anew, sweep)
     if arguments.coordinator is not None:
         distributed.join(arguments.coordinator, processes, process)
     elif (processes, process) != (None, None):
@@ -78,6 +87,20 @@ def _train(arguments: Namespace) -> None:
         # On an ordinary exit, JAX would wait for the process that is gone.
         print(f"mcpjax: {error}", file=sys.stderr, flush=True)
         os._exit(1)
+    if sweep:
+        folder = next(iter(requests)).parents[0 if seeds is None else 1]
+        say(f"To rank the runs: mcpjax report {shlex.quote(str(folder))}")
+
+
+def _sweep(flags: list[list[str]] | None) -> dict[str, list[str]] | None:
+    if flags is None:
+        return None
+    sweep = {key.replace("-", "_"): values for key, *values in flags}
+    if len(sweep) < len(flags):
+        raise UsageError("--sweep names a setting twice. Give all of its values after one --sweep.")
+    if not all(sweep.values()):
+        raise UsageError("--sweep takes a setting and then its values: --sweep ppo.clip 0.1 0.2.")
+    return sweep
 
 
 def _check_arguments(parser: Parser) -> None:

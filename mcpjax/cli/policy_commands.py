@@ -12,6 +12,7 @@ from mcpjax.api.playing import score
 from mcpjax.cli.flags import Parser, add_task_flags, chosen_task
 from mcpjax.config.schema import EngineName
 from mcpjax.config.values import read_value
+from mcpjax.errors import say
 from mcpjax.reports.rendering import CAMERAS, STEPS
 from mcpjax.runs.folder import RunFolder
 
@@ -93,7 +94,15 @@ def _report(arguments: Namespace) -> None:
     """Plot how runs learnt and how their policies behave, on one HTML page."""
     first, *others = arguments.runs
     out = arguments.out or ("report" if others else default_output(first, "report"))
-    print(report(*arguments.runs, out=out, formats=arguments.formats, which=arguments.which).path)
+    made = report(*arguments.runs, out=out, formats=arguments.formats, which=arguments.which)
+    if made.ranking:
+        from mcpjax.reports.ranking import ranking_cells
+
+        columns = [x for x in zip(*ranking_cells(made.ranking), strict=True) if any(x[1:])]
+        widths = [max(map(len, column)) for column in columns]
+        for row in zip(*columns, strict=True):
+            say("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(made.path)
 
 
 def _render_arguments(parser: Parser) -> None:

@@ -69,7 +69,9 @@ class PPOConfig:
     minibatches: Count = 4
     """Gradient steps in each pass. Must divide envs x rollout_steps."""
     learning_rate: Positive = 1e-3
-    """Adam's step size at the start."""
+    """The optimiser's step size at the start."""
+    optimizer: Literal["adam", "muon"] = "adam"
+    """Muon orthogonalises the steps of hidden layers' kernels, and leaves the rest to Adam."""
     schedule: Literal["anneal", "exponential", "constant", "adaptive"] = "anneal"
     """Lower the rate over the run, linearly or by a factor; hold it; or steer it to target_kl."""
     final_rate_fraction: Fraction = 0.1
@@ -96,6 +98,12 @@ class PPOConfig:
     @property
     def batch_size(self) -> int:
         return self.envs * self.rollout_steps
+
+    @property
+    def tunables(self) -> dict[str, float]:
+        """The floats that are arguments of the update. One that turns a part off is not."""
+        off = {"final_entropy_fraction": 1, "target_std": 0}
+        return {k: x for k, x in vars(self).items() if isinstance(x, float) and x != off.get(k)}
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,11 @@ class SACConfig:
         """The new transitions in one update."""
         return self.envs * self.rollout_steps
 
+    @property
+    def tunables(self) -> dict[str, float]:
+        """The floats that are arguments of the compiled update."""
+        return {name: x for name, x in vars(self).items() if isinstance(x, float)}
+
 
 @dataclass(frozen=True)
 class SafetyConfig:

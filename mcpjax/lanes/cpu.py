@@ -1,7 +1,11 @@
 """A traced function as machine code for this processor, which JAX calls with no Python between."""
 
+import contextlib
+import contextvars
 import ctypes
 import functools
+import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +13,12 @@ import jax
 from mcpjax.lanes import compiler
 from mcpjax.lanes.handler import handler_source
 from mcpjax.lanes.program import Program, Symbol
+from mcpjax.waits import waiting
 
 _LOADED: dict[str, Any] = {}
 """XLA keeps the address of each handler for good, so its code is never freed."""
+_PENDING = contextvars.ContextVar[contextlib.ExitStack | None]("pending", default=None)
+_LOADING = threading.Lock()
 _SYMBOLS: dict[str, Symbol] = {}
 """What that code refers to. Addresses are filled in on loading, so cached code stays valid."""
 
@@ -55,9 +62,26 @@ def register(
     )
     # Named by its source, so that JAX's cache stays right and like hosts compile one program.
     name = f"lanes_{compiler.digest(source)}"
-    if name not in _LOADED:
-        _load(name, source, processor, symbols)
+
+    @waiting("Compiling generated code")
+    def load() -> None:
+        with _LOADING:
+            if name not in _LOADED:
+                _load(name, source, processor, symbols)
+
+    if (pending := _PENDING.get()) is None:
+        load()
+    else:
+        pending.callback(load)
     return name
+
+
+@contextlib.contextmanager
+def compiling_afterwards() -> Iterator[None]:
+    """Let tracing go on while another thread has the compiler. Nothing in here may run the code."""
+    with contextlib.ExitStack() as pending:
+        pending.callback(_PENDING.reset, _PENDING.set(pending))
+        yield
 
 
 def _load(name: str, source: str, processor: Processor, symbols: dict[str, Symbol]) -> None:

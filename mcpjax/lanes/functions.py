@@ -56,6 +56,10 @@ def tanh(x: Scalar) -> Any:
     return x * ratio[0] / ratio[1]
 
 
+def sigmoid(x: Scalar) -> Any:
+    return 0.5 + 0.5 * tanh(x * 0.5)
+
+
 def elu(x: Scalar) -> Any:
     """With t = tanh(x / 2), exp(x) - 1 = 2 t / (1 - t)."""
     t = tanh(x * 0.5)

@@ -1,7 +1,9 @@
 """A traced function as an operation of JAX, compiled for the device that it is to run on."""
 
+import contextlib
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,18 +20,25 @@ from mcpjax.lanes.memory import flatten, unflatten
 from mcpjax.lanes.program import Program
 from mcpjax.lanes.rows import over_rows
 from mcpjax.lanes.values import Value
+from mcpjax.waits import shown_by, waiting
 
 
 class Kernel:
     """`function` as a JAX function of float32 pytrees. Under `vmap`, each lane takes a row.
 
     `function` is traced with arrays of traced scalars in the shapes of `examples`, once for each
-    width of lanes. `processor` stands in for this machine's CPU.
+    width of lanes. `processor` stands in for this machine's CPU. A kernel is not `threaded` if
+    waking another thread would take longer than its work.
     """
 
     def __init__(
-        self, function: Callable[..., Any], *examples: Any, processor: cpu.Processor | None = None
+        self,
+        function: Callable[..., Any],
+        *examples: Any,
+        processor: cpu.Processor | None = None,
+        threaded: bool = True,
     ) -> None:
+        self._threaded = threaded
         self._function, self._examples, self._processor = function, examples, processor
         self._inputs = sum(math.prod(x.shape) for x in jax.tree.leaves(examples))
         self._programs: dict[int, Program] = {}
@@ -42,10 +51,21 @@ class Kernel:
         parts = jax.lax.split(_rows_p.bind(row, kernel=self), self._sizes)
         return self._structure.unflatten(map(jnp.reshape, parts, self._shapes))
 
+    @waiting("Generating code for the model")
     def program(self, width: int) -> Program:
         if width not in self._programs:
             self._programs[width] = over_rows(self._on_row, self._inputs, width)
         return self._programs[width]
+
+    def compile_ahead(self) -> None:
+        """Begin to compile it for the CPU on another thread. LLVM lets Python run meanwhile."""
+        if not (has_accelerator() or "_cpu_target" in vars(self)):
+            threading.Thread(target=self._try_to_compile).start()
+
+    def _try_to_compile(self) -> None:
+        # The thread that needs the kernel meets any failure again, and reports it.
+        with contextlib.suppress(Exception), shown_by(lambda line: None):
+            self._cpu_target  # noqa: B018
 
     def _on_row(self, row: Sequence[Value]) -> list[Any]:
         results = self._function(*unflatten(self._examples, row))
@@ -61,7 +81,9 @@ class Kernel:
     @functools.cached_property
     def _cpu_target(self) -> str:
         width = self._cpu_lanes
-        return cpu.register(self.program(width), width * self._inputs, self._processor)
+        return cpu.register(
+            self.program(width), width * self._inputs, self._processor, self._threaded
+        )
 
     def _results(self, rows: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((*rows.shape[:-1], sum(self._sizes)), jnp.float32)

@@ -1,5 +1,9 @@
-"""Collecting a rollout for the layer that learns. To it, the other layers are part of the task."""
+"""Collecting a rollout for the layer that learns. To it, the other layers are part of the task.
 
+Every random draw comes from an environment's own key, so none depends on the number of devices.
+"""
+
+import enum
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +28,16 @@ RANDOM_ACTION_STEPS = 25
 
 CELLS = 64
 """Cells that are this many apart along an axis share an index."""
+
+
+class _Draw(enum.IntEnum):
+    """What a key is for. An episode itself uses 0 and 1, when it splits its key."""
+
+    SAMPLE = 2
+    REDRAW = 3
+    SKILL = 4
+    CHANGE = 5
+    PROPOSAL = 6
 
 
 class SkillDraws(NamedTuple):
@@ -83,13 +97,11 @@ class Collector:
         if not self.skills:
             return envs
         idle = jnp.zeros((count, env.spaces.action_size))
-        return envs._replace(skill=self._draw_skills(count, skill_key), last_action=idle)
+        skill = self._draw_skills(jax.random.split(skill_key, count))
+        return envs._replace(skill=skill, last_action=idle)
 
-    def collect(
-        self, params: Weights, envs: Envs, decisions: int, key: PRNGKeyArray
-    ) -> tuple[Envs, Rollout]:
-        keys = jax.random.split(key, (decisions, 2))
-        envs, rollout = jax.lax.scan(functools.partial(self._decide, params), envs, keys)
+    def collect(self, params: Weights, envs: Envs, decisions: int) -> tuple[Envs, Rollout]:
+        envs, rollout = jax.lax.scan(lambda x, _: self._decide(params, x), envs, length=decisions)
         steps, done = rollout.steps, rollout.transitions.done
         steps = steps._replace(sound=sound_steps(steps.diverged, done))
         if envs.cost is not None:
@@ -98,17 +110,17 @@ class Collector:
             steps = steps._replace(episode_cost=jnp.where(rollout.finished, costs, jnp.nan))
         return envs, rollout._replace(steps=steps)
 
-    def _decide(self, params: Weights, envs: Envs, keys: PRNGKeyArray) -> tuple[Envs, Rollout]:
-        before, skill = envs.episodes, envs.skill
+    def _decide(self, params: Weights, envs: Envs) -> tuple[Envs, Rollout]:
+        before, skill, keys = envs.episodes, envs.skill, _keys(envs, _Draw.SAMPLE)
         first = before.length == 0
-        output = self._own_step(params, envs, before.obs, first, key=keys[0])
+        output = self._own_step(params, envs, before.obs, first, keys=keys)
         if self.acts_at_random:
-            action = _uniform(self.env.spaces, len(before.length), keys[0])
+            action = _uniform(self.env.spaces, keys)
             sample, log_prob, command = action, jnp.zeros(len(action)), action
         else:
             sample, log_prob = output.sample, output.distribution.log_prob(output.sample)
             command = self._own_step(params, envs, before.obs, first, sample=sample).command
-        envs, (taken, action_change, next_skill) = self._follow(params, sample, envs, keys[1])
+        envs, (taken, action_change, next_skill) = self._follow(params, sample, envs)
         outcome, ongoing = taken.outcome, jnp.zeros_like(taken.done)
         after = envs._replace(skill=next_skill)
         following = self._own_step(params, after, outcome.obs, ongoing, sample=output.sample).inputs
@@ -159,25 +171,19 @@ class Collector:
         """Return what the learning layer would do. No memory advances."""
         return self._reach(*arguments, **options)[0][self.layer.name]
 
-    def _follow(
-        self, params: Weights, sample: Array, envs: Envs, key: PRNGKeyArray
-    ) -> tuple[Envs, _Taken]:
+    def _follow(self, params: Weights, sample: Array, envs: Envs) -> tuple[Envs, _Taken]:
         """Take the control steps of one decision."""
         step = functools.partial(self._control_step, params, sample)
         if not self.hold:
-            return step(envs, key)
-        hold_key, change_key, action_key = jax.random.split(key, 3)
-        envs, taken = _held(step, envs, self.hold, self.gamma, hold_key)
+            return step(envs)
+        envs, taken = _held(step, envs, self.hold, self.gamma)
         if self.random_share is None:
             return envs, taken
-        count, chance = len(sample), self.hold / RANDOM_ACTION_STEPS
-        changes = jax.random.bernoulli(change_key, chance, (count, 1))
-        drawn = random_proposals(self.layer, count, action_key)
+        changes = _chances(_keys(envs, _Draw.CHANGE)) < self.hold / RANDOM_ACTION_STEPS
+        drawn = random_proposals(self.layer, _keys(envs, _Draw.PROPOSAL))
         return envs._replace(random_actions=jnp.where(changes, drawn, envs.random_actions)), taken
 
-    def _control_step(
-        self, params: Weights, sample: Array, envs: Envs, key: PRNGKeyArray
-    ) -> tuple[Envs, _Taken]:
+    def _control_step(self, params: Weights, sample: Array, envs: Envs) -> tuple[Envs, _Taken]:
         obs, first = envs.episodes.obs, envs.episodes.length == 0
         if self.acts_at_random:
             action, info, memories = sample, {}, self._reach(params, envs, obs, first)[1]
@@ -190,20 +196,23 @@ class Collector:
         envs = envs._replace(episodes=episodes, memories=memories)
         if not self.skills:
             return envs, _Taken(taken)
-        chance_key, skill_key = jax.random.split(key)
         chance = self.skills.redraw_steps and 1 / self.skills.redraw_steps
-        redraws = jax.random.uniform(chance_key, (len(action), 1)) < chance
-        drawn, done = self._draw_skills(len(action), skill_key), taken.done[:, None]
+        redraws = _chances(_keys(envs, _Draw.REDRAW)) < chance
+        drawn, done = self._draw_skills(_keys(envs, _Draw.SKILL)), taken.done[:, None]
         skill, change = jnp.where(redraws, drawn, envs.skill), action - envs.last_action
         envs = envs._replace(skill=jnp.where(done, drawn, skill), last_action=action * ~done)
         return envs, _Taken(taken, change, skill)
 
-    def _draw_skills(self, count: int, key: PRNGKeyArray) -> Command:
+    def _draw_skills(self, keys: PRNGKeyArray) -> Command:
         skills = self.agent.skill_space
         assert skills
-        if skills.dimensions:
-            return as_command(skills, jax.random.normal(key, (count, skills.dimensions)))
-        return as_command(skills, jax.random.randint(key, (count,), 0, skills.count))
+
+        def draw(key: PRNGKeyArray) -> Array:
+            if skills.dimensions:
+                return jax.random.normal(key, (skills.dimensions,))
+            return jax.random.randint(key, (), 0, skills.count)
+
+        return as_command(skills, jax.vmap(draw)(keys))
 
 
 def cell_of(plane: Plane, position: Float[Array, "rows 2"]) -> Int[Array, " rows"]:
@@ -212,36 +221,40 @@ def cell_of(plane: Plane, position: Float[Array, "rows 2"]) -> Int[Array, " rows
     return row * CELLS + column
 
 
-def random_proposals(instinct: Layer, count: int, key: PRNGKeyArray) -> Array:
+def random_proposals(instinct: Layer, keys: PRNGKeyArray) -> Array:
     assert isinstance(instinct, Instinct)
-    return instinct.valid(_uniform(instinct.spaces, count, key))
+    return instinct.valid(_uniform(instinct.spaces, keys))
 
 
-def _uniform(spaces: Spaces, count: int, key: PRNGKeyArray) -> Array:
+def _keys(envs: Envs, purpose: _Draw) -> PRNGKeyArray:
+    return jax.vmap(jax.random.fold_in, (0, None))(envs.episodes.key, purpose.value)
+
+
+def _chances(keys: PRNGKeyArray, size: int = 1) -> Float[Array, "rows size"]:
+    return jax.vmap(lambda key: jax.random.uniform(key, (size,)))(keys)
+
+
+def _uniform(spaces: Spaces, keys: PRNGKeyArray) -> Array:
     low, high = jnp.array([spaces.action_low]), jnp.array([spaces.action_high])
-    return low + (high - low) * jax.random.uniform(key, (count, spaces.action_size))
+    return low + (high - low) * _chances(keys, spaces.action_size)
 
 
 def _held(
-    advance: Callable[[Envs, PRNGKeyArray], tuple[Envs, _Taken]],
-    envs: Envs,
-    steps: int,
-    gamma: float,
-    key: PRNGKeyArray,
+    advance: Callable[[Envs], tuple[Envs, _Taken]], envs: Envs, steps: int, gamma: float
 ) -> tuple[Envs, _Taken]:
     """One decision: its reward is the discounted sum of the k that were earned, and it lasts k.
 
     An environment whose episode ends waits at its next start for the next decision.
     """
 
-    def step(loop: tuple[Envs, Array], key: PRNGKeyArray) -> tuple[tuple[Envs, Array], Any]:
+    def step(loop: tuple[Envs, Array], _: None) -> tuple[tuple[Envs, Array], Any]:
         envs, ended = loop
-        following, taken = advance(envs, key)
+        following, taken = advance(envs)
         envs = jax.vmap(select)(ended, envs, following)
         return (envs, ended | taken.transition.done), (taken, ~ended)
 
     start = (envs, jnp.zeros(len(envs.episodes.length), bool))
-    (envs, _), taken = jax.lax.scan(step, start, jax.random.split(key, steps))
+    (envs, _), taken = jax.lax.scan(step, start, length=steps)
     return envs, jax.vmap(functools.partial(_as_one_step, gamma), in_axes=1)(*taken)
 
 

@@ -86,15 +86,15 @@ class InnerLoop:
         self, params: Weights, arrays: Any, goal: Int[Array, ""], key: PRNGKeyArray
     ) -> tuple[Float[Array, ""], EpisodeStats, Weights]:
         """No layer reads the goal, so only the reward tells which it is."""
-        agent, ppo, keys = self._agent, self._ppo.config, jax.random.split(key, 4)
+        agent, ppo, keys = self._agent, self._ppo.config, jax.random.split(key, 3)
         env = self._env.given(arrays=arrays, goal=jax.nn.one_hot(goal, self._goals))
         collector = Collector(agent, env, agent.top, ppo.gamma)
         envs = collector.begin(ppo.envs, keys[0])
-        _, explored = collector.collect(params, envs, ppo.rollout_steps, keys[1])
+        _, explored = collector.collect(params, envs, ppo.rollout_steps)
         state = self._ppo.init(params, {})._replace(learning_rate=jnp.exp(params[LOG_RATE]))
-        learnt, _, _ = self._ppo.update(params, state, explored, jnp.float32(0), iter([keys[2]]))
+        learnt, _, _ = self._ppo.update(params, state, explored, jnp.float32(0), iter([keys[1]]))
         adapted = {name: learnt[name] for name in agent.top.network.shapes}
-        act, episodes = actor(agent, params | adapted, env.spaces), begin_all(env, keys[3:])
+        act, episodes = actor(agent, params | adapted, env.spaces), begin_all(env, keys[2:])
         stats, _ = play(env, act, agent.initial_memories(1), episodes, env.episode_steps)
         return explored.steps.cost.sum(), jax.tree.map(lambda x: x[0], stats), adapted
 

@@ -1,8 +1,9 @@
 """One PPO update, from a rollout to new weights."""
 
-import dataclasses
+import copy
+import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,10 @@ from mcpjax.agents.dense import Weights, forward, initial_weights, perceptron, s
 from mcpjax.agents.distributions import Distribution
 from mcpjax.agents.layer import Layer
 from mcpjax.agents.normalization import (
+    EPSILON,
     accumulate,
     initial_stats,
+    mean_and_var,
     named_stats,
     stored_stats,
 )
@@ -24,17 +27,21 @@ from mcpjax.config.schema import PPOConfig
 from mcpjax.extensions import Steps
 from mcpjax.learning.learner import Assignment, CriticInputs, joined
 from mcpjax.learning.objectives import Optimisers
+from mcpjax.learning.ordering import after
 from mcpjax.learning.ppo_maths import (
     Samples,
     anneal,
     generalized_advantages,
     next_learning_rate,
+    orthogonalized,
     ppo_loss,
 )
 from mcpjax.learning.rollout import Metrics, Rollout, as_rows, blow_up_value, running_returns
 
 RETURNS = "returns"
 """The name that the discounted returns' statistics are stored under."""
+BLOCKS = 16
+"""Each minibatch has equal shares of so many groups of environments, which devices divide up."""
 
 
 class PPOState(NamedTuple):
@@ -78,8 +85,8 @@ class PPO:
     def __init__(self, config: PPOConfig, job: Assignment) -> None:
         phase, layer = job.phase, job.layer
         self.layer, self.objectives, self.axis_name = layer, job.objectives, job.axis_name
-        # A rollout discounts by the steps really taken. This gamma only scales the rewards.
-        self.config = dataclasses.replace(config, gamma=config.gamma ** (phase.hold or 1))
+        self.config, self._hold = config, phase.hold or 1
+        self._anneals_entropy = config.final_entropy_fraction < 1
         self._seen = CriticInputs(layer, job.example.privileged)
         self.critic: Critic = (phase.critic or Critic)(layer, self._seen.size)
         trainable = layer.trainable(phase.parts)
@@ -88,6 +95,11 @@ class PPO:
         self._counts_inputs = layer.network.shapes.keys() <= set(trainable)
         self._trains_features = not layer.network.shapes.keys() >= set(trainable)
         self._adam = optax.scale_by_adam(eps=1e-5)
+
+    def tuned(self, config: PPOConfig) -> Self:
+        learner = copy.copy(self)
+        learner.config = config
+        return learner
 
     def weights(self, key: PRNGKeyArray) -> Weights:
         policy_key, value_key = jax.random.split(key)
@@ -104,7 +116,7 @@ class PPO:
             jnp.float32(config.learning_rate),
             jnp.zeros(config.envs),
             objectives,
-            jnp.float32(config.entropy_bonus) if config.final_entropy_fraction < 1 else None,
+            jnp.float32(config.entropy_bonus) if self._anneals_entropy else None,
         )
 
     def warm_up(
@@ -131,12 +143,18 @@ class PPO:
         # Before they learn from this rollout, so that no reward comes from having memorised it.
         labelled, rewarded = self._labelled(params, rollout)
         params, state, scaled = self._scale_rewards(params, state, labelled)
+        shape = rollout.log_prob.shape
+        minibatches = self._minibatches(next(keys), self.config.epochs, shape)
+        samples = self.samples(params, scaled)
+        rate = after((params, rewarded), state.learning_rate, self.axis_name)
         params, state, metrics = self._descend(
-            params, state, self.samples(params, scaled), next(keys)
+            params, state._replace(learning_rate=rate), samples, minibatches
         )
         if self.objectives.learns:
-            params, state = self._train_objectives(params, state, rollout.rows, next(keys))
-        config, rate = self.config, state.learning_rate
+            order = self._minibatches(next(keys), 1, shape)
+            params, state = self._train_objectives(params, state, rollout.rows, order)
+        kl, sound = after(params, (metrics["kl"], rollout.steps.sound), self.axis_name)
+        config, metrics["kl"] = self.config, jax.lax.pmean(kl, self.axis_name or ())
         following = next_learning_rate(config, rate, metrics["kl"], updates_left)
         state = state._replace(learning_rate=following)
         if (bonus := state.entropy_bonus) is not None:
@@ -144,7 +162,9 @@ class PPO:
             state = state._replace(entropy_bonus=anneal(bonus, final, updates_left))
             metrics["entropy_bonus"] = bonus
         # Only now, so that the loss saw the observations as the rollout did.
-        params = self._count_inputs(params, rollout)
+        params = self._count_inputs(
+            params, rollout._replace(steps=rollout.steps._replace(sound=sound))
+        )
         return params, state, {**metrics, "learning_rate": rate, **rewarded}
 
     def stretched(self, state: PPOState, done: int, updates: int) -> PPOState:
@@ -166,12 +186,12 @@ class PPO:
     def samples(self, params: Weights, rollout: Rollout) -> Samples:
         """Return the rollout as one batch, with its advantages."""
         layer, own, rows = self.layer, self.layer.own(params), rollout.rows
-        obs, next_obs = layer.standardize(own, rows.obs), layer.standardize(own, rows.next_obs)
-        now, then = (
-            self._seen.standardize(own, x) for x in (rows.privileged, rows.next_privileged)
+        obs, now = layer.standardize(own, rows.obs), self._seen.standardize(own, rows.privileged)
+        values = self.critic(own, joined(obs, now))
+        value, next_value = (
+            x.reshape(*rollout.log_prob.shape, *x.shape[1:])
+            for x in (values, self._next_values(own, rollout, values))
         )
-        values = self.critic(own, joined(obs, now)), self.critic(own, joined(next_obs, then))
-        value, next_value = (x.reshape(*rollout.log_prob.shape, *x.shape[1:]) for x in values)
 
         def estimate(signal: Array, value: Array, next_value: Array) -> Array:
             ends = rollout.steps.discount, rollout.transitions.done
@@ -196,12 +216,33 @@ class PPO:
             return self.loss(distribution, value, samples, entropy_bonus)
 
         weights = {name: own[name] for name in self._trained}
-        return jax.lax.pmean(jax.grad(loss, has_aux=True)(weights), self.axis_name or ())
+        return jax.grad(loss, has_aux=True)(weights)
 
     def loss(
         self, distribution: Distribution, value: Array, samples: Samples, bonus: Array | None
     ) -> tuple[Array, dict[str, Array]]:
-        return ppo_loss(distribution, value, samples, self.config, self.axis_name, bonus)
+        return ppo_loss(distribution, value, samples, self.config, bonus)
+
+    def _next_values(self, own: Weights, rollout: Rollout, values: Array) -> Array:
+        """Return the value of each `next_obs`, which is mostly that of the next step's `obs`.
+
+        The critic runs only on the others: in the last step, and where an episode was truncated.
+        """
+        rows, envs = rollout.rows, rollout.log_prob.shape[1]
+        pairs = (rows.next_obs, rows.obs), (rows.next_privileged, rows.privileged)
+        differs = sum((x[:-envs] != y[envs:]).any(axis=1) for x, y in pairs if x is not None)
+        wanted = jnp.append((differs > 0) & (rows.discount[:-envs] > 0), jnp.ones(envs, bool))
+        (places,) = jnp.nonzero(wanted, size=len(wanted), fill_value=len(wanted) - 1)
+
+        def fill(index: Array, found: Array) -> Array:
+            some = jax.lax.dynamic_slice_in_dim(places, index * envs, envs)
+            then = None if rows.next_privileged is None else rows.next_privileged[some]
+            obs = self.layer.standardize(own, rows.next_obs[some])
+            return found.at[some].set(
+                self.critic(own, joined(obs, self._seen.standardize(own, then)))
+            )
+
+        return jax.lax.fori_loop(0, -(-wanted.sum() // envs), fill, jnp.roll(values, -envs, axis=0))
 
     def _labelled(self, params: Weights, rollout: Rollout) -> tuple[Rollout, Metrics]:
         reward, metrics = self.objectives.label(params, rollout.rows)
@@ -213,8 +254,9 @@ class PPO:
         layer, reward = self.layer, rollout.steps.reward
         if not layer.normalize.rewards:
             return params, state, rollout
+        # A rollout discounts by the steps really taken. This gamma only scales the rewards.
         carried, returns = running_returns(
-            state.running_return, reward, rollout.transitions.done, self.config.gamma
+            state.running_return, reward, rollout.transitions.done, self.config.gamma**self._hold
         )
         stats = accumulate(
             stored_stats(RETURNS, layer.own(params)),
@@ -235,43 +277,70 @@ class PPO:
             return params
         return self.layer.count_inputs(params, rows.obs, sound, self.axis_name)
 
+    def _minibatches(self, key: PRNGKeyArray, epochs: int, shape: tuple[int, ...]) -> Array | None:
+        """Return this device's rows for each gradient step, or None if every step takes all.
+
+        Each block of environments is shuffled by itself, so the minibatches are the same on any
+        number of devices that divides the blocks.
+        """
+        (steps, envs), count = shape, self.config.minibatches
+        # One minibatch needs no shuffle, which for a small network costs more than the gradient.
+        if count == 1:
+            return None
+        devices = jax.lax.axis_size(self.axis_name) if self.axis_name else 1
+        blocks = math.gcd(BLOCKS, envs * devices, envs * devices * steps // count)
+        blocks = blocks // devices if blocks % devices == 0 else 1
+        first = blocks * jax.lax.axis_index(self.axis_name) if self.axis_name else 0
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(blocks))
+        width = envs // blocks
+        orders = jax.vmap(lambda key: shuffles(key, epochs, steps * width))(keys)
+        rows = orders // width * envs + orders % width + width * jnp.arange(blocks)[:, None, None]
+        return rows.reshape(blocks, epochs * count, -1).swapaxes(0, 1).reshape(epochs * count, -1)
+
     def _descend(
-        self, params: Weights, state: PPOState, samples: Samples, key: PRNGKeyArray
+        self, params: Weights, state: PPOState, samples: Samples, minibatches: Array | None
     ) -> tuple[Weights, PPOState, dict[str, Array]]:
-        """Adam works on all weights as one vector: each array would cost several kernels."""
-        config, own = self.config, self.layer.own(params)
+        """Adam works on all weights as one vector: each array would cost several kernels.
+
+        So the devices also meet only once in each gradient step, to average that vector.
+        """
+        config, own, devices = self.config, self.layer.own(params), self.axis_name or ()
         weights, unravel = ravel_pytree({name: own[name] for name in self._trained})
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
-        def step(carry: tuple[Array, Any], rows: Array | None) -> tuple[Any, dict[str, Array]]:
-            weights, adam = carry
+        def step(carry: tuple[Array, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
+            (weights, adam), (rows, advantage) = carry, drawn
             minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
             gradients, metrics = self.gradients(
-                own | unravel(weights), minibatch, state.entropy_bonus
+                own | unravel(weights), minibatch._replace(advantage=advantage), state.entropy_bonus
             )
-            clipped, _ = clip.update(_as_vector(gradients), optax.EmptyState())
-            direction, adam = self._adam.update(clipped, adam)
+            gradient = jax.lax.pmean(_as_vector(gradients), devices)
+            direction, adam = self._adam.update(clip.update(gradient, optax.EmptyState())[0], adam)
+            if config.optimizer == "muon":
+                direction = _as_vector(unravel(direction) | _muon_steps(unravel(adam.mu)))
             return (weights - state.learning_rate * direction, adam), metrics
 
-        steps = config.epochs * config.minibatches
-        # One minibatch needs no shuffle, which for a small network costs more than the gradient.
-        orders = shuffles(key, config.epochs, len(samples.obs))
-        minibatches = orders.reshape(steps, -1) if config.minibatches > 1 else None
+        if minibatches is None:
+            advantages = jnp.tile(samples.advantage, (config.epochs, 1))
+        else:
+            advantages = samples.advantage[minibatches]
+        mean, var = mean_and_var(advantages.T, self.axis_name)
+        advantages = (advantages - mean[:, None]) / (jnp.sqrt(var)[:, None] + EPSILON)
         adam = state.adam._replace(mu=_as_vector(state.adam.mu), nu=_as_vector(state.adam.nu))
-        (weights, adam), metrics = jax.lax.scan(step, (weights, adam), minibatches, length=steps)
+        (weights, adam), metrics = jax.lax.scan(step, (weights, adam), (minibatches, advantages))
         state = state._replace(adam=adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu)))
         return params | self.layer.stored(unravel(weights)), state, jax.tree.map(jnp.mean, metrics)
 
     def _train_objectives(
-        self, params: Weights, state: PPOState, rows: Steps, key: PRNGKeyArray
+        self, params: Weights, state: PPOState, rows: Steps, order: Array | None
     ) -> tuple[Weights, PPOState]:
         """One pass over the rollout, in as many minibatches as the policy's."""
 
         def step(carry: tuple[Weights, Optimisers], minibatch: Steps) -> tuple[Any, None]:
             return self.objectives.learn(params | carry[0], carry[1], minibatch), None
 
-        order = jax.random.permutation(key, len(rows.obs)).reshape(self.config.minibatches, -1)
-        start = self.objectives.trained(params, state.objectives), state.objectives
+        own = after(params, self.objectives.trained(params, state.objectives), self.axis_name)
+        start = own, state.objectives
         (weights, optimisers), _ = jax.lax.scan(step, start, jax.tree.map(lambda x: x[order], rows))
         return params | weights, state._replace(objectives=optimisers)
 
@@ -283,6 +352,15 @@ def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size
         return jax.vmap(lambda key: jax.random.permutation(key, size))(jax.random.split(key, count))
     words = jax.random.bits(key, (count, size)) << bits | jnp.arange(size, dtype=jnp.uint32)[None]
     return (jnp.sort(words, stable=False) & ((1 << bits) - 1)).astype(jnp.int32)
+
+
+def _muon_steps(momenta: Weights) -> Weights:
+    """An output layer is left to Adam, and so is a layer with only a few inputs."""
+    return {
+        name: orthogonalized(x)
+        for name, x in momenta.items()
+        if name.endswith("kernel") and "output" not in name and min(x.shape[-2:]) >= 16
+    }
 
 
 def _as_vector(arrays: Any) -> Array:

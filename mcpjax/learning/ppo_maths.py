@@ -1,6 +1,5 @@
 """PPO's formulas: advantages, the loss, and the schedules of its rates."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +8,6 @@ from jaxtyping import Array, Bool, Float
 
 from mcpjax.agents.distributions import Distribution, Normal
 from mcpjax.agents.layer import Features
-from mcpjax.agents.normalization import EPSILON, mean_and_var
 from mcpjax.config.schema import PPOConfig
 
 PerStep = Float[Array, "time envs"]
@@ -61,7 +59,7 @@ def steering(target_std: float, log_std: Float[Array, ""]) -> Float[Array, ""]:
     A fixed bonus has no stable level. Less noise makes the advantages clearer, which lowers the
     noise further, until the robot stands still; more noise drowns them, and grows in its turn.
     """
-    return jnp.clip(jnp.exp(4 * (math.log(target_std) - log_std)), 1 / 20, 20)
+    return jnp.clip(jnp.exp(4 * (jnp.log(target_std) - log_std)), 1 / 20, 20)
 
 
 def ppo_loss(
@@ -69,22 +67,22 @@ def ppo_loss(
     value: Float[Array, " rows"],
     samples: Samples,
     config: PPOConfig,
-    axis_name: str | None = None,
     entropy_bonus: Float[Array, ""] | None = None,
 ) -> tuple[Float[Array, ""], dict[str, Array]]:
-    """The loss of one minibatch, and its parts. `entropy_bonus` stands in for the config's."""
-    mean, var = mean_and_var(samples.advantage, axis_name)
-    advantage = (samples.advantage - mean) / (jnp.sqrt(var) + EPSILON)
+    """Return the loss of one minibatch, whose advantages are standardised, and its parts.
+
+    `entropy_bonus` stands in for the config's.
+    """
     # A ratio that overflowed to infinity would turn the clipped term's zero gradient into NaN.
     log_ratio = jnp.minimum(distribution.log_prob(samples.action) - samples.log_prob, 20.0)
     ratio = jnp.exp(log_ratio)
-    policy_loss = -clipped_surrogate(ratio, advantage, config.clip)
+    policy_loss = -clipped_surrogate(ratio, samples.advantage, config.clip)
     value_loss = jnp.mean((value - samples.target) ** 2)
     entropy = distribution.entropy().mean()
     bonus = config.entropy_bonus if entropy_bonus is None else entropy_bonus
-    if config.target_std and isinstance(distribution, Normal):
-        log_std = jax.lax.pmean(distribution.log_std.mean(), axis_name or ())
-        bonus *= steering(config.target_std, jax.lax.stop_gradient(log_std))
+    steers = isinstance(config.target_std, jax.Array) or config.target_std > 0
+    if steers and isinstance(distribution, Normal):
+        bonus *= steering(config.target_std, jax.lax.stop_gradient(distribution.log_std.mean()))
     loss = policy_loss + config.value_weight * value_loss - bonus * entropy
     return loss, {
         "policy_loss": policy_loss,
@@ -95,11 +93,29 @@ def ppo_loss(
     }
 
 
+def orthogonalized(momentum: Float[Array, "... rows columns"]) -> Float[Array, "... rows columns"]:
+    """Return Muon's step (Jordan et al. 2024), with entries of about the size of Adam's.
+
+    Five Newton-Schulz iterations, X = a X + (b A + c A^2) X with A = X X', bring every singular
+    value near to 1.
+    """
+    is_tall = momentum.shape[-2] > momentum.shape[-1]
+    x = momentum.mT if is_tall else momentum
+
+    def iterate(_: int, x: Array) -> Array:
+        square = x @ x.mT
+        return 3.4445 * x + (-4.775 * square + 2.0315 * square @ square) @ x
+
+    x = x / (jnp.linalg.norm(x, axis=(-2, -1), keepdims=True) + 1e-12)
+    x = jax.lax.fori_loop(0, 5, iterate, x) * 0.2 * x.shape[-1] ** 0.5
+    return x.mT if is_tall else x
+
+
 ADAPTIVE_BOUNDS = (1e-6, 1e-2)
 ADAPTIVE_FACTOR = 1.5
 
 
-def anneal(now: Float[Array, ""], final: float, updates_left: Float[Array, ""]) -> Float[Array, ""]:
+def anneal(now: Float[Array, ""], final: Any, updates_left: Float[Array, ""]) -> Float[Array, ""]:
     """The next value on a straight line from the present one to the final one."""
     return now - (now - final) / (updates_left + 1)
 
@@ -111,7 +127,7 @@ def next_learning_rate(
     if config.schedule == "anneal":
         return anneal(rate, config.final_rate_fraction * config.learning_rate, updates_left)
     if config.schedule == "exponential":
-        final = math.log(config.final_rate_fraction * config.learning_rate)
+        final = jnp.log(config.final_rate_fraction * config.learning_rate)
         return jnp.exp(anneal(jnp.log(rate), final, updates_left))
     if config.schedule == "adaptive":
         rate = jnp.where(kl > 2 * config.target_kl, rate / ADAPTIVE_FACTOR, rate)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
 from mcpjax.extensions import Steps
@@ -124,7 +125,11 @@ def over_devices(metrics: Metrics, axis_name: str) -> Metrics:
     sums = {k: x for k, x in metrics.items() if k in _SUMS or isinstance(x, Mean)}
     sums |= {k: x for k, x in metrics.items() if k.startswith(FAULT)}
     means = {k: x for k, x in metrics.items() if k not in sums}
-    return dict(jax.lax.psum(sums, axis_name) | jax.lax.pmean(means, axis_name))
+    # As one vector, since the devices would otherwise meet once for each metric.
+    own, unravel = ravel_pytree(jax.tree.map(jnp.float32, (sums, means)))
+    totals, averages = unravel(jax.lax.psum(own, axis_name))
+    totals = jax.tree.map(lambda total, x: total.astype(x.dtype), totals, sums)
+    return dict(totals) | {name: x / jax.lax.axis_size(axis_name) for name, x in averages.items()}
 
 
 def as_numbers(metrics: Metrics) -> dict[str, float]:

@@ -1,9 +1,9 @@
 """Soft actor-critic. A replayed step gets its reward from the objectives as they are now."""
 
+import copy
 import functools
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -98,10 +98,15 @@ class SAC:
         self._unstored: dict[str, Any] = dict.fromkeys(optional)
         self._example = job.example._replace(**self._unstored)
 
+    def tuned(self, config: SACConfig) -> Self:
+        learner = copy.copy(self)
+        learner.config = config
+        return learner
+
     def arrays(self, key: PRNGKeyArray) -> Weights:
         policy_key, q_key = jax.random.split(key)
         weights = self.layer.network.init(policy_key) | self.q.init(q_key)
-        weights[TEMPERATURE] = jnp.float32(math.log(self.config.temperature))
+        weights[TEMPERATURE] = jnp.log(jnp.float32(self.config.temperature))
         return self.layer.stored(weights) | self.layer.initial_stats() | self._seen.initial_stats()
 
     def init(self, params: Weights, objectives: Optimisers) -> SACState:

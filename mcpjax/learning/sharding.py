@@ -6,6 +6,7 @@ import jax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
+from mcpjax.learning.ordering import after
 from mcpjax.learning.rollout import Metrics, over_devices
 from mcpjax.learning.trainer import Course, Trainer, TrainingState
 
@@ -39,10 +40,8 @@ class Sharded(Trainer):
     def _update_part(
         self, state: TrainingState, left: Array, arrays: Any
     ) -> tuple[TrainingState, Metrics]:
-        key, own = jax.random.split(state.key)
-        own = jax.random.fold_in(own, jax.lax.axis_index(DEVICES))
-        state, metrics = self._part.update(state._replace(key=own), left, arrays)
-        return state._replace(key=key), over_devices(metrics, DEVICES)
+        state, metrics = self._part.update(state, left, arrays)
+        return state, over_devices(after(state.params, metrics, DEVICES), DEVICES)
 
 
 def partition(state: TrainingState, *leading: None) -> Any:

@@ -19,6 +19,7 @@ from mcpjax.extensions import SHIPPED_TEACHERS, TEACHERS, is_shipped, require_im
 from mcpjax.spaces import Observation, Spaces
 from mcpjax.task.environment import Environment
 from mcpjax.task.episodes import EnvState, Played, begin_all, episode_keys, play
+from mcpjax.waits import waiting
 
 Rows = Float[Array, "rows size"]
 
@@ -113,6 +114,7 @@ class _Observation(dict[str, Array]):
         )
 
 
+@waiting("Playing the teacher's episodes")
 def demonstrations(env: Environment, advice: Advice, horizon: int) -> Any:
     """Return states at random steps of the teacher's episodes (Popov et al. 2017)."""
     order = np.random.RandomState(0).rand(horizon, EPISODES).argsort(axis=0)

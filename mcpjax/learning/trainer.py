@@ -1,13 +1,15 @@
 """The update of any stack of layers. Each that learns has a phase, and the phases take turns."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mcpjax.agents.agent import Agent
@@ -17,6 +19,7 @@ from mcpjax.config.sections import SACConfig
 from mcpjax.learning.collector import Collector, Envs, SkillDraws, random_proposals
 from mcpjax.learning.learner import Assignment, LearnerState, Phase
 from mcpjax.learning.objectives import Objectives, Optimisers, example_step
+from mcpjax.learning.ordering import after
 from mcpjax.learning.rollout import Mean, Metrics, rollout_metrics
 from mcpjax.task.environment import Demonstrations, Environment
 
@@ -54,7 +57,9 @@ class Course:
     def arrays(self) -> dict[str, Any]:
         """Return the arrays that an `Updater` takes as an argument."""
         shown = {"demonstrations": self.demonstrate()} if self.demonstrate else {}
-        return self.env.context.arrays | shown | {"run/updates": jnp.float32(self.updates)}
+        learner = {name: np.float32(x) for name, x in self.batch.tunables.items()}
+        own = {"updates": np.float32(self.updates), "learner": learner}
+        return self.env.context.arrays | shown | own
 
 
 class Updater(Protocol):
@@ -109,48 +114,12 @@ class Trainer:
         self.turns = [name for name, phase in reversed(course.phases.items()) if phase.trains]
 
     def init(self, key: PRNGKeyArray, given: Weights, arrays: Any) -> TrainerState:
-        course, keys, count = self.course, _keys(key), self.course.batch.envs
-        params, optimisers = Weights(), dict[str, Optimisers]()
-        for name, learner in self.learners.items():
-            theirs, optimisers[name] = self.jobs[name].objectives.init(keys)
-            params |= learner.arrays(next(keys)) | theirs
-        params = course.prepare(params)
-        given = {k: x for k, x in given.items() if k in params or k in course.agent.shapes}
-        if any(x.shape != params[k].shape for k, x in given.items() if k in params):
-            # The privileged observation has another size, so the critics start anew.
-            given = {k: x for k, x in given.items() if not _OF_CRITICS & set(k.split("/"))}
-        params |= given
-        learners = {name: self.learners[name].init(params, optimisers[name]) for name in self.turns}
-        env = course.env.given(arrays=arrays, progress=jnp.float32(0))
-        envs = self.collector(self.turns[0], env).begin(count, next(keys), course.staggered)
-        for name in self.turns:
-            if course.phases[name].random_share is not None:
-                envs = envs._replace(
-                    random_actions=random_proposals(self.jobs[name].layer, count, next(keys))
-                )
-        turn = jnp.int32(0) if len(self.turns) > 1 else None
-        state = TrainerState(
-            params, learners, envs, env.context.shared, jnp.float32(0), turn, next(keys)
-        )
-        return self._warm_up(state, env, next(keys)) if course.warm_up_steps else state
+        return self._tuned(arrays)._init(key, given, arrays)
 
     def update(
         self, state: TrainerState, updates_left: Float[Array, ""], arrays: Any
     ) -> tuple[TrainerState, Metrics]:
-        updates = arrays["run/updates"]
-        # A run that is given more steps is at a smaller share of them, but keeps its progress.
-        progress = jnp.maximum(state.progress, (updates - 1 - updates_left) / updates)
-        state = state._replace(progress=progress)
-        if state.turn is None:
-            return self._train(self.turns[0], state, updates_left, arrays)
-        length, left = self.course.turn_updates, updates_left / len(self.turns)
-        turns = [jax.jit(functools.partial(self._train, layer)) for layer in self.turns]
-        reported = [turn.eval_shape(state, left, arrays)[1] for turn in turns]
-        branches = [functools.partial(_reporting_alike, turn, reported) for turn in turns]
-        index, following = state.turn // length, (state.turn + 1) % (len(turns) * length)
-        state, metrics = jax.lax.switch(index, branches, state, left, arrays)
-        whose = {f"{x}_turn": (index == i).astype(jnp.int32) for i, x in enumerate(self.turns)}
-        return state._replace(turn=following), metrics | whose
+        return self._tuned(arrays)._update(state, updates_left, arrays)
 
     def params(self, state: TrainerState) -> Weights:
         return state.params
@@ -177,6 +146,60 @@ class Trainer:
             course.skills,
         )
 
+    def _tuned(self, arrays: Any) -> Self:
+        """Return a copy whose learners take their float settings from `arrays`."""
+        trainer = copy.copy(self)
+        batch = dataclasses.replace(self.course.batch, **arrays["learner"])
+        trainer.course = dataclasses.replace(self.course, batch=batch)
+        trainer.learners = self.learners | {x: self.learners[x].tuned(batch) for x in self.turns}
+        return trainer
+
+    def _init(self, key: PRNGKeyArray, given: Weights, arrays: Any) -> TrainerState:
+        course, keys, count = self.course, _keys(key), self.course.batch.envs
+        params, optimisers = Weights(), dict[str, Optimisers]()
+        for name, learner in self.learners.items():
+            theirs, optimisers[name] = self.jobs[name].objectives.init(keys)
+            params |= learner.arrays(next(keys)) | theirs
+        params = course.prepare(params)
+        given = {k: x for k, x in given.items() if k in params or k in course.agent.shapes}
+        if any(x.shape != params[k].shape for k, x in given.items() if k in params):
+            # The privileged observation has another size, so the critics start anew.
+            given = {k: x for k, x in given.items() if not _OF_CRITICS & set(k.split("/"))}
+        params |= given
+        learners = {name: self.learners[name].init(params, optimisers[name]) for name in self.turns}
+        env = course.env.given(arrays=arrays, progress=jnp.float32(0))
+        envs = self.collector(self.turns[0], env).begin(count, next(keys), course.staggered)
+        for name in self.turns:
+            if course.phases[name].random_share is not None:
+                each = jax.random.split(next(keys), count)
+                envs = envs._replace(random_actions=random_proposals(self.jobs[name].layer, each))
+        turn = jnp.int32(0) if len(self.turns) > 1 else None
+        state = TrainerState(
+            params, learners, envs, env.context.shared, jnp.float32(0), turn, next(keys)
+        )
+        return self._warm_up(state, env, next(keys)) if course.warm_up_steps else state
+
+    def _update(
+        self, state: TrainerState, updates_left: Float[Array, ""], arrays: Any
+    ) -> tuple[TrainerState, Metrics]:
+        updates = arrays["updates"]
+        # A run that is given more steps is at a smaller share of them, but keeps its progress.
+        progress = jnp.maximum(state.progress, (updates - 1 - updates_left) / updates)
+        state = state._replace(progress=progress)
+        if state.turn is None:
+            return self._train(self.turns[0], state, updates_left, arrays)
+        length, left = self.course.turn_updates, updates_left / len(self.turns)
+        turns = [jax.jit(functools.partial(self._train, layer)) for layer in self.turns]
+        reported = [turn.eval_shape(state, left, arrays)[1] for turn in turns]
+        branches = [functools.partial(_reporting_alike, turn, reported) for turn in turns]
+        index, following = (
+            _of_all_seeds(state.turn) // length,
+            (state.turn + 1) % (len(turns) * length),
+        )
+        state, metrics = jax.lax.switch(index, branches, state, left, arrays)
+        whose = {f"{x}_turn": (index == i).astype(jnp.int32) for i, x in enumerate(self.turns)}
+        return state._replace(turn=following), metrics | whose
+
     def _train(
         self, layer: str, state: TrainerState, left: Array, arrays: Any
     ) -> tuple[TrainerState, Metrics]:
@@ -184,13 +207,12 @@ class Trainer:
         env = course.env.given(arrays=arrays, shared=state.shared, progress=state.progress)
         # Every phase takes as many control steps.
         decisions = course.steps_per_update // course.batch.envs // (course.phases[layer].hold or 1)
-        envs, rollout = self.collector(layer, env).collect(
-            state.params, state.envs, decisions, next(keys)
-        )
+        envs, rollout = self.collector(layer, env).collect(state.params, state.envs, decisions)
         params, learnt, metrics = self.learners[layer].update(
             state.params, state.learners[layer], rollout, left, keys
         )
         counts = jax.tree.map(lambda x: x.sum(axis=(0, 1)), rollout.transitions.outcome.counts)
+        counts = after(params, counts, self._axis_name)
         shared = env.next_shared(jax.lax.psum(counts, self._axis_name or ()))
         learners = state.learners | {layer: learnt}
         state = state._replace(
@@ -203,16 +225,14 @@ class Trainer:
         batch, name = self.course.batch, self.course.agent.top.name
         collector = dataclasses.replace(self.collector(name, env), hold=0, acts_at_random=True)
 
-        def gather(carry: Any, step: tuple[PRNGKeyArray, Array]) -> tuple[Any, None]:
-            (params, learner, envs), (key, last) = carry, step
-            envs, rollout = collector.collect(params, envs, batch.rollout_steps, key)
+        def gather(carry: Any, last: Array) -> tuple[Any, None]:
+            params, learner, envs = carry
+            envs, rollout = collector.collect(params, envs, batch.rollout_steps)
             return (*self.learners[name].warm_up(params, learner, rollout, last), envs), None
 
         count = self.course.warm_up_steps // batch.batch_size
-        keys = jax.random.split(key, count + 1)
-        start = state.params, state.learners[name], collector.begin(batch.envs, keys[0])
-        steps = keys[1:], jnp.arange(count) == count - 1
-        (params, learner, _), _ = jax.lax.scan(gather, start, steps)
+        start = state.params, state.learners[name], collector.begin(batch.envs, key)
+        (params, learner, _), _ = jax.lax.scan(gather, start, jnp.arange(count) == count - 1)
         return state._replace(params=params, learners=state.learners | {name: learner})
 
 
@@ -229,6 +249,15 @@ def _keys(key: PRNGKeyArray) -> Iterator[PRNGKeyArray]:
     while True:
         key, *batch = jax.random.split(key, 8)
         yield from batch
+
+
+@jax.custom_batching.custom_vmap
+def _of_all_seeds(turn: Array) -> Array:
+    """Seeds that train together are at the same turn, so a `switch` need run only one branch."""
+    return turn
+
+
+_of_all_seeds.def_vmap(lambda size, batched, turn: (turn[0], False))
 
 
 def _reporting_alike(

@@ -12,13 +12,13 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from mcpjax.hardware import usable_cores
 from mcpjax.physics import convergence
 from mcpjax.physics.agreement import errors
 from mcpjax.physics.choice import compiler_options, room_remedy
 from mcpjax.physics.engine import FIELDS, Engine, Inputs, Physics, SensorData
 from mcpjax.physics.model_info import name_of
 from mcpjax.physics.native import NativeEngine
-from mcpjax.physics.native_pool import usable_cores
 from mcpjax.physics.replay import Mask, Replay, Results
 
 STEPS = 256

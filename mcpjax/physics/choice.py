@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from mcpjax.physics.engine import Engine
 
 ENGINES = ("vector", "warp", "mjx", "native")
-UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
-"""Compiler options for programs that take far longer to optimise than to run."""
 
 
 def candidates(name: str) -> list[str]:
@@ -64,12 +62,21 @@ def device_for(engine: str) -> jax.Device:
     return hardware.cpu() if engine == "native" else hardware.device()
 
 
+def unoptimised() -> dict[str, Any]:
+    """Return the compiler options for a program that takes far longer to optimise than to run."""
+    import jax
+
+    # XLA's older emitters, which JAX 0.11 lacks, make code as fast in two thirds of the time.
+    older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    return {"xla_backend_optimization_level": 0, **older}
+
+
 def compiler_options(engine: str) -> dict[str, Any]:
     """For a program that steps this engine, on the device that JAX now computes on."""
     if hardware.has_accelerator():
         return {}
     # LLVM's higher levels take longer over these small kernels, and showed no gain.
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    options = unoptimised() | {"xla_backend_optimization_level": 1}
     # XLA hands sums to the YNNPACK library, whose threads cost more than the thousands of small
     # sums in MJX's line search do.
     return {"xla_cpu_experimental_ynn_fusion_type": ""} if engine == "mjx" else options

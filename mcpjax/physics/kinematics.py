@@ -1,17 +1,20 @@
-"""Poses and velocities from `qpos` and `qvel`, in JAX, whichever engine steps them.
+"""Poses and velocities from `qpos` and `qvel`, whichever engine steps them.
 
-Only the chains that lead to the wanted frames are followed. A vector is a tuple of scalars: the
-model's zeros then drop out while tracing, and a batch of environments fills a CPU's lanes.
+Only the chains that lead to the wanted frames are followed. A vector is a tuple of scalars, so the
+model's zeros drop out while tracing. The scalars may be JAX's or those of `lanes`.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 from jaxtyping import Array, Float
+
+from mcpjax.lanes.functions import sin_cos
+from mcpjax.lanes.values import Value, sqrt
 
 _FREE, _BALL, _SLIDE = range(3)
 """As in `mjtJoint`."""
@@ -27,32 +30,27 @@ class Motion(NamedTuple):
     angvel: Any = (0.0, 0.0, 0.0)
 
 
-class Kinematics:
-    def __init__(self, model: mujoco.MjModel) -> None:
-        self._model = model
-        self.motions = jax.jit(self._motions, static_argnums=(0, 1), inline=True)
-        """With a row for each of the bodies or sites. A task asks often, and this traces once."""
+def follow_chains(
+    m: mujoco.MjModel, qpos: _Vector, qvel: _Vector, mocap: Callable[[int], tuple[_Vector, _Vector]]
+) -> Callable[[str, int], Motion]:
+    """Return a function from "body" or "site", and an index, to that frame's motion."""
 
-    def _motions(self, kind: str, ids: tuple[int, ...], *state: Array) -> Motion:
-        """`state` is qpos, qvel, mocap_pos and mocap_quat."""
-        m, (qpos, qvel) = self._model, map(jnp.unstack, state[:2])
+    @functools.cache
+    def body(index: int) -> Motion:
+        if not index:
+            return Motion()
+        if m.body_mocapid[index] >= 0:
+            pos, quat = mocap(m.body_mocapid[index])
+            return Motion(pos, _unit(quat))
+        motion = _placed(body(m.body_parentid[index]), m.body_pos[index], m.body_quat[index])
+        for joint in range(m.body_jntadr[index], m.body_jntadr[index] + m.body_jntnum[index]):
+            motion = _moved(motion, m.joint(joint), qpos, qvel)
+        return motion
 
-        @functools.cache
-        def body(index: int) -> Motion:
-            if not index:
-                return Motion()
-            if (mocap := m.body_mocapid[index]) >= 0:
-                return Motion(jnp.unstack(state[2][mocap]), _unit(jnp.unstack(state[3][mocap])))
-            motion = _placed(body(m.body_parentid[index]), m.body_pos[index], m.body_quat[index])
-            for joint in range(m.body_jntadr[index], m.body_jntadr[index] + m.body_jntnum[index]):
-                motion = _moved(motion, m.joint(joint), qpos, qvel)
-            return motion
+    def site(index: int) -> Motion:
+        return _placed(body(m.site_bodyid[index]), m.site_pos[index], m.site_quat[index])
 
-        def site(index: int) -> Motion:
-            return _placed(body(m.site_bodyid[index]), m.site_pos[index], m.site_quat[index])
-
-        found = map(body if kind == "body" else site, ids)
-        return Motion(*(jnp.array(rows, jnp.float32) for rows in zip(*found, strict=True)))
+    return lambda kind, index: body(index) if kind == "body" else site(index)
 
 
 @jax.jit
@@ -78,7 +76,9 @@ def _moved(motion: Motion, joint: Any, qpos: _Vector, qvel: _Vector) -> Motion:
         if kind == _SLIDE:
             motion = _shifted(motion, _scaled(axis, shift))
             return motion._replace(linvel=_added(motion.linvel, _rotated(motion.quat, rate)))
-        turn = [jnp.cos(shift / 2), *_scaled(axis, jnp.sin(shift / 2))]
+        half = shift / 2
+        sin, cos = sin_cos(half) if isinstance(half, Value) else (jnp.sin(half), jnp.cos(half))
+        turn = [cos, *_scaled(axis, sin)]
     anchor, quat = _shifted(motion, joint.pos.tolist()), _times(motion.quat, turn)
     turned = anchor._replace(quat=quat, angvel=_added(anchor.angvel, _rotated(quat, rate)))
     return _shifted(turned, (-joint.pos).tolist())
@@ -101,7 +101,8 @@ def _times(a: _Vector, b: _Vector) -> _Vector:
 
 
 def _unit(quat: _Vector) -> _Vector:
-    return _scaled(quat, jax.lax.rsqrt(_sum(*(x * x for x in quat))))
+    square = _sum(*(x * x for x in quat))
+    return _scaled(quat, 1 / sqrt(square) if isinstance(square, Value) else jax.lax.rsqrt(square))
 
 
 def _cross(a: _Vector, b: _Vector) -> _Vector:

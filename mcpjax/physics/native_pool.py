@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 from numpy.typing import NDArray
 
+from mcpjax.hardware import usable_cores
 from mcpjax.physics import hidden_state
 from mcpjax.physics.engine import APPLIED, FIELDS
 
@@ -132,9 +132,3 @@ def open_to(model: mujoco.MjModel, overridden: Collection[str]) -> mujoco.MjMode
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     return model
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -10,10 +10,10 @@ from mcpjax.agents.player import Player
 from mcpjax.config.files import read_text
 from mcpjax.errors import EditedTask, warn
 from mcpjax.methods import scheme_of
-from mcpjax.methods.evaluator import UNSEEN, Evaluator
 from mcpjax.reports.behaviour import PANELS
 from mcpjax.reports.curves import histories, logged
 from mcpjax.reports.figures import Panel, as_csv
+from mcpjax.reports.ranking import new_scores, ranking, ranking_block, ranking_cells, trained
 from mcpjax.reports.rendering import HAZARD_STEPS, STEPS
 from mcpjax.reports.safety import cost_against_return
 from mcpjax.reports.spread import measure_spread, states_by_run, states_by_skill
@@ -40,10 +40,17 @@ class Page:
     def __init__(self, experiments: Sequence[Experiment], policy_of: PolicyOf) -> None:
         self.panels: dict[str, Panel] = {}
         self.title = ", ".join(experiment.label for experiment in experiments)
-        self._parts: list[str | Panel] = [_text("h1", self.title), _table(experiments)]
+        listed = [[each.label, *_figures(run)] for each in experiments for run in each.runs]
+        self._parts: list[str | Panel] = [_text("h1", self.title), _table([_COLUMNS, *listed])]
         runs = histories(experiments)
         unplayed = {x.label: why for x in experiments if (why := _why_unplayed(x.runs[0]))}
-        self._parts += [_over_seeds(x, policy_of) for x in experiments if x.label not in unplayed]
+        played = [experiment for experiment in experiments if experiment.label not in unplayed]
+        self.ranking, how = ranking(played, policy_of)
+        if self.ranking:
+            ranked = _text("h2", "Ranking"), _table(ranking_cells(self.ranking)), _text("p", how)
+            self._parts[1:1] = [*ranked, _text("h2", "Runs")]
+        else:
+            self._parts += [_over_seeds(experiment, policy_of) for experiment in played]
         spreads = [
             None if x.label in unplayed else measure_spread(x, policy_of) for x in experiments
         ]
@@ -63,6 +70,8 @@ class Page:
         for name, panel in self.panels.items():
             files |= {f"{name}.{kind}": panel.figure.encoded(kind) for kind in {"png", *kinds}}
             files[f"{name}.csv"] = as_csv(panel.data)
+        if self.ranking:
+            files["ranking.csv"] = as_csv([ranking_block(row) for row in self.ranking])
         head = _tag("meta", charset="utf-8") + _text("title", self.title) + _tag("style", _STYLE)
         body = self.body(lambda panel: files[f"{panel.name}.png"])
         page = "<!doctype html>" + _tag("html", _tag("head", head), _tag("body", body), lang="en")
@@ -103,25 +112,19 @@ def _behaviour(run: RunFolder, policy_of: PolicyOf) -> tuple[str, list[Panel | N
     return about, [panel(subject) for panel in PANELS]
 
 
-def _table(experiments: Sequence[Experiment]) -> str:
-    rows = [[each.label, *_figures(run)] for each in experiments for run in each.runs]
-    columns = [column for column in zip(_COLUMNS, *rows, strict=True) if any(column[1:])]
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row has the names. A column with no entry is left out."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     names, *cells = zip(*columns, strict=True)
     header = _tag("tr", *(_text("th", name) for name in names))
     return _tag("table", header, *(_tag("tr", *(_text("td", x) for x in row)) for row in cells))
 
 
 def _over_seeds(experiment: Experiment, policy_of: PolicyOf) -> str:
-    """Evaluate each seed anew, since the score that chose its best policy flatters it."""
-    runs = [run for run in experiment.runs if any(run.policies.glob("*.npz"))]
-    if len(runs) < 2:
+    if len(runs := trained(experiment)) < 2:
         return ""
-    config, policies = runs[0].config(), [policy_of(run) for run in runs]
-    scheme, engine = scheme_of(config), config.task.engine or "native"
-    episodes = scheme.eval_episodes
-    player = Player.on(policies[0].agent, config.task.reference(), engine)
-    evaluator = Evaluator(scheme, player, episodes)
-    scores = [evaluator.rank(evaluator(policy.params, UNSEEN)) for policy in policies]
+    episodes = scheme_of(config := runs[0].config()).eval_episodes
+    scores = new_scores(runs, policy_of, config.task.reference(), episodes)
     mean, low, high = map(brief, (sum(scores) / len(scores), *interval(scores)))
     return _text(
         "p",

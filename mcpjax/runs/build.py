@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import json
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from mcpjax.methods import scheme_of
 from mcpjax.methods.evaluator import Evaluator
 from mcpjax.methods.scheme import Scheme
 from mcpjax.methods.stack import Stack
-from mcpjax.physics.choice import UNOPTIMISED, candidates
+from mcpjax.physics.choice import ENGINES, candidates, unoptimised
 from mcpjax.runs import distributed
 from mcpjax.runs.checkpoints import Checkpoint, import_orbax, load_checkpoint
 from mcpjax.runs.edits import checked_fingerprint, refuse_unlike_sources, with_own_methods
@@ -37,14 +36,22 @@ from mcpjax.runs.loop import Watcher, train_to_budget
 from mcpjax.runs.memory import check_memory, explaining_exhaustion, is_exhaustion
 from mcpjax.runs.plan import Plan
 from mcpjax.runs.policies import best_score, load_agent, load_policy
-from mcpjax.runs.program import CompiledUpdate, choose_mesh, in_background
+from mcpjax.runs.program import CompiledUpdate, choose_mesh, compile_update
 from mcpjax.runs.progress import Display
-from mcpjax.runs.recorder import Hook, Recorder, Tracker, as_columns
+from mcpjax.runs.recorder import Hook, Recorder, Tracker
+from mcpjax.runs.reuse import Shelf, shelf_for
 from mcpjax.runs.sources import origins
 from mcpjax.runs.worker import brief_workers
 from mcpjax.signals import deferred_signals
 from mcpjax.task.engine_check import EngineCheck
-from mcpjax.task.engines import OTHER_ENGINES, Choice, choose_engine, make_environment, solver_of
+from mcpjax.task.engines import (
+    OTHER_ENGINES,
+    Choice,
+    approve,
+    choose_engine,
+    make_environment,
+    solver_of,
+)
 from mcpjax.task.environment import Environment, Pool
 from mcpjax.task.fingerprint import Fingerprint
 
@@ -81,16 +88,16 @@ def check(plan: Plan, seeds: int) -> None:
             k: [x._replace(stand_in=planned.get(x.name)) for x in each] for k, each in sources
         }
         scheme = scheme_of(config, standing_in)
-        env = choose_engine(
-            config.task, config.physics, Pool.TRAINING, _engine_so_far(stage), False
-        ).env
+        env, engine, *_ = choose_engine(
+            config.task, config.physics, Pool.TRAINING, _engine_so_far(stage), ("mjx", "warp")
+        )
         found = fingerprints[str(stage.folder.path)] = checked_fingerprint(stage, env)
         stack = scheme.stack(env.spaces, _agent_in(stage.weights))
         refuse_unlike_sources(stage, found, fingerprints)
         if stage.weights:
             _keep_weights(stage.weights, stack)
-        agent, mesh = stack.agent, choose_mesh(scheme, say=lambda message: None)
-        check_memory(scheme, agent, seeds / (mesh.size if mesh else 1))
+        agent, mesh = stack.agent, choose_mesh(scheme, engine, say=lambda message: None)
+        check_memory(scheme, agent, seeds, mesh)
         scheme.updater(course := scheme.course(env, agent), mesh)
         with_own_methods(found, course)
         planned[str(stage.folder.path)] = StoredPolicy(agent, blank_arrays(agent), 0, None)
@@ -110,7 +117,7 @@ def run_plans(
 
     @functools.cache
     def choose(task: TaskConfig, asked: str, first: str) -> Choice:
-        choice = choose_engine(task, asked, Pool.TRAINING, first, check_mjx=False)
+        choice = choose_engine(task, asked, Pool.TRAINING, first, unchecked=ENGINES)
         (display.warn if choice.failures or choice.caveat else display.say)(str(choice))
         return choice
 
@@ -212,33 +219,34 @@ def _train(
 ) -> None:
     """Nothing is written until all that can be refused has been."""
     scheme, config, agent = group[0].scheme, group[0].config, group[0].stack.agent
-    engine, mesh = group[0].engine, choose_mesh(scheme, display.say)
-    devices = mesh.size if mesh else 1
-    check_memory(scheme, agent, len(group) / devices)
+    engine, mesh = group[0].engine, choose_mesh(scheme, group[0].engine, display.say)
+    check_memory(scheme, agent, len(group), mesh)
     if config.teacher and distributed.joined():
         raise UsageError("--teacher RUN is for one process. Several can share imitation.script.")
     updater = scheme.updater(scheme.course(group[0].env, agent), mesh)
     with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
         arrays = updater.course.arrays()
-        like, starting = _starts(group, updater, arrays)
-        program = CompiledUpdate(updater, like, arrays, len(group), mesh, engine, config.precision)
-        # MJX's step compiles for the check while the update compiles.
-        (engine_check := EngineCheck(group[0].env)).require_agreement()
-        evaluator = _evaluator(scheme, agent, engine)
+        sizes = mesh and mesh.size, jax.tree.map(np.shape, arrays)
+        shelf = shelf_for(scheme, updater, [run.stack.given for run in group], sizes)
+        like, starting = _starts(group, updater, arrays, shelf)
+        batch = arrays, len(group), mesh
+        compilation = shelf.get(
+            "update", lambda: compile_update(updater, like, *batch, engine, config.precision)
+        )
+        program = CompiledUpdate(compilation, *batch)
+        # The check, the evaluator and the imports are all made ready while the update compiles.
+        engine_check = EngineCheck(group[0].env)
+        approve(engine_check, config.physics, _engine_so_far(group[0].plan))
+        evaluator = _evaluator(scheme, agent, engine, shelf)
         starts = starting()
         states = jax.tree.map(lambda *each: np.stack(each), *(start.state for start in starts))
-        # The evaluation and the import take place while the update compiles.
-        for run, start in zip(group, starts, strict=True):
-            if config.eval.every and not run.plan.step:
-                scores = as_columns(evaluator(updater.params(start.state), run.config.seed))
-                run.about["untrained"] = {k: x for k, x in scores.items() if math.isfinite(x)}
         if hardware.has_accelerator():
             import_orbax()
-            if config.eval.every and group[0].plan.step:
+            if config.eval.every:
                 evaluator(updater.params(starts[0].state), config.seed)
             if not distributed.joined():
                 program.try_out(states)
-    device = (f"{devices} x " if mesh else "") + jax.devices()[0].device_kind
+    device = (f"{mesh.size} x " if mesh else "") + jax.devices()[0].device_kind
     try:
         with deferred_signals():
             for run in group:
@@ -284,12 +292,19 @@ def _starting(engine: str, is_last: bool) -> Iterator[None]:
         raise EngineFailure.caused_by(engine, error) from error
 
 
-def _evaluator(scheme: Scheme, agent: Agent, engine: str) -> Evaluator:
+def _evaluator(scheme: Scheme, agent: Agent, engine: str, shelf: Shelf) -> Evaluator:
     """Return an evaluator on the CPU, which is as quick over so few episodes as any device.
 
     MJX differs more from MuJoCo C than the vector engine does, and is slow on a small batch.
     """
-    on = functools.partial(Player.on, agent, scheme.config.task.reference(), pool=Pool.VALIDATION)
+
+    def on(engine: str) -> Player:
+        player = Player.on(agent, scheme.config.task.reference(), engine, Pool.VALIDATION)
+        # An evaluation of skills keeps their features, through a function that is new in each run.
+        if (key := player.env.program_key) and not agent.skills:
+            player.program = shelf.get(("evaluation", key), lambda: player.program)
+        return player
+
     quick = engine == "vector" or (engine != "native" and hardware.has_accelerator())
     with jax.default_device(hardware.cpu()):
         with contextlib.suppress(EngineFailure):
@@ -300,20 +315,18 @@ def _evaluator(scheme: Scheme, agent: Agent, engine: str) -> Evaluator:
 
 
 def _starts(
-    group: list[_Run], updater: Updater, arrays: Any
+    group: list[_Run], updater: Updater, arrays: Any, shelf: Shelf
 ) -> tuple[TrainingState, Callable[[], list[Checkpoint]]]:
-    """Return the shapes of a state, and a function that waits for each run's."""
+    """Return the shapes of a state, and a function that gives each run's."""
     course, keys = updater.course, [jax.random.PRNGKey(np.uint32(run.config.seed)) for run in group]
     with network_precision(group[0].config.precision):
-        traced = jax.jit(updater.init).trace(keys[0], group[0].stack.given, arrays)
-
-    @functools.cache
-    def compiling() -> Any:
-        # It runs once for each, and optimising it would take seconds.
-        return in_background(lowering.lower(traced).compile, UNOPTIMISED)
+        example = keys[0], group[0].stack.given, arrays
+        traced = shelf.get("trace of init", lambda: jax.jit(updater.init).trace(*example))
 
     def new(run: _Run, key: PRNGKeyArray) -> TrainingState:
-        return jax.device_get(compiling().result()(key, run.stack.given, arrays))
+        # It runs once for each, and optimising it would take seconds.
+        init = shelf.get("init", lambda: lowering.lower(traced).compile(unoptimised()))
+        return jax.device_get(init(key, run.stack.given, arrays))
 
     def start(run: _Run, key: PRNGKeyArray) -> Checkpoint:
         if not (step := run.plan.step):
@@ -327,5 +340,4 @@ def _starts(
     if group[0].plan.step:
         loaded = list(map(start, group, keys))
         return traced.out_info, lambda: loaded
-    compiling()
     return traced.out_info, lambda: list(map(start, group, keys))

@@ -19,6 +19,7 @@ from mcpjax.learning.trainer import TrainingState
 from mcpjax.runs import upgrade
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.upgrade import FORMAT
+from mcpjax.waits import waiting
 
 KEPT = 2
 _UNFINISHED = ".orbax-checkpoint-tmp"
@@ -38,6 +39,7 @@ def import_orbax() -> Any:
     return orbax.checkpoint
 
 
+@waiting("Saving a checkpoint")
 def save_checkpoint(folder: RunFolder, checkpoint: Checkpoint) -> None:
     """Write it under another name and rename it; only then remove older ones."""
     # NumPy arrays, so that nothing about the devices is stored. Orbax refuses empty ones.
@@ -61,6 +63,7 @@ def drop_checkpoints_after(folder: RunFolder, step: int) -> None:
         _remove(folder.checkpoints / str(later))
 
 
+@waiting("Loading the checkpoint")
 def load_checkpoint(
     folder: RunFolder,
     like: TrainingState,

@@ -40,7 +40,8 @@ def experiments(runs: Sequence[str]) -> list[Experiment]:
 
 def _expand(run: str) -> list[RunFolder]:
     path = Path(run).expanduser()
-    inside = [] if RunFolder(path).exists() else sorted(path.glob("*/run.json"))
+    patterns = () if RunFolder(path).exists() else ("*/run.json", "*=*/seed-*/run.json")
+    inside = sorted(found for pattern in patterns for found in path.glob(pattern))
     return [RunFolder.open(found.parent) for found in inside] or [RunFolder.open(run)]
 
 

@@ -172,6 +172,11 @@ class RunFolder:
         write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")
         write_atomically(self.config_file, text)
 
+    def note(self, **about: Any) -> None:
+        """Add to what `describe` has recorded."""
+        path = self.path / "run.json"
+        write_atomically(path, json.dumps(json.loads(path.read_bytes()) | about, indent=2) + "\n")
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the only process that writes here. A folder that is left empty is removed again."""

@@ -18,6 +18,7 @@ from mcpjax.runs.progress import Display
 from mcpjax.runs.recorder import Tracker
 from mcpjax.signals import deferred_signals
 from mcpjax.task.engine_check import EngineCheck
+from mcpjax.waits import waiting
 
 
 class Watcher:
@@ -58,7 +59,7 @@ def train_to_budget(
     resumed = step > updater.course.warm_up_steps
     save_at = time.monotonic() + config.log.checkpoint_seconds if resumed else 0.0
     running, failures, fault = dict(enumerate(trackers)), [], ""
-    with deferred_signals() as signals:
+    with deferred_signals() as signals, waiting(""):
         for updates_left in reversed(range(updates)):
             began = time.monotonic()
             reports = program.update(updates_left)

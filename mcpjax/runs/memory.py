@@ -9,18 +9,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jax
+from jax.sharding import Mesh
 
 from mcpjax.agents.agent import Agent
 from mcpjax.errors import UsageError
 from mcpjax.methods.scheme import Need, Scheme
 
 
-def check_memory(scheme: Scheme, agent: Agent, runs: float = 1) -> None:
-    """Compare the least that an update needs with all that a device has, for so many `runs`."""
+def check_memory(scheme: Scheme, agent: Agent, runs: int = 1, mesh: Mesh | None = None) -> None:
+    """Compare the least that an update needs with all that the devices have, for so many `runs`."""
     named: dict[str, Need] = {}
     for method in scheme.methods:
         method.memory(agent, named)
-    needs, available = named.values(), _memory()
+    # The cores of one host share its memory.
+    owners = {x.process_index if x.platform == "cpu" else x for x in mesh.devices} if mesh else {0}
+    needs, available = named.values(), _memory() * len(owners)
     each = 4 * sum(need.numbers for need in needs)
     if each * runs <= available:
         return

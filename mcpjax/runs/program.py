@@ -13,17 +13,26 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool
 
+from mcpjax import hardware
 from mcpjax.agents.dense import fused_layers, network_precision
 from mcpjax.errors import UsageError
 from mcpjax.lanes import lowering
+from mcpjax.lanes.cpu import compiling_afterwards
 from mcpjax.learning.rollout import Metrics
 from mcpjax.learning.sharding import DEVICES, partition
 from mcpjax.learning.trainer import TrainingState, Updater
 from mcpjax.methods.scheme import Scheme
 from mcpjax.physics.choice import compiler_options
 from mcpjax.runs import distributed
+from mcpjax.waits import waiting
 
 Result = TypeVar("Result")
+STEPS_PER_CORE = 1024
+"""With a smaller share of an update, a core would spend more time waiting than it saves."""
+_PATIENT = dict.fromkeys(
+    (f"xla_cpu_collective_call_{x}_seconds" for x in ("warn_stuck", "terminate_timeout")), 10**7
+)
+"""XLA would end the process if one core waited 40 s for another, as it may after a suspension."""
 
 
 class UpdateReport(NamedTuple):
@@ -32,36 +41,49 @@ class UpdateReport(NamedTuple):
     """Whether all of the policy's arrays are."""
 
 
+class Compilation(NamedTuple):
+    compiled: Future[Any]
+    shardings: Any
+    """Of the states, if there is a mesh."""
+
+
+@waiting("Tracing the update")
+def compile_update(
+    updater: Updater,
+    like: TrainingState,
+    arrays: Any,
+    runs: int,
+    mesh: Mesh | None,
+    engine: str,
+    precision: str,
+) -> Compilation:
+    """Begin to compile, for so many states with the shapes and types of `like`."""
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((runs, *x.shape), x.dtype), like)
+    shardings, options = None, compiler_options(engine)
+    placement: dict[str, Any] = {}
+    if mesh is not None:
+        on_mesh = functools.partial(NamedSharding, mesh)
+        shardings = jax.tree.map(on_mesh, partition(shapes, None))
+        shapes = jax.tree.map(lambda x, s: x.update(sharding=s), shapes, shardings)
+        placement["out_shardings"] = shardings, on_mesh(PartitionSpec())
+        arrays = _everywhere(arrays, mesh)
+        options |= _PATIENT if mesh.devices[0].platform == "cpu" else {}
+    with compiling_afterwards():
+        lowered = lowering.lower(trace_update(updater, shapes, arrays, precision, **placement))
+    return Compilation(in_background(lowered.compile, options), shardings)
+
+
 class CompiledUpdate:
-    def __init__(
-        self,
-        updater: Updater,
-        like: TrainingState,
-        arrays: Any,
-        runs: int,
-        mesh: Mesh | None,
-        engine: str,
-        precision: str,
-    ) -> None:
-        """Begin to compile, for so many states with the shapes and types of `like`."""
-        self._runs, self._shardings = runs, None
-        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((runs, *x.shape), x.dtype), like)
-        options: dict[str, Any] = {}
-        if mesh is not None:
-            on_mesh = functools.partial(NamedSharding, mesh)
-            self._shardings = jax.tree.map(on_mesh, partition(shapes, None))
-            shapes = jax.tree.map(lambda x, s: x.update(sharding=s), shapes, self._shardings)
-            options["out_shardings"] = self._shardings, on_mesh(PartitionSpec())
-            arrays = jax.tree.map(lambda x: _place(np.asarray(x), on_mesh(PartitionSpec())), arrays)
-        self._arrays = arrays
-        lowered = lowering.lower(trace_update(updater, shapes, arrays, precision, **options))
-        self._compiling = in_background(lowered.compile, compiler_options(engine))
+    def __init__(self, compilation: Compilation, arrays: Any, runs: int, mesh: Mesh | None) -> None:
+        self._runs, (self._compiling, self._shardings) = runs, compilation
+        self._arrays = jax.device_put(arrays) if mesh is None else _everywhere(arrays, mesh)
 
     def try_out(self, states: TrainingState) -> None:
         """Make an update and discard it, to meet now whatever the device has against it."""
         self.start(states)
         jax.block_until_ready(self._compiled(self._states, np.float32(1), self._arrays))
 
+    @waiting("Compiling the update")
     def start(self, states: TrainingState) -> None:
         """`states` is on the host, and each of its arrays has a row for each run."""
         self._compiled = self._compiling.result()
@@ -91,15 +113,26 @@ class CompiledUpdate:
         return _row(self._fetched, run)
 
 
-def choose_mesh(scheme: Scheme, say: Callable[[str], None]) -> Mesh | None:
-    """Return the most allowed devices that the batch divides among, or None for one device."""
+def choose_mesh(scheme: Scheme, engine: str, say: Callable[[str], None]) -> Mesh | None:
+    """Return the most allowed devices that the batch divides among, or None for one device.
+
+    If JAX has only its one CPU device, each core counts as a device.
+    """
 
     def obstacle(count: int) -> str:
         return next(filter(None, (method.divides_among(count) for method in scheme.methods)), "")
 
+    def most(allowed: int) -> int:
+        return next((count for count in range(allowed, 1, -1) if not obstacle(count)), 1)
+
     present, asked = jax.devices(), scheme.config.devices
-    allowed = min(asked or len(present), len(present))
-    count = next(n for n in range(allowed, 0, -1) if n == 1 or not obstacle(n))
+    if len(present) == 1 and present[0].platform == "cpu":
+        cores = hardware.usable_cores()
+        # MuJoCo C and Warp spread each step over the cores themselves.
+        useful = 1 if engine in ("native", "warp") else scheme.steps_per_update // STEPS_PER_CORE
+        count = most(min(asked or useful, cores))
+        return Mesh(hardware.core_devices(cores)[:count], DEVICES) if count > 1 else None
+    count = most(allowed := min(asked or len(present), len(present)))
     reason = f"devices is {asked}" if count == allowed else obstacle(allowed)
     if jax.process_count() > 1 and count < len(present):
         raise UsageError(f"Several processes need all {len(present)} devices, but {reason}.")
@@ -143,6 +176,11 @@ def in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result
 def _order(order: distributed.Order, number: int = 0) -> None:
     if not distributed.follows():
         distributed.tell(order, number)
+
+
+def _everywhere(arrays: Any, mesh: Mesh) -> Any:
+    whole = NamedSharding(mesh, PartitionSpec())
+    return jax.tree.map(lambda x: _place(np.asarray(x), whole), arrays)
 
 
 def _place(whole: np.ndarray, sharding: NamedSharding) -> Array:

@@ -31,6 +31,13 @@ class Display:
         if self._enabled:
             say(message)
 
+    def note(self, work: str) -> None:
+        """Name a wait: in the bar if there is one, and otherwise on a line."""
+        if bar := self._bar:
+            bar.update(bar.task_ids[0], description=work)
+        else:
+            self.say(work)
+
     def warn(self, message: str) -> None:
         """Log a warning, even when progress is not shown. A bar prints stderr above itself."""
         warn(message)

@@ -122,6 +122,8 @@ class Tracker:
         self._clock_zero, self._wall_time = launched - start.wall_time, start.wall_time
         earlier = read_metrics(recorder.folder.metrics_file)
         self._cost = float(earlier[-1].get("cumulative_cost", 0)) if earlier else 0.0
+        is_new = start.step == recorder.updater.course.warm_up_steps
+        self._untrained = recorder.updater.params(start.state) if is_new else None
         self._health = Health(recorder.scheme, recorder.folder, display)
 
     def measure(self, report: UpdateReport, rate: float, state: Fetch) -> tuple[Row, float | None]:
@@ -137,6 +139,7 @@ class Tracker:
         self._health.check(row, {method: count for method, count in faults.items() if count})
         rank = None
         if self._recorder.is_due(self.config.eval.every, self.step):
+            self._evaluate_untrained()
             scores = self._evaluator(self._recorder.updater.params(state()), self.config.seed)
             row, rank = row | as_columns(scores), self._evaluator.rank(scores)
         row["wall_time"] = self._wall_time = time.monotonic() - self._clock_zero
@@ -146,6 +149,15 @@ class Tracker:
         if score is not None and not self._evaluator.player.env.ranks_policies:
             self._recorder.forget_best()
         self._recorder.record(row, score, state, saving)
+
+    def _evaluate_untrained(self) -> None:
+        """This waits for the first evaluation, so that training starts before that is compiled."""
+        if self._untrained is not None:
+            scores = as_columns(self._evaluator(self._untrained, self.config.seed))
+            self._recorder.folder.note(
+                untrained={k: x for k, x in scores.items() if math.isfinite(x)}
+            )
+            self._untrained = None
 
     def summary(self) -> str:
         score = self._recorder.best_score

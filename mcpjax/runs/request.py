@@ -160,7 +160,7 @@ class Request:
         A copy of a run's config.toml has every key and names no recipe, so any recipe counts.
         """
         now, kinds = settings_of(config), setting_types()
-        is_copy = self.explicit.keys() >= kinds.keys()
+        is_copy = upgrade.is_whole_config(self.explicit)
         names = [self.recipe] if self.recipe else list(recipe_files()) if is_copy else []
         usual = [settings_of(Config()), *(load_recipe(x).settings(config.preset) for x in names)]
 

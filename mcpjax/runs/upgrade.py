@@ -81,8 +81,13 @@ def settings(stored: Settings) -> Settings:
 
 def config_file(given: Settings) -> Settings:
     """Upgrade a file to train from, if it is an earlier format's config.toml or a copy of one."""
-    is_old = given.keys() >= _IN_EVERY_RUN and "discovery.discriminator" not in given
+    is_old = is_whole_config(given) and "discovery.discriminator" not in given
     return settings(given) if is_old else given
+
+
+def is_whole_config(given: Settings) -> bool:
+    """Return whether these are all of a run's settings, but for any that were added since."""
+    return given.keys() >= _IN_EVERY_RUN
 
 
 def manifest(stored: Json) -> Json:

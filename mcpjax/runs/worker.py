@@ -17,7 +17,7 @@ from mcpjax.learning.trainer import TrainingState
 from mcpjax.methods import scheme_of
 from mcpjax.runs import distributed
 from mcpjax.runs.distributed import Order
-from mcpjax.runs.program import CompiledUpdate, choose_mesh
+from mcpjax.runs.program import CompiledUpdate, choose_mesh, compile_update
 from mcpjax.signals import deferred_signals
 from mcpjax.task.engines import make_environment
 
@@ -61,13 +61,13 @@ def _program(briefing: bytes) -> CompiledUpdate:
         )
     config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
     scheme = scheme_of(config)
-    mesh = choose_mesh(scheme, say=lambda message: None)
+    mesh = choose_mesh(scheme, about["engine"], say=lambda message: None)
     course = scheme.course(make_environment(config.task, about["engine"]), agent)
     updater, arrays = scheme.updater(course, mesh), course.arrays()
     like = jax.eval_shape(updater.init, jax.random.PRNGKey(0), blank_arrays(agent), arrays)
-    program = CompiledUpdate(
-        updater, like, arrays, len(leaves[0]), mesh, about["engine"], config.precision
-    )
+    batch = arrays, len(leaves[0]), mesh
+    compilation = compile_update(updater, like, *batch, about["engine"], config.precision)
+    program = CompiledUpdate(compilation, *batch)
     program.start(jax.tree.unflatten(jax.tree.structure(like), leaves))
     return program
 

@@ -17,10 +17,10 @@ from mcpjax.config.declared import DeclaredConfig
 from mcpjax.errors import UsageError
 from mcpjax.extensions import is_shipped
 from mcpjax.physics import hidden_state
-from mcpjax.physics.choice import UNOPTIMISED, make_engine, room_remedy
+from mcpjax.physics.choice import make_engine, room_remedy, unoptimised
 from mcpjax.physics.convergence import cap_solver, solve_to_convergence
 from mcpjax.physics.engine import APPLIED, Engine, Inputs, SensorData, over_substeps
-from mcpjax.physics.kinematics import Kinematics
+from mcpjax.physics.frames import Frames
 from mcpjax.physics.model_info import model_digest
 from mcpjax.physics.native import silenced
 from mcpjax.physics.native_pool import open_to
@@ -69,10 +69,12 @@ from mcpjax.task.model import (
 from mcpjax.task.scoring import Scoring
 from mcpjax.task.spelling import check_spelling
 from mcpjax.task.state import State
+from mcpjax.task.tunables import calls_back, find_tunables
 from mcpjax.task.variants import Variants
 
 STARTS = 4096
 """A task that reads sensors draws from so many starts, whose readings are worked out ahead."""
+_ANY_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
 @dataclasses.dataclass
@@ -87,10 +89,12 @@ class _Findings:
 _SENSORS: dict[tuple[Any, ...], set[str]] = {}
 """The sensors that an audited task reads, by its class and the digests of its model and trace."""
 _FINDINGS: dict[tuple[Any, ...], _Findings] = {}
-"""These are also keyed by the task's data and first shared state, which a trace leaves out."""
+"""These are keyed by the code that they follow from, and by the task's data and shared state."""
 
 
 class TaskEnvironment(Environment):
+    config: DeclaredConfig
+
     def __init__(self, config: DeclaredConfig, engine: str, pool: Pool) -> None:
         self.config, self.definition = config, config.definition
         self._owner = config.definition.__name__
@@ -111,12 +115,13 @@ class TaskEnvironment(Environment):
             self.model, self.control_step = self._model, Task.dt.func(task)  # type: ignore[attr-defined]
         self._actuations = task.substeps if task.actuate_each_substep is True else 1
         if not self.calls.defines("simulate"):
-            self._build_physics(task, engine)
+            self._build_physics(task, engine, pool)
         elif read := sorted({*self._sensors, *self._rest.fields}):
             raise UsageError(
                 f"{self._owner} reads {read[0]}, which only MuJoCo's physics computes, and its "
                 "method simulate replaces the physics. Keep the value in state.extras."
             )
+        self.program_key = self._code and self._program_key(task, digest, engine)
 
     def start(self, key: PRNGKeyArray, previous: TaskState | None) -> TaskState:
         if pool := self.context.arrays.get("readings"):
@@ -201,11 +206,12 @@ class TaskEnvironment(Environment):
         if is_shipped(self.definition):
             return {}
         cell = self.plane.cell if self.plane else None
-        found = code_digests(self.calls, self._robot, self._shapes, cell) | self._scoring.digests()
+        robot = self._robot._replace(frames=self._robot.frames.plain())
+        found = code_digests(self.calls, robot, self._shapes, cell) | self._scoring.digests()
         found |= self._array_digests
         # Only evolution trains on goals that it chooses.
         if self.takes_goal and self.config.goal_count and (size := self.spaces.is_goal.sum()):
-            found["set_goal"] = goal_digest(self.calls, self._robot, self._shapes, size)
+            found["set_goal"] = goal_digest(self.calls, robot, self._shapes, size)
         if self.spaces.action_low + self.spaces.action_high != usual_bounds(self.spaces):
             found["action_low and action_high"] = digests.digest(
                 self.spaces.action_low, self.spaces.action_high
@@ -321,44 +327,49 @@ class TaskEnvironment(Environment):
         self.plane = plane_of(task) if task._defines("position") else None
         randomize = task.randomize_model if task._defines("randomize_model") else None
         variants = Variants(model, randomize, f"{self._owner}.randomize_model", pool)
-        self._robot = Robot(model, Kinematics(model), variants, sensor_slices(model), set())
+        self._robot = Robot(model, Frames(model, digest), variants, sensor_slices(model), set())
         self._rest = at_rest(model, len(low))
-        self._keys = jax.random.split(jax.random.PRNGKey(pool.value), STARTS)
         data, shared = self.calls.data(pool.value), self.calls.arrays("initial_shared")
         self.context = Context({"data": data}, shared)
         given = {"load_data": data, "initial_shared": shared}
         self._array_digests = {method: digests.of_arrays(x) for method, x in given.items() if x}
-        if (code := (self.definition, digest, self._trace(low, high))) not in _SENSORS:
+        of_robot, whole = self._trace(low, high)
+        if (code := (self.definition, digest, whole)) not in _SENSORS:
             audit(self.calls, self._robot, self._shapes)
             _SENSORS[code] = sensors_read(self.calls, self._robot, self._shapes)
         self._sensors = _SENSORS[code]
-        if (known_as := (*code, *self._array_digests.values())) not in _FINDINGS:
+        if (known_as := (digest, of_robot, *self._array_digests.values())) not in _FINDINGS:
             ranges = None
             if task._defines("actuate"):
-                ranges = control_ends(
-                    self.calls, self._robot, self._shapes, self.spaces, self.context
-                )
+                constant = Context({"data": data}, shared)
+                ranges = control_ends(self.calls, self._robot, self._shapes, self.spaces, constant)
             elif not task._defines("simulate"):
                 ranges = control_ranges(model, self._owner)
             _FINDINGS[known_as] = _Findings(ranges)
         self._findings = _FINDINGS[known_as]
         self.ctrl_range = self._findings.ctrl_range
 
-    def _trace(self, low: tuple[float, ...], high: tuple[float, ...]) -> str:
-        """Call every method to see what the task uses, and return a digest of what they compute."""
-        sizes, metrics, reads = dict[str, int](), list[str](), self._robot.reads
+    def _trace(self, low: tuple[float, ...], high: tuple[float, ...]) -> tuple[str, str]:
+        """Call every method to see what the task uses, and return two digests.
+
+        The first is of the methods that start and drive the robot. The second is of all methods,
+        without the values of the settings that are arguments.
+        """
+        sizes, metrics, reads = dict[str, int](), dict[str, None](), self._robot.reads
 
         def call_all(key: PRNGKeyArray, action: Array, context: Context) -> Any:
             env = self.given(**context._asdict())
             # A start may be constant, and a later state never is.
             state = jax.lax.optimization_barrier(env._start(key))
-            results: list[Any] = [env._start(key, state)] if state.persistent else []
+            results: list[Any] = [state, env._start(key, state) if state.persistent else None]
             self._starts_vary = bool(state.persistent or reads & {"progress", "shared"})
             for method in filter(self.calls.defines, ("actuate", "simulate")):
                 results.append(env._changed_by(method, state, action))
             after, outcome = env._judge(state, action, state, key)
             sizes.update({name: len(x) for name, x in outcome.obs.items() if name != POSITION})
-            metrics.extend(name for name in outcome.metrics if not name.startswith("reward_"))
+            metrics.update(
+                {name: None for name in outcome.metrics if not name.startswith("reward_")}
+            )
             goals = [x for name, x in outcome.obs.items() if name in task.goal_groups]
             if goals and self.calls.defines("set_goal"):
                 results.append(aimed := env._changed_by("set_goal", state, jnp.concatenate(goals)))
@@ -366,28 +377,54 @@ class TaskEnvironment(Environment):
                 moved = map(operator.is_not, *(jax.tree.leaves(x.physics) for x in (state, aimed)))
                 self._starts_vary |= any(moved)
             view = env.view(state, outcome.obs)
-            return results, after, outcome, view, env.next_shared(outcome.counts)
+            shared = env.next_shared(outcome.counts)
+            driving = results, after._replace(blame=self._rest.blame)
+            return {"robot": driving, "rest": (after.blame, outcome, view, shared)}
+
+        def trace(settings: dict[str, Any]) -> tuple[Any, ...]:
+            context = self.context._replace(arrays=self.context.arrays | {"settings": settings})
+            arguments = _ANY_KEY, self._rest.action, context
+            return *jax.make_jaxpr(call_all, return_shape=True)(*arguments), arguments
 
         rest, task = self._rest, self.calls.task
-        digest = digests.of_function(call_all, self._keys[0], rest.action, self.context)
+        # Constants come first, so that whatever a method keeps for later calls is a constant.
+        of_robot = digests.of_trace(*(constant := trace({})))["robot"]
+        settings, traced = find_tunables(
+            task, self.config.attributes(), lambda given: trace(given) if given else constant
+        )
+        whole = digests.digest(digests.of_trace(*traced), low, high)
+        self._code = None if calls_back(traced[0].jaxpr) else whole
         fields = {name: x for name, x in rest.fields.items() if name in reads}
         self._rest = rest._replace(
             fields=fields, applied=rest.applied if self.calls.pushes else None
         )
         self._shapes = jax.eval_shape(
-            lambda key: fields_of(self._robot, self._start(key), self.context), self._keys[0]
+            lambda key: fields_of(self._robot, self._start(key), self.context), _ANY_KEY
         )
+        self.context.arrays["settings"] = settings
         self.privileged_size = sizes.pop(PRIVILEGED, 0)
-        self.reductions = reductions_of(task, metrics)
+        self.reductions = reductions_of(task, list(metrics))
         self._scoring = Scoring(self.calls, self.reductions)
         groups = (
             Group(name, size, name not in task.unnormalized_groups, name in task.goal_groups)
             for name, size in sizes.items()
         )
         self.spaces = Spaces(tuple(groups), low, high)
-        return digests.digest(digest, low, high)
+        return digests.digest(of_robot, low, high), whole
 
-    def _build_physics(self, task: Task, engine: str) -> None:
+    def _program_key(self, task: Task, model: bytes, engine: str) -> str:
+        arrays, tables = self.context.arrays, self._robot.variants.tables.items()
+        attributes = ("substeps", "max_contacts", "solver_iterations", "line_search_iterations")
+        return digests.digest(
+            *(self._owner, self._code, model, engine, [getattr(task, x) for x in attributes]),
+            {k: x for k, x in self.config.attributes().items() if k not in arrays["settings"]},
+            *(self.spaces, self.plane, self.reductions, self.staggered, self._actuations),
+            *(part for name, (places, x) in tables for part in (name, places, x.tobytes())),
+            jax.tree.map(jnp.shape, arrays),
+            self._array_digests.get("initial_shared"),
+        )
+
+    def _build_physics(self, task: Task, engine: str, pool: Pool) -> None:
         read, fields = self._sensors, self._rest.fields
         kept = read | force_sensors(self._model, self._owner) if SENSED in fields else read
         self._simulated = simulated_model(task, self._model, kept)
@@ -401,13 +438,19 @@ class TaskEnvironment(Environment):
             return make_engine(engine, model, substeps, task.max_contacts, derived)
 
         self._engine = make(task.substeps // self._actuations)
-        self.simulation = Simulation(self._engine, self._inputs)
+        varied = tuple((name, places) for name, (places, _) in self._variants.tables.items())
+        self.simulation = Simulation(self._engine, self._inputs, (varied, self.calls.pushes))
+        if engine == "vector":
+            # Tracing its kernel starts the compiler, which then works beside all that follows.
+            example = self._rest._replace(variant=np.int32(0))  # type: ignore[arg-type]
+            jax.eval_shape(lambda state: self._engine.step(*self._inputs(state)), example)
         kinematic = [name for name in derived if name in KINEMATIC]
         if (read or kinematic) and self._starts_vary:
             self.resets_with_physics, self._sensing = True, make(1)
         elif read or kinematic:
+            self._keys = jax.random.split(jax.random.PRNGKey(pool.value), STARTS)
             draw = jax.vmap(lambda key, arrays: self.given(arrays=arrays)._start(key), (0, None))
-            starts = jax.jit(draw, compiler_options=UNOPTIMISED)(self._keys, self.context.arrays)
+            starts = jax.jit(draw, compiler_options=unoptimised())(self._keys, self.context.arrays)
             readings = read_starts(
                 model, self._variants, jax.device_get(starts), kinematic, self._owner
             )

@@ -19,6 +19,7 @@ from mcpjax.task.definition import Task
 from mcpjax.task.derived import ARRAYS
 from mcpjax.task.markers import as_rows
 from mcpjax.task.state import State
+from mcpjax.task.tunables import with_settings
 
 _COLUMNS = re.compile(
     r"(reward|eval|episode|skill|unguarded|penalty)(_.*)?|.*_(loss|turn)|(total_|cumulative_)?cost"
@@ -225,7 +226,8 @@ class Calls:
         attributes = dict(vars(self.task))
         generators = self._generator_states(method) if self._strict else []
         try:
-            result = getattr(self.task, method)(*copies)
+            task = with_settings(self.task, states[0][0]._derived.settings if states else {})
+            result = getattr(task, method)(*copies)
         except NoSuchAttribute as error:
             raise self._fault(method, f"fails. {str(error).rstrip('.')}") from error
         except jax.errors.UnexpectedTracerError as error:

@@ -17,10 +17,12 @@ from mcpjax.task.engines import choose_engine
 from mcpjax.task.environment import Environment, Pool, TimeStep
 from mcpjax.task.episodes import EnvState, EpisodeStats, begin_all, episode_keys, play
 from mcpjax.task.faults import LARGEST, accusation
+from mcpjax.waits import waiting
 
 EPISODES, STEPS = 16, 200
 
 
+@waiting("Playing the task with random actions")
 def check(config: TaskConfig, asked: str) -> str:
     """Return an account of the task, or raise a `UsageError` that names every fault found."""
     env, engine, failures, caveat = choose_engine(config, asked, Pool.TEST)

@@ -1,9 +1,11 @@
 """One environment of a `Task` as it is stored, and what a `State` works out from it on request."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -11,7 +13,8 @@ from jaxtyping import Array, Float, Int
 
 from mcpjax.errors import NoSuchAttribute, UsageError, unknown
 from mcpjax.physics.engine import Physics, blank_fields, physics_of
-from mcpjax.physics.kinematics import Kinematics, Motion, as_matrix
+from mcpjax.physics.frames import Frames
+from mcpjax.physics.kinematics import Motion, as_matrix
 from mcpjax.physics.model_info import name_of
 from mcpjax.task.environment import Context
 from mcpjax.task.faults import Blame
@@ -33,7 +36,7 @@ class Robot(NamedTuple):
     """What all states of a task share."""
 
     model: mujoco.MjModel
-    kinematics: Kinematics
+    frames: Frames
     variants: Variants
     sensors: dict[str, slice]
     reads: set[str]
@@ -65,7 +68,8 @@ class Derived:
         self.robot = robot
         self.data, self._shared = _ReadOnly(common["data"]), _ReadOnly(common["shared"])
         self._fields, self._progress, variant, self.step_count = own
-        self.model = _Model(robot, variant)
+        self.model, self.settings = _Model(robot, variant), common["settings"]
+        self._motions: list[tuple[Any, tuple[Array, ...], Motion]] = []
 
     def field(self, name: str) -> Array:
         self.robot.reads.add(name)
@@ -89,11 +93,21 @@ class Derived:
                 raise NoSuchAttribute(str(unknown(kind, str(name), known)))
         ids = tuple(known[str(name)] for name in listed)
         arrays = state.qpos, state.qvel, state.mocap_pos, state.mocap_quat
-        motion = self.robot.kinematics.motions(kind, ids, *arrays)
+        motion = self._motion(kind, ids, arrays)
         bodies = np.array(ids) if kind == "body" else model.site_bodyid[list(ids)]
         if single:
             return WorldFrame(Motion(*(x[0] for x in motion)), bodies[0], self)
         return WorldFrame(motion, bodies, self)
+
+    def _motion(self, kind: str, ids: tuple[int, ...], arrays: tuple[Array, ...]) -> Motion:
+        """A task asks for the same frame in many places, and it is traced only once."""
+        question = kind, ids, jax.extend.core.get_opaque_trace_state()
+        for asked, given, motion in self._motions:
+            if asked == question and all(map(operator.is_, given, arrays)):
+                return motion
+        motion = self.robot.frames.motions(kind, ids, *arrays)
+        self._motions.append((question, arrays, motion))
+        return motion
 
 
 class WorldFrame:
@@ -185,8 +199,13 @@ def fields_of(robot: Robot, state: TaskState, context: Context) -> Fields:
         "xfrc_applied": jnp.zeros((robot.model.nbody, 6)) if applied is None else applied,
         **{name: getattr(state, name) for name in ("ctrl", "action", "extras", "persistent")},
         "_derived": (state.fields, context.progress, state.variant, state.step_count),
-        "_common": {"data": context.arrays["data"], "shared": context.shared},
+        "_common": common_fields(context),
     }
+
+
+def common_fields(context: Context) -> Fields:
+    given = {name: context.arrays.get(name, {}) for name in ("data", "settings")}
+    return given | {"shared": context.shared}
 
 
 def as_state(robot: Robot, fields: Fields) -> State:

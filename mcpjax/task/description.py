@@ -12,10 +12,10 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import NDArray
 
 from mcpjax import digests
-from mcpjax.physics.choice import UNOPTIMISED
+from mcpjax.physics.choice import unoptimised
 from mcpjax.spaces import Spaces
 from mcpjax.task.calls import Calls
-from mcpjax.task.derived import Fields, Robot, as_state
+from mcpjax.task.derived import Fields, Robot, as_state, common_fields
 from mcpjax.task.environment import Context
 from mcpjax.task.state import State
 from mcpjax.task.variants import CHANGEABLE
@@ -122,8 +122,8 @@ def control_ends(
 
     def step(memory: Fields, given: tuple[Fields, Array]) -> tuple[Fields, Array]:
         fields, action = given
-        common = {"data": context.arrays["data"], "shared": context.shared}
-        state = calls.actuate(as_state(robot, fields | memory | {"_common": common}), action)
+        fields = fields | memory | {"_common": common_fields(context)}
+        state = calls.actuate(as_state(robot, fields), action)
         after = calls.change("update", state.replace(action=action), jax.random.PRNGKey(0))
         return {name: getattr(after, name) for name in memory}, state.ctrl
 
@@ -131,7 +131,7 @@ def control_ends(
         first = jax.tree.map(lambda x: x[0], {name: fields[name] for name in _MEMORY})
         return jax.lax.scan(jax.vmap(step), first, (fields, actions))[1]
 
-    compiled = jax.jit(play, compiler_options=UNOPTIMISED)
+    compiled = jax.jit(play, compiler_options=unoptimised())
     states = jax.tree.map(anything, shown | {"_common": None})
     ctrl = np.array(compiled(states, np.float32(least + (most - least) * (actions + 1) / 2)), float)
     low, high = ctrl[-1, :2]
@@ -156,7 +156,7 @@ def usual_start(
     def draw() -> Array:
         return jax.vmap(start)(jax.random.split(jax.random.PRNGKey(0), _STARTS))
 
-    starts = np.array(jax.jit(draw, compiler_options=UNOPTIMISED)(), np.float64)
+    starts = np.array(jax.jit(draw, compiler_options=unoptimised())(), np.float64)
     poses = np.vstack([model.key_qpos, model.qpos0])
     if not len(starts := starts[np.isfinite(starts).all(axis=1)]):
         return np.array(poses[0])

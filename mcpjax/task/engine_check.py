@@ -8,9 +8,10 @@ import jax
 from mcpjax import hardware
 from mcpjax.errors import EngineFailure
 from mcpjax.physics.check import Check
-from mcpjax.physics.choice import UNOPTIMISED
+from mcpjax.physics.choice import unoptimised
 from mcpjax.physics.model_info import model_digest
 from mcpjax.task.environment import Environment
+from mcpjax.waits import waiting
 
 EPISODES, SECONDS = 8, 1.0
 """The check before training plays so many episodes, each for about that long."""
@@ -36,6 +37,7 @@ class EngineCheck:
     def applies(self) -> bool:
         return self._simulation is not None
 
+    @waiting("Checking the engine against MuJoCo C")
     def require_agreement(self) -> None:
         """Refuse the engine unless it agrees with MuJoCo C on episodes of random controls."""
         if self._verdict.fault:
@@ -45,6 +47,7 @@ class EngineCheck:
         """Return how many times longer the vector engine takes than the native one, or 0."""
         return self._verdict.slowdown
 
+    @waiting("Checking the engine against MuJoCo C")
     def fault_on(self, states: Any) -> str:
         """Say where the engine disagrees with MuJoCo C on a batch of states, if it does."""
         return self._check.fault(self._check.sample(self._inputs(states), self._ctrl_range))
@@ -57,24 +60,23 @@ class EngineCheck:
     @functools.cached_property
     def _inputs(self) -> Any:
         assert self._simulation
-        return jax.jit(jax.vmap(self._simulation.inputs), compiler_options=UNOPTIMISED)
+        return jax.jit(jax.vmap(self._simulation.inputs), compiler_options=unoptimised())
 
     @functools.cached_property
     def _verdict(self) -> _Verdict:
         if not self._simulation:
             return _Verdict("", 0.0)
-        engine, inputs = self._simulation
+        engine, inputs, _ = self._simulation
 
         def starts(arrays: Any) -> Any:
             keys = jax.random.split(jax.random.PRNGKey(0), EPISODES)
             return jax.vmap(lambda key: inputs(self._env.given(arrays=arrays).reset(key)[0]))(keys)
 
-        traced = jax.jit(starts).trace(self._env.context.arrays)
         kernel = engine.name, model_digest(engine.model), engine.substeps, engine.derived
-        key = *kernel, jax.tree.structure(traced.out_info), hardware.device()
+        key = *kernel, self._simulation.layout, hardware.device()
         if key not in _VERDICTS:
             try:
-                given = traced.lower().compile(UNOPTIMISED)(self._env.context.arrays)
+                given = jax.jit(starts, compiler_options=unoptimised())(self._env.context.arrays)
                 sample = self._check.sample(given, self._ctrl_range, SECONDS)
                 fault = self._check.fault(sample)
             except jax.errors.JaxRuntimeError as error:

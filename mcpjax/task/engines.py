@@ -1,5 +1,6 @@
 """Building a task's environment, on the fastest engine that is right for it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +18,14 @@ from mcpjax.task.built import TaskEnvironment
 from mcpjax.task.engine_check import EngineCheck
 from mcpjax.task.environment import Environment, Pool
 from mcpjax.task.libraries import LibraryEnvironment
+from mcpjax.waits import waiting
 
 MOST_SLOWDOWN = 1.25
 """`auto` leaves the vector engine for the native one only beyond this, so noise does not decide."""
 OTHER_ENGINES = "Use --engine native, or --engine auto."
 
 
+@waiting("Building the task")
 def make_environment(config: TaskConfig, engine: str, pool: Pool = Pool.TRAINING) -> Environment:
     if isinstance(config, LibraryConfig):
         return LibraryEnvironment(config)
@@ -43,22 +46,20 @@ class Choice(NamedTuple):
 
 
 def choose_engine(
-    config: TaskConfig, asked: str, pool: Pool, first: str = "", check_mjx: bool = True
+    config: TaskConfig, asked: str, pool: Pool, first: str = "", unchecked: Collection[str] = ()
 ) -> Choice:
     """Build the task on the engine that was asked for. `auto` takes the fastest that is right.
 
     With `first`, `auto` skips the engines before that one, and takes it however fast it is.
-    Without `check_mjx`, the caller checks the MJX engines, whose steps are slow to compile.
+    The caller is to `approve` an engine among `unchecked`, and can do other work while it compiles.
     """
     engines, failures = candidates(asked), ""
     for engine in engines[engines.index(first) if first else 0 :]:
         try:
             with jax.default_device(device_for(engine)):
-                check = EngineCheck(env := make_environment(config, engine, pool))
-                if check_mjx or engine == "vector":
-                    check.require_agreement()
-                if engine == "vector" and asked == "auto" and not first:
-                    _require_speed(check.slowdown())
+                env = make_environment(config, engine, pool)
+                if engine not in unchecked:
+                    approve(EngineCheck(env), asked, first)
         except EngineFailure as error:
             failures += f" {error}"
         else:
@@ -73,8 +74,10 @@ def solver_of(env: Environment) -> str | None:
     return describe(options_in_force(env.simulation.engine.name, env.simulation.engine.model))
 
 
-def _require_speed(slowdown: float) -> None:
-    if slowdown > MOST_SLOWDOWN:
+def approve(check: EngineCheck, asked: str, first: str) -> None:
+    """Refuse an engine that is wrong, or too slow for `auto`. The rest is as in `choose_engine`."""
+    check.require_agreement()
+    if asked == "auto" and not first and (slowdown := check.slowdown()) > MOST_SLOWDOWN:
         raise EngineFailure(
             f"The vector engine takes {slowdown:.1f} times as long as MuJoCo C on this model."
         )

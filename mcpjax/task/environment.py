@@ -3,7 +3,7 @@
 import copy
 import enum
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -61,7 +61,7 @@ class Context(NamedTuple):
     """What all environments of a batch have in common. It is an argument of compiled programs."""
 
     arrays: dict[str, Any]
-    """Arrays that never change: the task's data, and starts that were prepared ahead."""
+    """Arrays that never change: the task's data and settings, and starts prepared ahead."""
     shared: dict[str, Array]
     """The state that training changes once in each update."""
     progress: Any = np.float32(1)
@@ -83,6 +83,8 @@ class Simulation(NamedTuple):
     engine: Engine
     inputs: Callable[[Any], Inputs]
     """It gives the arguments of the engine's step, for one environment's state."""
+    layout: Hashable
+    """The structure of those arguments, which says what varies between environments."""
 
 
 class View(NamedTuple):
@@ -140,6 +142,8 @@ class Environment:
     """Skills have no goal, so for them a termination with the metric `success` is ignored."""
     ranks_policies = True
     """It is False if evaluations see only the first level of a curriculum."""
+    program_key: str | None = None
+    """Environments with the same key differ only in `context.arrays`, and can share programs."""
 
     def given(self, **changes: Any) -> Self:
         """Return a copy with those fields of the context changed."""

@@ -25,6 +25,7 @@ from mcpjax.task.environment import Pool
 from mcpjax.task.model import Simulated
 
 COUNT = 1024
+_SOME = 0.01
 _NEVER_NEGATIVE = """body_mass body_inertia dof_armature dof_damping dof_frictionloss geom_friction
     pair_friction""".split()  # noqa: SIM905
 CHANGEABLE = (
@@ -75,8 +76,9 @@ class Variants:
     def make_room_in(self, model: mujoco.MjModel) -> None:
         """Change an engine's model in place, since an engine may omit a force that it lacks."""
         for name in self.tables.keys() & {"dof_frictionloss", "dof_damping", "jnt_stiffness"}:
-            places, rows = self.tables[name]
-            getattr(model, name).flat[list(places)] = rows.max(axis=0)
+            # The draws replace these values. Every pool has the same ones, and so shares a kernel.
+            places, field = list(self.tables[name][0]), getattr(model, name)
+            field.flat[places] = np.where(field.flat[places], field.flat[places], _SOME)
 
     def draw(self, key: PRNGKeyArray) -> Int[Array, ""] | None:
         return jax.random.randint(key, (), 0, COUNT) if self.tables else None

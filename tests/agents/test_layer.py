@@ -72,7 +72,7 @@ def test_training_evaluation_and_predict_take_the_same_actions(name, monkeypatch
         collector = Collector(agent, env, layer, 0.9, hold, skills=draws)
         envs = collector.begin(ENVS, KEY)._replace(episodes=start, skill=agent.command(skill))
         ends = [2, 4, 7, 9] if hold == 3 else list(range(len(predicted)))
-        _, rollout = collector.collect(params, envs, len(ends), KEY)
+        _, rollout = collector.collect(params, envs, len(ends))
         return rollout.transitions.outcome.obs["velocity"], predicted[ends]
 
     for found, expected in jax.jit(lambda: list(map(trained, agent.layers)))():

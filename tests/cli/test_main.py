@@ -116,7 +116,8 @@ def test_eval_json_is_all_of_stdout():
     line = "eval pretrained:ant-mcp --json --episodes 3 --task.episode-steps 50 --task.headings -90"
     result = probes.command(*line.split(), program=("-m", "mcpjax"))
     scores = json.loads(result.stdout)
-    assert (scores["episodes"], scores["length_mean"], result.stderr) == (3, 50, "")
+    assert (scores["episodes"], scores["length_mean"]) == (3, 50)
+    assert all("..." in line for line in result.stderr.splitlines()), "only waits are named"
     assert scores["return_mean"] > 100 > scores["return_std"] > 0
 
 

@@ -12,6 +12,7 @@ from mcpjax.spaces import Group, Spaces
 from tests import probes
 
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "elu": jax.nn.elu, "": lambda x: x}
+ACTIVATIONS["silu"] = jax.nn.silu
 
 
 def plain(x, weights, activations):
@@ -32,6 +33,8 @@ def drawn(rows, shapes):
     [
         (64, [(1, 5, 3)], ["tanh"]),
         (192, [(1, 27, 48), (1, 48, 16), (1, 16, 1)], ["relu", "elu", ""]),
+        (5, [(1, 3, 10), (1, 10, 15), (3, 5, 2)], ["silu", "tanh", "silu"]),
+        pytest.param(100, [(1, 4, 33), (1, 33, 2)], ["elu", ""], marks=pytest.mark.slow),
         pytest.param(
             512,
             [(1, 2, 16), (1, 16, 96), (3, 32, 18)],
@@ -42,7 +45,6 @@ def drawn(rows, shapes):
 )
 def test_values_and_gradients_are_those_of_plain_jax(rows, shapes, activations):
     x, weights = drawn(rows, shapes)
-    assert dense.fits(rows, weights, activations)
 
     def results(layers):
         def loss(x, weights):
@@ -56,21 +58,14 @@ def test_values_and_gradients_are_those_of_plain_jax(rows, shapes, activations):
         np.testing.assert_allclose(ours, theirs, atol=2e-5 * np.abs(theirs).max())
 
 
-def test_what_does_not_fill_tiles_and_vectors_is_left_to_xla():
-    _, weights = drawn(64, [(1, 3, 16), (1, 16, 2)])
-    assert not dense.fits(65, weights, ["tanh", ""])
-    assert not dense.fits(64, weights, ["silu", ""])
-    assert not dense.fits(64, drawn(64, [(1, 3, 10), (1, 10, 2)])[1], ["tanh", ""])
-
-
 @pytest.mark.slow
 def test_an_mcp_is_the_same_fused_and_under_vmap():
     spaces = Spaces((Group("state", 5), Group("goal", 2, goal=True)), (-1.0,) * 3, (1.0,) * 3)
     layer = probes.plain(
-        PolicyConfig(hidden=(16,), head_size=16, primitives=3), NormalizeConfig(), spaces
+        PolicyConfig(hidden=(13,), head_size=10, primitives=3), NormalizeConfig(), spaces
     ).top
     weights = jax.jit(jax.vmap(layer.network.init))(jax.random.split(jax.random.key(0), 2))
-    obs = np.random.default_rng(0).normal(size=(64, 7))
+    obs = np.random.default_rng(0).normal(size=(200, 7))
 
     def gradients(fused):
         def loss(weights):

@@ -17,7 +17,7 @@ def collected(episode_steps, redraw_steps):
     env = probes.environment("field", episode_steps=episode_steps)
     draws = SkillDraws(redraw_steps, Features(env, ["xy", "velocity[0]"]).read)
     collector = Collector(agent, env, agent.top, 0.9, skills=draws)
-    collect = jax.jit(lambda params: collector.collect(params, collector.begin(32, KEY), 90, KEY))
+    collect = jax.jit(lambda params: collector.collect(params, collector.begin(32, KEY), 90))
     steps = jax.device_get(collect(probes.random_arrays(agent.shapes))[1].steps)
     return steps, *(x[..., -4:].argmax(axis=-1) for x in (steps.obs, steps.next_obs))
 

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import Mesh, PartitionSpec
 
 from tests import probes
 from tests.learning.trainers import KEY, act, collect, trained
@@ -66,20 +65,23 @@ def test_the_task_gets_clipped_actions_and_the_loss_a_ratio_of_one_for_unclipped
     np.testing.assert_allclose(given, rollout.sample[..., 0].clip(-1, 1), atol=1e-6)
     _, metrics = jax.jit(ppo.gradients)(params, samples)
     assert metrics["kl"] == pytest.approx(0, abs=1e-7)
-    assert metrics["policy_loss"] == pytest.approx(0, abs=1e-5)
+    assert metrics["policy_loss"] == pytest.approx(-samples.advantage.mean(), rel=1e-4)
 
 
-def test_two_devices_give_the_gradient_of_one(noisy):
-    ppo, params, _, samples = noisy
-    on_two = jax.shard_map(
-        on_target("devices").learners["policy"].gradients,
-        mesh=Mesh(jax.devices("cpu"), "devices"),
-        in_specs=(PartitionSpec(), PartitionSpec("devices")),
-        out_specs=PartitionSpec(),
-        check_vma=False,
-    )
-    one, two = (jax.jit(each)(params, samples) for each in (ppo.gradients, on_two))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-4), one, two)
+def test_the_value_of_each_next_observation_is_the_critics_although_episodes_are_cut_short():
+    trainer = on_target(task={"episode_steps": 3})
+    ppo = trainer.learners["policy"]
+
+    @jax.jit
+    def both():
+        rollout = collect(trainer, state := trainer.init(KEY))
+        own, rows = ppo.layer.own(state.params), rollout.rows
+        now, then = (
+            ppo.critic(own, ppo.layer.standardize(own, x)) for x in (rows.obs, rows.next_obs)
+        )
+        return ppo._next_values(own, rollout, now), then
+
+    np.testing.assert_allclose(*both(), atol=1e-6)
 
 
 def test_a_blow_up_forfeits_rewards_and_escapes_no_penalty():

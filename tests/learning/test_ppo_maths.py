@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from mcpjax.agents.distributions import Normal
@@ -11,6 +12,7 @@ from mcpjax.learning.ppo_maths import (
     clipped_surrogate,
     generalized_advantages,
     next_learning_rate,
+    orthogonalized,
     ppo_loss,
 )
 from mcpjax.learning.rollout import running_returns
@@ -53,10 +55,10 @@ def test_clipping_only_ever_lowers_the_objective(ratio, advantage, objective):
 
 
 def test_the_loss_by_hand():
-    # The advantages standardise to +1 and -1, and the ratios are 2 and 1.
+    # The ratios are 2 and 1.
     unit = Normal(jnp.zeros((2, 1)), jnp.zeros((2, 1)))
     old_log_prob = -0.9189385 - jnp.log(jnp.array([2.0, 1.0]))
-    advantage, target = jnp.array([30.0, 10.0]), jnp.array([1.0, 3.0])
+    advantage, target = jnp.array([1.0, -1.0]), jnp.array([1.0, 3.0])
     samples = Samples(jnp.zeros((2, 1)), jnp.zeros((2, 1)), old_log_prob, advantage, target)
     config = PPOConfig(entropy_bonus=0.1)
     loss, parts = jax.jit(lambda: ppo_loss(unit, jnp.zeros(2), samples, config))()
@@ -83,6 +85,19 @@ def test_shuffles_are_permutations_with_no_favourite_place(size):
     orders = np.array(jax.jit(lambda key: shuffles(key, 600, size))(jax.random.PRNGKey(0)))
     assert (np.sort(orders) == np.arange(size)[None]).all()
     assert orders[:, 0].mean() == pytest.approx((size - 1) / 2, abs=size / 20)
+
+
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16), (3, 16, 32)])
+def test_muons_step_is_optaxs(shape):
+    momentum = np.float32(np.random.default_rng(0).normal(size=shape))
+    muon = optax.contrib.scale_by_muon(beta=0.0, nesterov=False)
+    for found, x in zip(
+        jax.jit(orthogonalized)(momentum).reshape(-1, *shape[-2:]),
+        momentum.reshape(-1, *shape[-2:]),
+        strict=True,
+    ):
+        expected = muon.update(x, muon.init(x))[0]
+        np.testing.assert_allclose(found / (0.2 * max(shape) ** 0.5), expected, atol=1e-4)
 
 
 def test_annealing_is_a_straight_line():

@@ -27,7 +27,7 @@ def collect(trainer, state, layer="policy"):
     """Return the rollout of one update."""
     course = trainer.course
     decisions = course.steps_per_update // course.batch.envs // (course.phases[layer].hold or 1)
-    return trainer.collector(layer, course.env).collect(state.params, state.envs, decisions, KEY)[1]
+    return trainer.collector(layer, course.env).collect(state.params, state.envs, decisions)[1]
 
 
 def trained(trainer, updates):

@@ -109,6 +109,7 @@ def test_the_lagrangian_penalty_follows_the_cost():
         "run",
         safety={"method": "lagrangian", "penalty_rate": 0.1, "cost_limit": 0.2},
         eval={"every": 0},
+        seed=1,
     )
     penalty, cost = 0, 0.2
     for row in run.metrics:

@@ -112,6 +112,7 @@ def test_sac_learns_a_tasks_reward_under_a_lagrangian_and_resumes_two_seeds(caps
 @pytest.fixture(scope="module")
 def continuous(tmp_path_factory):
     settings = SKILLS | {"discovery.dimensions": 2, "discovery.directions": "axes"}
+    settings |= {"ppo.learning_rate": 0.003, "steps": 40_960}
     return train(tmp_path_factory.mktemp("continuous") / "run", **settings)
 
 
@@ -141,7 +142,9 @@ def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuou
     found = scores(run, capsys)
     assert found["return_mean"] > 5 and found["cost_mean"] < 1.5
     assert run.metrics[-1]["cumulative_cost"] < 0.1 * QUICK["steps"], "of 40% with no instinct"
-    assert RunFolder.open(run.path).earlier_steps() == 2 * QUICK["steps"], "each stage counts once"
+    assert RunFolder.open(run.path).earlier_steps() == 40_960 + QUICK["steps"], (
+        "each stage counts once"
+    )
     assert_exports(run)
     with pytest.raises(mcpjax.UsageError, match="continuous skills"):
         train("numbered", **alone, skills=skilled, skill_steps=2)
@@ -155,7 +158,9 @@ def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuou
 
 def test_continuous_skills_go_their_way(continuous):
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-    went = velocities(continuous.policy(), np.stack([np.cos(angles), np.sin(angles)], axis=1))
+    skills, obs = np.stack([np.cos(angles), np.sin(angles)], axis=1), EAST_AND_WEST[[0] * 12]
+    # Clipping would turn every action into one of the four diagonals.
+    went = np.asarray(continuous.policy().distribution(obs, skill=skills).mode())
     directions = went / np.linalg.norm(went, axis=1, keepdims=True)
     assert np.sum(directions[:6] * directions[6:], axis=1).mean() < -0.8
     with pytest.raises(mcpjax.UsageError, match="vector of 2 floats"):

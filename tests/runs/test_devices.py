@@ -51,7 +51,7 @@ def updated(**settings):
     scheme = make_plan(Request.read(SMALL, settings), RunFolder(Path("run"))).scheme
     env = make_environment(scheme.config.task, "native")
     stack = scheme.stack(env.spaces)
-    updater = scheme.updater(scheme.course(env, stack.agent), choose_mesh(scheme, print))
+    updater = scheme.updater(scheme.course(env, stack.agent), choose_mesh(scheme, "native", print))
     arrays = updater.course.arrays()
     state = jax.device_get(jax.jit(updater.init)(jax.random.PRNGKey(0), stack.given, arrays))
 
@@ -77,6 +77,57 @@ def test_the_devices_keep_one_learner_and_their_own_environments(method):
     first, second = (shard.data for shard in state.envs.episodes.key.addressable_shards)
     assert len(first) == 4
     assert not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize("method", ["plain", pytest.param("masks", marks=pytest.mark.slow)])
+def test_the_random_numbers_do_not_depend_on_the_devices(method):
+    settings = (
+        probes.on_field("masks", discovery={"window": 1, "skills": 2, "redraw_steps": 3})
+        if method == "masks"
+        else {}
+    )
+    one, two = (updated(devices=n, **settings)[0] for n in (1, 2))
+    for name, x in one.params.items():
+        np.testing.assert_allclose(two.params[name], x, rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+@pytest.fixture
+def four_cores(monkeypatch):
+    """JAX has started with one device, as it does for most users."""
+    first = jax.devices()[:1]
+    monkeypatch.setattr(jax, "devices", lambda *_: first)
+    monkeypatch.setattr("mcpjax.hardware.usable_cores", lambda: 4)
+
+
+@pytest.mark.parametrize(
+    ("engine", "settings", "count"),
+    [
+        ("vector", {"ppo.envs": 1024}, 4),
+        ("vector", {"ppo.envs": 384}, 3),
+        ("vector", {"ppo.envs": 256}, 2),
+        ("vector", {"ppo.envs": 128}, 1),
+        ("vector", {"ppo.envs": 1024, "devices": 1}, 1),
+        ("vector", {"ppo.envs": 1024, "devices": 64}, 4),
+        ("native", {"ppo.envs": 1024}, 1),
+    ],
+)
+def test_each_core_with_enough_work_gets_a_share(engine, settings, count, four_cores, capsys):
+    config = probes.config(**{"devices": 0, "steps": "1M"} | settings)
+    mesh = choose_mesh(scheme_of(config), engine, print)
+    assert (mesh.size if mesh else 1) == count
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_run_on_four_cores_resumes_exactly_and_then_on_two(four_cores, monkeypatch):
+    monkeypatch.setattr("mcpjax.runs.program.STEPS_PER_CORE", 16)
+    whole = probes.train("whole", devices=0)
+    assert RunFolder(whole.path).manifest()["device"] == "4 x cpu"
+    probes.train("run", devices=0, callback=lambda row: row["step"] == 4 * UPDATE)
+    assert outcome(probes.train("run", devices=0)) == outcome(whole)
+    monkeypatch.setattr("mcpjax.hardware.usable_cores", lambda: 2)
+    assert probes.train("run", devices=0, steps=12 * UPDATE).metrics[-1]["step"] == 12 * UPDATE
+    assert RunFolder.open("run").manifest()["device"] == "2 x cpu"
 
 
 @pytest.mark.slow
@@ -123,7 +174,7 @@ def test_it_resumes_on_two_with_the_same_bits_and_then_on_one(on_two):
     ],
 )
 def test_what_cannot_be_split_uses_fewer_and_says_so(settings, reason, capsys):
-    assert choose_mesh(scheme_of(probes.config(devices=0, **settings)), print) is None
+    assert choose_mesh(scheme_of(probes.config(devices=0, **settings)), "native", print) is None
     assert "Using 1 of 2 devices" in (said := capsys.readouterr().out)
     assert reason in said
 

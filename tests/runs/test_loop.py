@@ -73,7 +73,7 @@ def test_weights_that_are_not_finite_are_never_saved():
     assert not list(Path("run").rglob("*.npz"))
 
 
-def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch, capsys):
+def test_the_update_is_traced_once_and_the_run_is_announced_before(monkeypatch, capsys):
     said_by_then, update = [], Trainer.update
 
     def counted(*arguments):
@@ -85,7 +85,7 @@ def test_the_update_is_traced_once_and_compiling_is_announced_before(monkeypatch
     assert [row["step"] for row in run.metrics] == [64, 128, 192], "the budget is rounded up"
     assert "eval_return" in run.metrics[-1], "the last update is evaluated"
     assert len(said_by_then) == 1
-    assert "compiling" in said_by_then[0]
+    assert "Training small in run." in said_by_then[0]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from mcpjax.learning.trainer import Trainer
 from mcpjax.runs.checkpoints import save_checkpoint
 from mcpjax.runs.experiments import interval
 from mcpjax.runs.folder import RunFolder
+from mcpjax.runs.reuse import forget_programs
 from tests import probes
 from tests.probes import SMALL, UPDATE
 from tests.runs.test_resume import assert_same_run, interrupt, last_checkpoint
@@ -45,6 +46,7 @@ def test_each_is_the_run_that_its_seed_gives_alone(seeds, finished):
 @pytest.mark.slow
 def test_they_share_one_update_and_resume_with_the_same_bits(seeds, monkeypatch):
     interrupt("runs", after=4, seeds=3)
+    forget_programs()
     traced, update = [], Trainer.update
     monkeypatch.setattr(Trainer, "update", lambda *given: traced.append(1) or update(*given))
     for run, reference in zip(probes.train("runs", seeds=3), seeds, strict=True):

@@ -86,7 +86,7 @@ def test_the_learner_bootstraps_from_a_truncation_and_not_from_a_termination(end
 
     def collect():
         state = trainer.init(KEY)
-        return trainer.collector("policy", env).collect(state.params, state.envs, 4, KEY)[1].steps
+        return trainer.collector("policy", env).collect(state.params, state.envs, 4)[1].steps
 
     steps = jax.device_get(jax.jit(collect)())
     assert steps.discount[:, 0].tolist() == [0.5, discount] * 2

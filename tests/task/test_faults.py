@@ -51,7 +51,7 @@ def test_the_first_cause_is_blamed(members, culprit):
 
 def sometimes(self, state, key):
     state = Cart.start(self, state, key)
-    return state.replace(qvel=jnp.where(state.qpos > 0.8, NAN, state.qvel))
+    return state.replace(qvel=jnp.where(state.qpos > 1, NAN, state.qvel))
 
 
 @pytest.mark.slow

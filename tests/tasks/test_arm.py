@@ -10,7 +10,7 @@ import mcpjax
 from mcpjax.config.settings import task_config
 from mcpjax.learning.teacher import from_script
 from mcpjax.task.episodes import begin_all, episode_keys, play
-from mcpjax.tasks.arm.kinematics import pinch_pose
+from mcpjax.tasks.arm.kinematics import pinch_jacobian
 from mcpjax.tasks.arm.model import arm_model
 from mcpjax.tasks.arm.starts import make_head_starts
 from tests.task.stepping import row, shipped
@@ -92,14 +92,15 @@ def test_rewards_are_the_originals_for_the_same_poses(name, original):
     assert min(rewards) < 0.2 < 0.9 < max(rewards)
 
 
-def test_the_simulated_pinch_is_the_computed_one():
+def test_the_scripts_jacobian_is_mujocos():
     model = mujoco.MjModel.from_xml_string(arm_model(1, cradle=True, substeps=8))
     data = mujoco.MjData(model)
     data.qpos[:6] = RANDOM.uniform(0, 6, 6)
     mujoco.mj_kinematics(model, data)
-    pose = jax.jit(pinch_pose)(jnp.array(data.qpos[:6]))
-    np.testing.assert_allclose(pose.pos, data.site("pinch").xpos, atol=1e-5)
-    np.testing.assert_allclose(pose.mat.ravel(), data.site("pinch").xmat, atol=1e-5)
+    mujoco.mj_comPos(model, data)
+    expected = np.zeros((6, model.nv))
+    mujoco.mj_jacSite(model, data, expected[:3], expected[3:], model.site("pinch").id)
+    np.testing.assert_allclose(jax.jit(pinch_jacobian)(data.qpos[:6]), expected[:, :6], atol=1e-5)
 
 
 @every_task

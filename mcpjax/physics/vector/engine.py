@@ -86,4 +86,5 @@ class VectorEngine:
             examples = jax.tree.map(lambda x: np.empty(np.shape(x)), (physics, ctrl, overrides))
             step = functools.partial(forward.step, self.model, self.substeps, self.derived)
             _KERNELS[key] = Kernel(step, *examples, processor=self._processor)
+            _KERNELS[key].compile_ahead()
         return _KERNELS[key](physics, ctrl, overrides)

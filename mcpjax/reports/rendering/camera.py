@@ -19,6 +19,7 @@ from mcpjax.errors import UsageError
 from mcpjax.reports.rendering import GRID_SIZE, PAINTER_IS_READY, VIDEO_SIZE, Shot
 from mcpjax.reports.rendering.stage import choose_camera
 from mcpjax.task.environment import Environment, View
+from mcpjax.waits import waiting
 
 _BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
 _PAINTER = (
@@ -105,6 +106,7 @@ def _environments() -> Iterator[dict[str, str]]:
         yield kept | {"MUJOCO_GL": backend}
 
 
+@waiting("Drawing the video")
 def film(
     task: Environment,
     episodes: Sequence[Trajectory],

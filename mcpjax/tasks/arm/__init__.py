@@ -13,7 +13,7 @@ from jaxtyping import Float
 import mcpjax
 from mcpjax import Bounds, State
 from mcpjax.tasks.arm import rewards, teacher  # noqa: F401 - the import registers the teacher
-from mcpjax.tasks.arm.kinematics import pinch_pose, rotate
+from mcpjax.tasks.arm.kinematics import rotate
 from mcpjax.tasks.arm.model import BRICK_HEIGHT, JOINTS, TOP_SPEEDS, arm_model
 from mcpjax.tasks.arm.rewards import Point, Scalar
 from mcpjax.tasks.arm.shaping import SHAPINGS, Errand
@@ -68,7 +68,7 @@ class Arm(mcpjax.Task):
     def offsets(self, state: State) -> Array:
         """Return values that follow from the others, but that a small network is slow to find."""
         bricks, pairs = self._bricks(state)[0], [(1, 0), (2, 0), (1, 2)][: 2 * self.bricks - 3]
-        ways = [rewards.way_to_brick(pinch_pose(state.qpos[:6]), brick) for brick in bricks[1:]]
+        ways = [rewards.way_to_brick(state.site("pinch"), brick) for brick in bricks[1:]]
         return jnp.concatenate(ways + [rewards.way_onto(bricks[a], bricks[b]) for a, b in pairs])
 
     def mjcf(self) -> str:
@@ -83,7 +83,7 @@ class Arm(mcpjax.Task):
         return state.replace(**{name: rows[index] for name, rows in state.data.items()})
 
     def observe(self, state: State) -> dict[str, Any]:
-        angles, speeds, hand = state.qpos, state.qvel, pinch_pose(state.qpos[:6])
+        angles, speeds, hand = state.qpos, state.qvel, state.site("pinch")
         torques = jnp.array([state.sensors[f"torque{joint}"][2] for joint in range(6)])
         obs = {
             "joint_angles": jnp.stack([jnp.sin(angles[:6]), jnp.cos(angles[:6])], axis=1),
@@ -103,7 +103,7 @@ class Arm(mcpjax.Task):
         return obs | ({"offsets": self.offsets(state)} if self.observe_offsets else {})
 
     def reward(self, before: State, action: Array, after: State) -> Scalar:
-        hand, bricks, fixed = pinch_pose(after.qpos[:6]), self._bricks(after)[0], after.mocap_pos[0]
+        hand, bricks, fixed = after.site("pinch"), self._bricks(after)[0], after.mocap_pos[0]
         reward, _ = self.judge(hand.pos, bricks, fixed)
         if not self._shaping:
             return reward
@@ -114,13 +114,13 @@ class Arm(mcpjax.Task):
         return jnp.any(jnp.abs(self._bricks(state)[1][:, :3]) > FLUNG)
 
     def log_metrics(self, state: State) -> dict[str, Any]:
-        pinch, bricks = pinch_pose(state.qpos[:6]).pos, self._bricks(state)[0]
+        pinch, bricks = state.site("pinch").pos, self._bricks(state)[0]
         reward, placed = self.judge(pinch, bricks, state.mocap_pos[0])
         let_go = jnp.all(jnp.linalg.norm(bricks[:, :3] - pinch[None], axis=1) > LET_GO)
         return ({"original_return": reward} if self._shaping else {}) | {"success": placed & let_go}
 
     def position(self, state: State) -> Any:
-        return pinch_pose(state.qpos[:6]).pos[:2]
+        return state.site("pinch").pos[:2]
 
     def draw_map(self, state: State) -> dict[str, Any]:
         return {"target": state.mocap_pos[0, :2]}
@@ -162,7 +162,7 @@ class Place(Arm, name="place-cradle"):
         return {name: np.concatenate([easy[name][:count], x[count:]]) for name, x in starts.items()}
 
     def offsets(self, state: State) -> Array:
-        hand, brick = pinch_pose(state.qpos[:6]), state.qpos[JOINTS:]
+        hand, brick = state.site("pinch"), state.qpos[JOINTS:]
         return rewards.way_into_cradle(hand, brick, state.mocap_pos[0])
 
     def judge(self, pinch: Point, bricks: Bricks, fixed: Point) -> tuple[Scalar, Array]:

@@ -1,9 +1,6 @@
-"""Where the pinch is, from the joints' angles alone, which is all that the script observes.
+"""The pinch's Jacobian from the joints' angles alone, which is all that the script observes."""
 
-The tasks use it too: on a chain this long, `state.site("pinch")` makes training a quarter slower.
-"""
-
-from typing import NamedTuple
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +12,11 @@ from numpy.typing import NDArray
 from mcpjax.tasks.arm.model import BASE, LINKS, PINCH, Placement
 
 
-class Hand(NamedTuple):
+class Hand(Protocol):
     """The pinch's position and rotation matrix."""
 
     pos: Float[Array, " 3"]
     mat: Float[Array, "3 3"]
-
-
-@jax.jit
-def pinch_pose(angles: Float[Array, " 6"]) -> Hand:
-    pinch, _ = _along_the_arm(angles)
-    return Hand(pinch[:, 3], pinch[:, :3])
 
 
 def pinch_jacobian(angles: Float[Array, " 6"]) -> Float[Array, "6 6"]:

@@ -1,5 +1,6 @@
-"""Train an Ant recipe from a cold start, and score its best policy in Gymnasium's Ant-v5.
+"""Train an Ant or a Go1 recipe from a cold start, and evaluate its best policy.
 
+The Ant plays in Gymnasium's Ant-v5, and the Go1 on MuJoCo C.
 Flags that are not listed here go to `mcpjax train`.
 """
 
@@ -11,15 +12,22 @@ import mcpjax
 from benchmarks import machine, process
 from benchmarks.gymnasium_ant import HEADINGS, heading_returns
 
-EPISODES_PER_HEADING = 32
+EPISODES_PER_HEADING, GO1_EPISODES = 32, 256
+
+
+def result(run: mcpjax.Run) -> str:
+    if run.config.task.name == "go1-joystick":
+        scores = mcpjax.evaluate(run, episodes=GO1_EPISODES)
+        return f"error {scores['velocity_error_mean']:.3f}, falls {scores['terminated_rate']:.1%}"
+    returns = heading_returns(run.policy(), HEADINGS, EPISODES_PER_HEADING)
+    by_heading = " / ".join(f"{mean:,.0f}" for mean in returns.mean(axis=1))
+    return f"return {returns.mean():,.0f} ({by_heading})"
 
 
 def report(run: mcpjax.Run, finished: process.Finished) -> None:
-    returns = heading_returns(run.policy(), HEADINGS, EPISODES_PER_HEADING)
-    by_heading = " / ".join(f"{mean:,.0f}" for mean in returns.mean(axis=1))
     print(
         f"seed {run.config.seed}: {run.metrics[-1]['step']:,} steps, {finished.seconds:.0f} s from "
-        f"launch to exit, {finished.peak_gb:.2f} GB; return {returns.mean():,.0f} ({by_heading})"
+        f"launch to exit, {finished.peak_gb:.2f} GB; {result(run)}"
     )
     for row in run.metrics:
         if "eval_return" in row:
@@ -32,6 +40,7 @@ def main() -> None:
     parser.add_argument("--recipe", default="ant-mcp")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--keep", type=Path, help="a new folder to keep the runs in")
+    parser.add_argument("--checkout", type=Path, help="train with another version of the package")
     arguments, flags = parser.parse_known_args()
     print(machine.describe(), flush=True)
     for seed in arguments.seeds:
@@ -39,9 +48,8 @@ def main() -> None:
             out = (arguments.keep or Path(scratch)) / f"seed-{seed}"
             if out.exists():
                 parser.error(f"{out} exists, and a resumed run cannot be timed")
-            finished = process.train(
-                arguments.recipe, "--out", out, "--seed", seed, *flags, cache=scratch
-            )
+            command = arguments.recipe, "--out", out.absolute(), "--seed", seed, *flags
+            finished = process.train(*command, cache=scratch, checkout=arguments.checkout)
             report(mcpjax.Run(out), finished)
 
 

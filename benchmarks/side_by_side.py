@@ -1,17 +1,15 @@
-"""Training speed of this checkout against another's: python -m benchmarks.side_by_side CHECKOUT
+"""Training speed against another checkout's: python -m benchmarks.side_by_side CHECKOUT
 
-Each trains in a process of its own, and the two take turns at every update. So both have all
-cores, and both meet the same disturbances.
+Each trains its own version of a recipe, but for any --settings. They take turns at every update.
+With --cores 1 2, each is also compared with itself on one core.
 """
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
+
+from benchmarks.turns import HERE, Trainer, take_turns
 
 RECIPES = {
     "ant-mcp": {},
@@ -19,57 +17,42 @@ RECIPES = {
     "point-buttons": {"instinct": "pretrained:point-instinct"},
     "stack-2-bricks": {},
 }
-TRAINER = """
-import json, sys, mcpjax
-
-def wait(row):
-    print(row["steps_per_second"], flush=True)
-    return not sys.stdin.readline()
-
-quiet = {"eval": {"every": 0}, "log": {"progress": False, "checkpoint_seconds": 1e6}}
-mcpjax.train(sys.argv[1], "run", callback=wait, **quiet, **json.loads(sys.argv[2]))
-"""
 
 
-def measure(checkouts: list[Path], recipe: str, updates: int) -> list[list[float]]:
-    """Return a row for each update but the first, with each checkout's steps/s."""
-    with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
-        processes = [
-            subprocess.Popen(
-                [sys.executable, "-c", TRAINER, recipe, json.dumps(RECIPES[recipe])],
-                cwd=folder,
-                env=os.environ | {"PYTHONPATH": str(checkout.resolve())},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-            for checkout, folder in zip(checkouts, (theirs, ours), strict=True)
-        ]
-        for process in processes:
-            process.stdout.readline()
-        rows = [[_update(process) for process in processes] for _ in range(updates)]
-        for process in processes:
-            process.communicate()
-    return rows
-
-
-def _update(process: subprocess.Popen) -> float:
-    print(file=process.stdin, flush=True)
-    return float(process.stdout.readline())
+def median_ratio(rows: list[list[float]], above: int, below: int) -> float:
+    return statistics.median(row[above] / row[below] for row in rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--recipes", nargs="+", default=list(RECIPES))
     parser.add_argument("--updates", type=int, default=60)
+    parser.add_argument("--cores", type=int, nargs="+", default=[0], help="0 for all")
+    parser.add_argument("--import", dest="imports", nargs="+", default=[], metavar="FILE")
+    parser.add_argument("--settings", type=json.loads, default={}, help="as JSON")
     arguments = parser.parse_args()
-    print("| recipe | their steps/s | our steps/s | median ratio |\n|---|---|---|---|")
+    print(
+        "| recipe | cores | their steps/s | ours | ratio | theirs and ours against the first row |"
+    )
+    print("|---|---|---|---|---|---|")
     for recipe in arguments.recipes:
-        rows = measure([arguments.checkout, Path(__file__).parents[1]], recipe, arguments.updates)
-        theirs, ours = map(statistics.median, zip(*rows, strict=True))
-        ratio = statistics.median(own / other for other, own in rows)
-        print(f"| {recipe} | {theirs:,.0f} | {ours:,.0f} | {ratio:.3f} |", flush=True)
+        settings = RECIPES.get(recipe, {}) | arguments.settings
+        trainers = [
+            Trainer(recipe, settings, checkout, cores, arguments.imports)
+            for cores in arguments.cores
+            for checkout in (arguments.checkout, HERE)
+        ]
+        rows = take_turns(trainers, arguments.updates)
+        rates = [statistics.median(column) for column in zip(*rows, strict=True)]
+        for index, cores in enumerate(arguments.cores):
+            theirs, ours = 2 * index, 2 * index + 1
+            print(
+                f"| {recipe} | {cores or 'all'} | {rates[theirs]:,.0f} | {rates[ours]:,.0f} "
+                f"| {median_ratio(rows, ours, theirs):.2f} "
+                f"| {median_ratio(rows, theirs, 0):.2f}, {median_ratio(rows, ours, 1):.2f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def split(train: Train) -> None:
     new = functools.partial(trainer.init, KEY, {}, arrays)
     state = jax.device_put(load_checkpoint(RunFolder(out), jax.eval_shape(new), new).state)
     collect = jax.jit(trainer.collector("policy", env).collect, static_argnums=2)
-    _, taken = collect(state.params, state.envs, config.ppo.rollout_steps, KEY)
+    _, taken = collect(state.params, state.envs, config.ppo.rollout_steps)
 
     def physics(episodes, actions):
         return jax.lax.scan(functools.partial(advance, env), episodes, actions)
@@ -118,12 +118,6 @@ def seeds(train: Train) -> None:
     print(f"8 runs in turn: {in_turn:.0f} s")
 
 
-def start(train: Train) -> None:
-    for cache in ("empty", "warm"):
-        seconds = train("ant-mcp", "--steps", UPDATE)[1].seconds
-        print(f"Launch, one update and exit, with the cache {cache}: {seconds:.1f} s")
-
-
 def _seconds(call: Callable[[], object]) -> float:
     began = time.perf_counter()
     jax.block_until_ready(call())
@@ -131,7 +125,7 @@ def _seconds(call: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (split, engines, growth, seeds, start)}
+    measures = {measure.__name__: measure for measure in (split, engines, growth, seeds)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
     arguments, flags = parser.parse_known_args()

@@ -44,7 +44,7 @@ def requirements(peer: str) -> list[str]:
     # Brax's trainer fails on the newest JAX, and rl_games on the newest PyTorch.
     jax = "jax[cuda12]==0.9.2" if accelerated() else "jax==0.9.2"
     return {
-        "sb3": ["stable-baselines3==2.9.2"],
+        "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
         "rl_games": ["rl-games==1.6.5", "envpool==1.2.5", "torch==2.10.0"],
         "brax": ["brax==0.14.2", jax, "mujoco-mjx==4.2.0"],
     }[peer] + ["gymnasium[mujoco]"]

@@ -59,7 +59,7 @@ class Kernel:
 
     def compile_ahead(self) -> None:
         """Begin to compile it for the CPU on another thread. LLVM lets Python run meanwhile."""
-        if not (has_accelerator() or "_cpu_target" in vars(self)):
+        if not has_accelerator():
             threading.Thread(target=self._try_to_compile).start()
 
     def _try_to_compile(self) -> None:

@@ -14,11 +14,9 @@ from mcpjax.methods import scheme_of
 from mcpjax.methods.evaluator import UNSEEN, Evaluator
 from mcpjax.methods.scheme import Method
 from mcpjax.reports.subject import PolicyOf
-from mcpjax.runs.experiments import Experiment, interval
+from mcpjax.runs.experiments import INCIDENTAL, Experiment, interval
 from mcpjax.runs.files import read_metrics
 from mcpjax.runs.folder import RunFolder
-
-_INCIDENTAL = ("name", "seed", "devices", "log.")
 
 
 def new_scores(
@@ -51,7 +49,7 @@ def ranking(
     differing = [
         key
         for key, value in first.items()
-        if not key.startswith(_INCIDENTAL) and any(x[key] != value for x in settings.values())
+        if not key.startswith(INCIDENTAL) and any(x[key] != value for x in settings.values())
     ]
     tasks, usual = _common_tasks(configs)
     episodes, rows = (

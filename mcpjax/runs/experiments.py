@@ -14,6 +14,9 @@ from mcpjax.config.schema import LogConfig
 from mcpjax.runs import upgrade
 from mcpjax.runs.folder import RunFolder
 
+INCIDENTAL = ("seed", "name", "devices", "log.")
+"""The settings that do not make two runs different experiments."""
+
 
 class Experiment(NamedTuple):
     label: str
@@ -63,7 +66,7 @@ def _other_seed(one: RunFolder, other: RunFolder) -> bool:
 def _method(source: RunFolder) -> dict[str, object]:
     """Return a source's settings but for its seed, since each seed may have a source of its own."""
     settings = source.settings().items()
-    return {k: x for k, x in settings if not k.startswith(("seed", "name", "devices", "log."))}
+    return {k: x for k, x in settings if not k.startswith(INCIDENTAL)}
 
 
 def _trained_alike(one: RunFolder, other: RunFolder) -> bool:

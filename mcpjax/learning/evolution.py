@@ -23,7 +23,7 @@ from mcpjax.learning.learner import Assignment, Phase
 from mcpjax.learning.objectives import Objectives, example_step
 from mcpjax.learning.ppo import PPO
 from mcpjax.learning.rollout import TOTAL_COST, Metrics
-from mcpjax.learning.sharding import DEVICES
+from mcpjax.learning.sharding import DEVICES, on_each_device
 from mcpjax.learning.trainer import Course
 from mcpjax.task.environment import Environment
 from mcpjax.task.episodes import EpisodeStats, begin_all, play
@@ -182,13 +182,9 @@ class Evolution:
         count, split = self._config.population + 1, PartitionSpec(DEVICES)
         # Some are taken twice, to give every device as many.
         padded = jnp.arange(count + -count % self._mesh.size) % count
-        results = jax.shard_map(
-            adapt,
-            mesh=self._mesh,
-            in_specs=(split, PartitionSpec(), PartitionSpec()),
-            out_specs=split,
-            check_vma=False,
-        )({name: x[padded] for name, x in members.items()}, key, arrays)
+        specs = split, PartitionSpec(), PartitionSpec()
+        chosen = {name: x[padded] for name, x in members.items()}
+        results = on_each_device(adapt, self._mesh, specs, split)(chosen, key, arrays)
         return jax.tree.map(lambda x: x[:count], results)
 
     def _decaying(self, start: float) -> Callable[[Array], Array]:

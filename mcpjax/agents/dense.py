@@ -104,7 +104,11 @@ def fused_layers() -> Iterator[None]:
 
     Training does. All else gets plain JAX, which can be exported and differentiated at will.
     """
-    token = _FUSING.set(jax.default_backend() == "cpu")
+    from mcpjax.lanes import cpu, selftest
+
+    runs = jax.default_backend() == "cpu" and not selftest.obstacle()
+    # Without vector instructions, XLA's own products are the faster.
+    token = _FUSING.set(runs and cpu.host().vectors[1] > 1)
     try:
         yield
     finally:

@@ -13,10 +13,13 @@ from mcpjax.api.arguments import Place
 from mcpjax.api.sweep import refuse_other_files, swept
 from mcpjax.config.values import Seed, read_size, read_value
 from mcpjax.errors import TrainingError, UsageError, warn
+from mcpjax.hardware import has_accelerator
+from mcpjax.lanes import selftest
 from mcpjax.process import refuse_if_forked, usual_jax
 from mcpjax.reports.hooks import training_hooks
 from mcpjax.runs import distributed
 from mcpjax.runs.build import check, check_unchanged, run_plans
+from mcpjax.runs.doctor import processors
 from mcpjax.runs.earlier import note_kept_weights, set_aside
 from mcpjax.runs.files import Row
 from mcpjax.runs.folder import RunFolder
@@ -135,6 +138,10 @@ def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = Fal
         if not unfinished:
             return
         display.say(_announcement(unfinished, folders[unfinished[0].folder]))
+        if not has_accelerator() and (reason := selftest.obstacle()):
+            display.warn(
+                f"Training uses no generated code, so it is several times slower. {reason}"
+            )
         run_plans(unfinished, display, training_hooks, launched, watcher)
 
 
@@ -168,7 +175,7 @@ def _announcement(plans: list[Plan], path: Path) -> str:
     if len(plans) > 1:
         what, where = f"{len(plans)} seeds of {what}", re.sub(r"(.*seed-)\d+", r"\1*", where)
     doing = f"Resuming {what} at step {step:,}" if step else f"Training {what}"
-    return f"{doing} in {where}."
+    return f"{doing} in {where}, on {processors()}."
 
 
 def seed_requests(request: Request, out: Path, seeds: object) -> dict[Path, Request]:

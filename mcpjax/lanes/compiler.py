@@ -15,6 +15,9 @@ def llvm() -> Any:
         import llvmlite.binding
     except ImportError:
         raise EngineFailure("Generating code needs LLVM: pip install llvmlite.") from None
+    except OSError as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise EngineFailure(f"Generating code needs LLVM, which does not load: {reason}.") from None
     return llvmlite.binding
 
 

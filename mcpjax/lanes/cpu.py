@@ -42,7 +42,11 @@ def host() -> Processor:
     llvm = compiler.llvm()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    features = llvm.get_host_cpu_features().flatten()
+    # Every 64-bit Arm has NEON, but LLVM reports no features at all on a Mac.
+    if llvm.get_process_triple().startswith(("arm64", "aarch64")) and "+neon" not in features:
+        features = f"{features},+neon".lstrip(",")
+    return Processor(llvm.get_host_cpu_name(), features)
 
 
 def register(

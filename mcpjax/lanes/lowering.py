@@ -15,7 +15,7 @@ from jax.extend.core.primitives import threefry2x32_p
 from jax.interpreters import mlir
 from jaxtyping import Array
 
-from mcpjax.lanes import cpu
+from mcpjax.lanes import cpu, selftest
 from mcpjax.lanes.memory import Pointer
 from mcpjax.lanes.program import tracing
 from mcpjax.lanes.threefry import threefry
@@ -25,7 +25,7 @@ _MANY_PIECES = 8
 
 def lower(traced: jax.stages.Traced) -> jax.stages.Lowered:
     """`traced.lower()`, with those two replaced. Nothing else that the process compiles changes."""
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or selftest.obstacle():
         return traced.lower()
     replaced: dict[Any, Any] = {threefry2x32_p: threefry, jax.lax.split_p: _split}
     rules: Any = tuple((primitive, mlir.lower_fun(own)) for primitive, own in replaced.items())

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from mcpjax import loops
 from mcpjax.agents.agent import Agent, Memories, Outputs
 from mcpjax.agents.dense import Weights
 from mcpjax.agents.instinct import Instinct
@@ -101,7 +102,7 @@ class Collector:
         return envs._replace(skill=skill, last_action=idle)
 
     def collect(self, params: Weights, envs: Envs, decisions: int) -> tuple[Envs, Rollout]:
-        envs, rollout = jax.lax.scan(lambda x, _: self._decide(params, x), envs, length=decisions)
+        envs, rollout = loops.scan(lambda x, _: self._decide(params, x), envs, length=decisions)
         steps, done = rollout.steps, rollout.transitions.done
         steps = steps._replace(sound=sound_steps(steps.diverged, done))
         if envs.cost is not None:
@@ -254,7 +255,7 @@ def _held(
         return (envs, ended | taken.transition.done), (taken, ~ended)
 
     start = (envs, jnp.zeros(len(envs.episodes.length), bool))
-    (envs, _), taken = jax.lax.scan(step, start, length=steps)
+    (envs, _), taken = loops.scan(step, start, length=steps)
     return envs, jax.vmap(functools.partial(_as_one_step, gamma), in_axes=1)(*taken)
 
 

@@ -62,9 +62,8 @@ class Learner(Protocol):
     `params` are all of a run's arrays, as a stored policy has them.
     """
 
-    def tuned(self, config: Any) -> Self:
-        """Return a copy with another config of the same sizes, whose floats may be traced."""
-        ...
+    config: Any
+    """The trainer replaces it in a copy of the learner, with one whose floats are traced."""
 
     def arrays(self, key: PRNGKeyArray) -> Weights:
         """The first values of the layer's arrays, and of its own, such as a critic's."""

@@ -1,9 +1,8 @@
 """One PPO update, from a rollout to new weights."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from mcpjax import loops
 from mcpjax.agents.dense import Weights, forward, initial_weights, perceptron, shapes_of
 from mcpjax.agents.distributions import Distribution
 from mcpjax.agents.layer import Layer
@@ -95,11 +95,6 @@ class PPO:
         self._counts_inputs = layer.network.shapes.keys() <= set(trainable)
         self._trains_features = not layer.network.shapes.keys() >= set(trainable)
         self._adam = optax.scale_by_adam(eps=1e-5)
-
-    def tuned(self, config: PPOConfig) -> Self:
-        learner = copy.copy(self)
-        learner.config = config
-        return learner
 
     def weights(self, key: PRNGKeyArray) -> Weights:
         policy_key, value_key = jax.random.split(key)
@@ -226,9 +221,17 @@ class PPO:
     def _next_values(self, own: Weights, rollout: Rollout, values: Array) -> Array:
         """Return the value of each `next_obs`, which is mostly that of the next step's `obs`.
 
-        The critic runs only on the others: in the last step, and where an episode was truncated.
+        On a CPU, the critic runs only on the others: in the last step, and after a truncation.
         """
         rows, envs = rollout.rows, rollout.log_prob.shape[1]
+
+        def values_of(some: Any) -> Array:
+            then = None if rows.next_privileged is None else rows.next_privileged[some]
+            obs = self.layer.standardize(own, rows.next_obs[some])
+            return self.critic(own, joined(obs, self._seen.standardize(own, then)))
+
+        if loops.avoids_branches():
+            return values_of(slice(None))
         pairs = (rows.next_obs, rows.obs), (rows.next_privileged, rows.privileged)
         differs = sum((x[:-envs] != y[envs:]).any(axis=1) for x, y in pairs if x is not None)
         wanted = jnp.append((differs > 0) & (rows.discount[:-envs] > 0), jnp.ones(envs, bool))
@@ -236,11 +239,7 @@ class PPO:
 
         def fill(index: Array, found: Array) -> Array:
             some = jax.lax.dynamic_slice_in_dim(places, index * envs, envs)
-            then = None if rows.next_privileged is None else rows.next_privileged[some]
-            obs = self.layer.standardize(own, rows.next_obs[some])
-            return found.at[some].set(
-                self.critic(own, joined(obs, self._seen.standardize(own, then)))
-            )
+            return found.at[some].set(values_of(some))
 
         return jax.lax.fori_loop(0, -(-wanted.sum() // envs), fill, jnp.roll(values, -envs, axis=0))
 
@@ -327,7 +326,7 @@ class PPO:
         mean, var = mean_and_var(advantages.T, self.axis_name)
         advantages = (advantages - mean[:, None]) / (jnp.sqrt(var)[:, None] + EPSILON)
         adam = state.adam._replace(mu=_as_vector(state.adam.mu), nu=_as_vector(state.adam.nu))
-        (weights, adam), metrics = jax.lax.scan(step, (weights, adam), (minibatches, advantages))
+        (weights, adam), metrics = loops.scan(step, (weights, adam), (minibatches, advantages))
         state = state._replace(adam=adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu)))
         return params | self.layer.stored(unravel(weights)), state, jax.tree.map(jnp.mean, metrics)
 

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 from mcpjax.agents.distributions import Distribution, Normal
 from mcpjax.agents.layer import Features
 from mcpjax.config.schema import PPOConfig
+from mcpjax.loops import recurrence
 
 PerStep = Float[Array, "time envs"]
 
@@ -30,7 +31,7 @@ def generalized_advantages(
 
     errors = reward + discount * next_value - value
     decays = jnp.where(done, 0.0, gae_lambda * discount)
-    return jax.lax.scan(backward, jnp.zeros_like(value[0]), (errors, decays), reverse=True)[1]
+    return recurrence(backward, jnp.zeros_like(value[0]), (errors, decays), reverse=True)[1]
 
 
 class Samples(NamedTuple):

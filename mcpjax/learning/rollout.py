@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
 from mcpjax.extensions import Steps
+from mcpjax.loops import recurrence
 from mcpjax.spaces import Observation
 from mcpjax.task.episodes import Transition
 from mcpjax.task.faults import FAULT
@@ -60,7 +61,7 @@ def sound_steps(diverged: Bool[Array, "time envs"], done: Bool[Array, "time envs
         doomed = diverged | (later & ~done)
         return doomed, doomed
 
-    return ~jax.lax.scan(backward, jnp.zeros_like(done[0]), (diverged, done), reverse=True)[1]
+    return ~recurrence(backward, jnp.zeros_like(done[0]), (diverged, done), reverse=True)[1]
 
 
 def as_rows(tree: Any) -> Any:
@@ -94,7 +95,7 @@ def running_returns(
         running = gamma * earlier + reward
         return jnp.where(done, 0.0, running), running
 
-    return jax.lax.scan(forward, so_far, (reward, done))
+    return recurrence(forward, so_far, (reward, done))
 
 
 def rollout_metrics(rollout: Rollout, reductions: Mapping[str, str]) -> Metrics:

@@ -1,9 +1,8 @@
 """Soft actor-critic. A replayed step gets its reward from the objectives as they are now."""
 
-import copy
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -97,11 +96,6 @@ class SAC:
         optional = {"takeover", "cell", "sound", "episode_cost"} - set(job.phase.replays)
         self._unstored: dict[str, Any] = dict.fromkeys(optional)
         self._example = job.example._replace(**self._unstored)
-
-    def tuned(self, config: SACConfig) -> Self:
-        learner = copy.copy(self)
-        learner.config = config
-        return learner
 
     def arrays(self, key: PRNGKeyArray) -> Weights:
         policy_key, q_key = jax.random.split(key)

@@ -151,7 +151,9 @@ class Trainer:
         trainer = copy.copy(self)
         batch = dataclasses.replace(self.course.batch, **arrays["learner"])
         trainer.course = dataclasses.replace(self.course, batch=batch)
-        trainer.learners = self.learners | {x: self.learners[x].tuned(batch) for x in self.turns}
+        trainer.learners = {name: copy.copy(x) for name, x in self.learners.items()}
+        for name in self.turns:
+            trainer.learners[name].config = batch
         return trainer
 
     def _init(self, key: PRNGKeyArray, given: Weights, arrays: Any) -> TrainerState:

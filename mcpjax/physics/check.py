@@ -12,7 +12,9 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from mcpjax.hardware import usable_cores
+from mcpjax import hardware
+from mcpjax.errors import EngineFailure
+from mcpjax.lanes import compiler
 from mcpjax.physics import convergence
 from mcpjax.physics.agreement import errors
 from mcpjax.physics.choice import compiler_options, room_remedy
@@ -89,6 +91,29 @@ class Check:
         """Say where the engine disagrees with MuJoCo C. The answer is empty if it agrees."""
         return self.fault_of(sample, *jax.device_get(self._step(*sample.inputs)))
 
+    def fault_in_child(self, sample: Sample) -> str:
+        """As `fault`, but in a child process, and only for a CUDA kernel that is new on this card.
+
+        Call this first, so that a kernel that crashes never runs in the process that trains.
+        """
+        if self._engine.name != "vector" or not hardware.has_accelerator():
+            return ""
+        from mcpjax.physics.isolated import step_in_child
+
+        def passed() -> bytes:
+            results = step_in_child(self._engine, sample.inputs)
+            if fault := results and self.fault_of(sample, *results):
+                raise EngineFailure(fault)
+            return b""
+
+        device, program = hardware.device(), self._step.lower(*sample.inputs).as_text()
+        trial = device.device_kind, device.client.platform_version, program
+        try:
+            compiler.cached(f"passed-{compiler.digest(repr(trial))}", passed)
+        except EngineFailure as error:
+            return str(error)
+        return ""
+
     def fault_of(self, sample: Sample, after: Physics, readings: SensorData) -> str:
         """As `fault`, for results that the engine has already given."""
         engine = self._engine
@@ -120,7 +145,7 @@ class Check:
         """
         engine, inputs = self._engine, jax.device_put(sample.inputs)
         own = min(_seconds(self._step, inputs) for _ in range(3))
-        if own < sample.seconds / usable_cores() / 2:
+        if own < sample.seconds / hardware.usable_cores() / 2:
             return 0.0
         native = jax.jit(jax.vmap(NativeEngine(self._model, engine.substeps, engine.derived).step))
         # The best of several turns each is little affected by other work on the machine.

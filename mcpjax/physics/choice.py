@@ -25,8 +25,7 @@ def candidates(name: str) -> list[str]:
         return ["vector", "native"]
     if hardware.compute_capability() is None:
         return ["mjx", "native"]
-    # The vector engine's CUDA kernel has yet to pass on a real card.
-    return list(filter(is_installed, ("warp", "mjx", "native")))
+    return list(filter(is_installed, ENGINES))
 
 
 def is_installed(engine: str) -> bool:
@@ -37,6 +36,11 @@ def require(engine: str) -> None:
     """Refuse an engine that cannot start on this machine, whatever the model."""
     if not is_installed(engine):
         raise EngineFailure("The warp engine needs NVIDIA Warp: pip install 'mujoco-mjx[warp]'.")
+    if engine == "vector":
+        from mcpjax.lanes import selftest
+
+        if reason := selftest.switched_off() if hardware.has_accelerator() else selftest.obstacle():
+            raise EngineFailure(f"The vector engine is generated code. {reason}")
     if engine == "native" and hardware.has_accelerator():
         hardware.cpu()
     if engine not in ("vector", "warp") or not hardware.has_accelerator():

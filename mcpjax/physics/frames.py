@@ -6,7 +6,6 @@ thousands of operations, which take most of the time that XLA needs to compile a
 
 import copy
 import functools
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
+from mcpjax.lanes import selftest
 from mcpjax.lanes.kernel import Kernel
 from mcpjax.physics.kinematics import Motion, follow_chains
 
@@ -82,7 +82,7 @@ def _in_lanes(model: mujoco.MjModel, wanted: _Wanted, *state: Any) -> Any:
 
 def _computed(*state: Array, frames: Frames, kind: str, ids: Any, generated: bool = False) -> Any:
     """The arrays have the same leading axes, if they have any."""
-    uses_kernel = generated and importlib.util.find_spec("llvmlite")
+    uses_kernel = generated and not selftest.obstacle()
     compute = functools.partial(frames._generated if uses_kernel else frames._plain, kind, ids)
     for _ in state[0].shape[:-1]:
         compute = jax.vmap(compute)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from mcpjax.errors import EngineFailure
 from mcpjax.physics.agreement import errors
 from mcpjax.physics.check import STEPS, Check
 from mcpjax.physics.engine import Engine, Inputs
@@ -23,6 +24,8 @@ def examine(engine: Engine, starts: Inputs, envs: int, seconds: float = 0.5) -> 
     """Check and time the engine in a batch of `envs`, which must be at least `STEPS`."""
     check = Check(engine)
     sample, rows = check.sample(starts), np.arange(envs) % STEPS
+    if fault := check.fault_in_child(sample):
+        raise EngineFailure(fault)
     batch = jax.device_put(jax.tree.map(lambda x: x[rows], sample.inputs))
     step = jax.jit(jax.vmap(engine.step))
     after, readings = jax.tree.map(lambda x: np.asarray(x)[:STEPS], step(*batch))

@@ -15,20 +15,25 @@ import numpy as np
 from mcpjax import hardware
 from mcpjax.caches import use_compile_cache
 from mcpjax.config.settings import task_config
+from mcpjax.lanes import selftest
 from mcpjax.physics.choice import candidates, device_for
 from mcpjax.physics.engine import Inputs, initial_physics
 from mcpjax.physics.trial import examine
 from mcpjax.task.engines import make_environment
 
 _PACKAGES = re.compile(r"mcpjax|jax(lib|-cuda.*)?|libtpu|mujoco(-mjx)?|warp-lang|llvmlite|numpy")
-_VARIABLES = ("JAX_", "XLA_", "CUDA_VISIBLE_DEVICES")
+_PLUGIN = re.compile(r"jax-cuda\d+-pjrt")
+_VARIABLES = ("JAX_", "XLA_", "MCPJAX_", "CUDA_VISIBLE_DEVICES")
 
 
 def diagnosis(engines: Sequence[str]) -> Iterator[str]:
     """Line by line, so that what came before is not lost with a library that crashes."""
-    installed = (x for x in importlib.metadata.distributions() if _PACKAGES.fullmatch(x.name or ""))
+    found = {(x.name or "").replace("_", "-"): x for x in importlib.metadata.distributions()}
+    installed = {name: x.version for name, x in found.items() if _PACKAGES.fullmatch(name)}
     yield f"system    {platform.platform()}, Python {platform.python_version()}"
-    yield f"packages  {', '.join(sorted({f'{x.name} {x.version}' for x in installed}))}"
+    yield f"packages  {', '.join(sorted(map(' '.join, installed.items())))}"
+    if len(plugins := sorted(filter(_PLUGIN.fullmatch, installed))) > 1:
+        yield f"warning   JAX loads both {' and '.join(plugins)}. Uninstall one, with its plugin."
     settings = (f"{k}={x}" for k, x in sorted(os.environ.items()) if k.startswith(_VARIABLES))
     yield f"settings  {' '.join(settings)}"
     if shutil.which("nvidia-smi"):
@@ -39,10 +44,21 @@ def diagnosis(engines: Sequence[str]) -> Iterator[str]:
         yield f"devices   JAX cannot start: {error}"
         return
     yield f"devices   {', '.join(f'{count} x {kind}' for kind, count in kinds.items())}"
+    yield f"cpu       {_cpu()}. {selftest.obstacle()}".rstrip(". ")
     yield f"auto      {', then '.join(candidates('auto'))}"
     use_compile_cache()
     for engine in engines:
         yield f"{engine:<10}{_verdict(engine)}"
+
+
+def processors() -> str:
+    """Name what training runs on, such as "8 cores with NEON"."""
+    return hardware.device().device_kind if hardware.has_accelerator() else _cpu()
+
+
+def _cpu() -> str:
+    cores = hardware.usable_cores()
+    return f"{cores} {'cores' if cores > 1 else 'core'} with {selftest.instruction_set()}"
 
 
 def _cards() -> str:

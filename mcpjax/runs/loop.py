@@ -61,9 +61,10 @@ def train_to_budget(
     running, failures, fault = dict(enumerate(trackers)), [], ""
     with deferred_signals() as signals, waiting(""):
         for updates_left in reversed(range(updates)):
-            began = time.monotonic()
+            # On Windows before Python 3.13, `monotonic` can stand still for a whole update.
+            began = time.perf_counter()
             reports = program.update(updates_left)
-            rate, rows = per_update / (time.monotonic() - began), {}
+            rate, rows = per_update / (time.perf_counter() - began), {}
             for run, tracker in list(running.items()):
                 try:
                     state = functools.partial(program.state, run)

@@ -12,7 +12,7 @@ from mcpjax.caches import use_compile_cache
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import apply, settings_of
 from mcpjax.errors import TrainingError
-from mcpjax.lanes.cpu import host
+from mcpjax.lanes.selftest import instruction_set
 from mcpjax.learning.trainer import TrainingState
 from mcpjax.methods import scheme_of
 from mcpjax.runs import distributed
@@ -74,4 +74,4 @@ def _program(briefing: bytes) -> CompiledUpdate:
 
 def _vectors() -> str:
     """What a program's generated code is for. Programs that differ would wait for ever."""
-    return host().vectors[0] if jax.default_backend() == "cpu" else ""
+    return instruction_set() if jax.default_backend() == "cpu" else ""

@@ -78,7 +78,7 @@ class EngineCheck:
             try:
                 given = jax.jit(starts, compiler_options=unoptimised())(self._env.context.arrays)
                 sample = self._check.sample(given, self._ctrl_range, SECONDS)
-                fault = self._check.fault(sample)
+                fault = self._check.fault_in_child(sample) or self._check.fault(sample)
             except jax.errors.JaxRuntimeError as error:
                 raise EngineFailure.caused_by(engine.name, error) from error
             races = engine.name == "vector" and not (fault or hardware.has_accelerator())

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import NDArray
 
+from mcpjax.loops import avoids_branches
 from mcpjax.spaces import Observation
 from mcpjax.task.environment import Environment, TimeStep, select
 from mcpjax.task.faults import WILDEST, usable
@@ -129,7 +130,7 @@ def take_step(env: Environment, episode: EnvState, action: Array) -> tuple[EnvSt
 def restart_if(env: Environment, done: Bool[Array, ""], episode: EnvState) -> EnvState:
     """The auto-reset: return the environment's next episode if `done`, and otherwise this one."""
     anew = functools.partial(begin, env, episode.key, episode.state)
-    if env.resets_with_physics:
+    if env.resets_with_physics and not avoids_branches():
         # Under vmap a branch is always computed, and a loop only while some environment needs it.
         return jax.lax.while_loop(
             lambda loop: loop[0], lambda _: (jnp.array(False), anew()), (done, episode)
@@ -138,8 +139,10 @@ def restart_if(env: Environment, done: Bool[Array, ""], episode: EnvState) -> En
 
 
 def restart_where(env: Environment, done: Bool[Array, " envs"], episodes: EnvState) -> EnvState:
-    """`restart_if` for a batch. No start is drawn if no episode is done."""
+    """`restart_if` for a batch. A CPU draws no start if no episode is done."""
     restart = jax.vmap(functools.partial(restart_if, env))
+    if avoids_branches():
+        return restart(done, episodes)
     return jax.lax.cond(done.any(), restart, lambda _, same: same, done, episodes)
 
 

@@ -84,9 +84,9 @@ def test_the_order_in_which_auto_tries_the_engines(monkeypatch):
     pretend(monkeypatch, "TPU v5 lite", "PJRT C API\nTFRT TPU")
     assert choice.candidates("auto") == ["mjx", "native"]
     pretend(monkeypatch, "Tesla T4", "PJRT C API\ncuda 12090", "7.5")
-    assert choice.candidates("auto") == ["warp", "mjx", "native"]
+    assert choice.candidates("auto") == ["vector", "warp", "mjx", "native"]
     pretend(monkeypatch, "Tesla T4", "cuda 12090", "7.5", warp=False)
-    assert choice.candidates("auto") == ["mjx", "native"]
+    assert choice.candidates("auto") == ["vector", "mjx", "native"]
 
 
 @pytest.mark.parametrize(

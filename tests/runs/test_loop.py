@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import functools
+import re
 import struct
 from pathlib import Path
 
@@ -85,7 +86,7 @@ def test_the_update_is_traced_once_and_the_run_is_announced_before(monkeypatch, 
     assert [row["step"] for row in run.metrics] == [64, 128, 192], "the budget is rounded up"
     assert "eval_return" in run.metrics[-1], "the last update is evaluated"
     assert len(said_by_then) == 1
-    assert "Training small in run." in said_by_then[0]
+    assert re.search(r"Training small in run, on \d+ cores? with (AVX|NEON|SSE)", said_by_then[0])
 
 
 @pytest.mark.slow

@@ -139,9 +139,7 @@ def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = Fal
             return
         display.say(_announcement(unfinished, folders[unfinished[0].folder]))
         if not has_accelerator() and (reason := selftest.obstacle()):
-            display.warn(
-                f"Training uses no generated code, so it is several times slower. {reason}"
-            )
+            display.warn(f"Training is several times slower without generated code. {reason}")
         run_plans(unfinished, display, training_hooks, launched, watcher)
 
 

@@ -37,10 +37,16 @@ def ptx_file(program: Program) -> str:
     return f"lanes_{compiler.digest(repr((_source(program), OLDEST_CARD, _OPTIONS)))}.ptx"
 
 
+def launch_shape(rows: int) -> tuple[int, int]:
+    """Return the number of blocks, and of threads in each."""
+    return -(-rows // THREADS), THREADS
+
+
 def launch(code: str, rows: Float[Array, "*rows inputs"], results: jax.ShapeDtypeStruct) -> Any:
     """XLA loads the code itself, so that the launch can be part of a CUDA graph."""
     count = math.prod(rows.shape[:-1])
-    sizes = {"grid_x": -(-count // THREADS), "block_x": THREADS, "shared_mem_bytes": 0}
+    blocks, threads = launch_shape(count)
+    sizes = {"grid_x": blocks, "block_x": threads, "shared_mem_bytes": 0}
     sizes |= dict.fromkeys(("grid_y", "grid_z", "block_y", "block_z"), 1)
     call = jax.ffi.ffi_call("__gpu$xla.gpu.ptx", results)
     attributes = {name: np.int32(size) for name, size in sizes.items()}

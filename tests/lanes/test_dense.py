@@ -44,6 +44,10 @@ def drawn(rows, shapes):
     ],
 )
 def test_values_and_gradients_are_those_of_plain_jax(rows, shapes, activations):
+    assert_as_in_plain_jax(rows, shapes, activations)
+
+
+def assert_as_in_plain_jax(rows, shapes, activations):
     x, weights = drawn(rows, shapes)
 
     def results(layers):

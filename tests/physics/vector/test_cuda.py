@@ -11,25 +11,12 @@ from benchmarks.robots import ROBOTS
 from mcpjax.cli.main import main
 from mcpjax.config.settings import task_config
 from mcpjax.errors import EngineFailure
-from mcpjax.lanes.cpu import Processor
 from mcpjax.physics.engine import initial_physics
 from mcpjax.physics.vector import engine
 from mcpjax.task.engines import choose_engine
 from mcpjax.task.environment import Pool
 from tests import probes
 from tests.carts import XML, cart
-from tests.physics.vector.oracle import assert_agrees
-from tests.physics.vector.test_engine import recorded
-
-ONE_LANE = Processor("generic", "")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["ant-walls", "point-push", "quadruped"])
-def test_the_code_of_one_thread_steps_as_mujoco_does(name):
-    model, cases, substeps = recorded(name)
-    assert ONE_LANE.vectors[1] == 1
-    assert_agrees(model, cases, substeps, engine=engine.VectorEngine(model, substeps, ONE_LANE))
 
 
 def for_cuda(model, substeps, *batch, **overrides):

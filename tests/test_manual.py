@@ -5,7 +5,6 @@ stands in for its result if one fits. The others train for one update, if the pa
 """
 
 import dataclasses
-import importlib.metadata
 import re
 import shlex
 import shutil
@@ -125,9 +124,7 @@ def code_cells(path):
 
 
 @pytest.mark.filterwarnings("ignore:To exit")
-@pytest.mark.parametrize(
-    ("present", "extra"), [("", ""), ("nvidia-smi", "[cuda]"), ("libtpu", "[tpu]")]
-)
+@pytest.mark.parametrize(("present", "extra"), [("", ""), ("nvidia-smi", "[warp]")])
 def test_the_first_cell_installs_for_the_runtime(present, extra, shell, monkeypatch):
     (first,) = {code_cells(path)[0].source for path in NOTEBOOKS}
     installs = []
@@ -137,12 +134,8 @@ def test_the_first_cell_installs_for_the_runtime(present, extra, shell, monkeypa
         patch.setattr(
             "shutil.which", lambda name: installs if name == "mcpjax" else name == present
         )
-        patch.setattr("importlib.util.find_spec", lambda name: name == present)
-        patch.setattr("numpy.__version__", "2.0.2")
-        assert "Restart" in str(shell.run_cell(first).error_in_exec)
-        patch.setattr("numpy.__version__", importlib.metadata.version("numpy"))
         shell.run_cell(first).raise_error()
-    assert installs == [f'install --quiet --upgrade "mcpjax{extra} @ git+ADDRESS"']
+    assert installs == [f'install --quiet "mcpjax{extra} @ git+ADDRESS"']
 
 
 @pytest.mark.slow
@@ -167,6 +160,12 @@ def test_the_reference_is_up_to_date():
 
     for name, page in reference.PAGES.items():
         assert page() == (ROOT / name).read_text(), "Run `python -m docs.reference`."
+
+
+def test_the_workflow_runs_the_readmes_two_commands():
+    commands = re.findall(r"^pip install .*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    workflow = (ROOT / ".github/workflows/platforms.yml").read_text()
+    assert len(commands) == 2 and re.findall(r"run: (pip .*)", workflow) == commands
 
 
 def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():

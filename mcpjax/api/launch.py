@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpjax.api.arguments import Place
-from mcpjax.api.sweep import refuse_other_files, swept
+from mcpjax.api.sweep import swept
 from mcpjax.config.values import Seed, read_size, read_value
 from mcpjax.errors import TrainingError, UsageError, warn
 from mcpjax.hardware import has_accelerator
@@ -62,7 +62,7 @@ def read_requests(
     asked, found = {path: request}, dict[Path, Request]()
     if sweep is not None:
         asked = {path / folder: x for folder, x in swept(recipe, settings, sweep).items()}
-        refuse_other_files(path)
+        _refuse_other_files(path, "*=*", "a sweep")
     for path, request in asked.items():
         request = dataclasses.replace(request, anew=anew)
         found |= {path: request} if seeds is None else seed_requests(request, path, seeds)
@@ -181,16 +181,21 @@ def seed_requests(request: Request, out: Path, seeds: object) -> dict[Path, Requ
     first = read_value("seed", request.explicit.get("seed", 0), Seed)
     numbers = range(first, first + read_size("seeds", seeds))
     read_value("seed", numbers[-1], Seed)
-    folder = RunFolder.at(out)
-    if folder.exists():
-        raise UsageError(f"{out} holds one run. Give another --out for several seeds.")
-    others = sorted(p.name for p in folder.path.glob("[!.]*") if not p.name.startswith("seed-"))
-    if others and not folder.seeds():
-        raise UsageError(
-            f"{out} holds files that are not a run's, such as {others[0]}. "
-            "Give a new or empty folder as --out."
-        )
+    _refuse_other_files(out, "seed-*", "several seeds")
     return {
         out / f"seed-{n}": dataclasses.replace(request, explicit=request.explicit | {"seed": n})
         for n in numbers
     }
+
+
+def _refuse_other_files(out: Path, pattern: str, what: str) -> None:
+    """`out` is to hold the runs of `what`, in folders whose names match the pattern."""
+    folder = RunFolder.at(out)
+    if folder.exists():
+        raise UsageError(f"{out} holds one run. Give another --out for {what}.")
+    others = sorted(path.name for path in folder.path.glob("[!.]*"))
+    if others and not any(folder.path.glob(pattern)):
+        raise UsageError(
+            f"{out} holds other files, such as {others[0]}. "
+            f"Give a new or empty folder as --out for {what}."
+        )

@@ -4,14 +4,12 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from mcpjax.api.arguments import Place
 from mcpjax.config.settings import flatten, settings_of
 from mcpjax.errors import UsageError
 from mcpjax.hardware import has_accelerator
-from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.request import Request
 
 MOST_RUNS = 1000
@@ -35,17 +33,6 @@ def swept(recipe: Place, settings: Mapping[str, Any], sweep: object) -> dict[str
             raise UsageError(f"The sweep has {name} twice. Give each value once.")
         found[name] = own
     return found
-
-
-def refuse_other_files(out: Path) -> None:
-    if RunFolder.at(out).exists():
-        raise UsageError(f"{out} holds one run. Give another --out for a sweep.")
-    others = sorted(path.name for path in out.expanduser().glob("[!.]*") if "=" not in path.name)
-    if others and not any(out.expanduser().glob("*=*")):
-        raise UsageError(
-            f"{out} holds files that are not a sweep's, such as {others[0]}. "
-            "Give a new or empty folder as --out."
-        )
 
 
 def _read(sweep: object) -> dict[str, list[Any]]:

@@ -4,6 +4,8 @@ There is no C compiler to lay out XLA's structs, so their offsets are written do
 """
 
 API_VERSION = (0, 3)
+METADATA = 1
+"""The type of the extension with which XLA asks for a handler's version, and runs nothing."""
 OFFSETS = {
     "XLA_FFI_CallFrame": {
         "extension_start": 8,
@@ -15,7 +17,7 @@ OFFSETS = {
         "rets.rets": 112,
         "future": 168,
     },
-    "XLA_FFI_Metadata_Extension": {"metadata": 24},
+    "XLA_FFI_Metadata_Extension": {"extension_base.type": 8, "metadata": 24},
     "XLA_FFI_Metadata": {"api_version.major_version": 24, "api_version.minor_version": 28},
     "XLA_FFI_Buffer": {"data": 24, "rank": 32, "dims": 40},
     "XLA_FFI_Api": {
@@ -55,7 +57,11 @@ declare void @free(ptr)
 define ptr @handler(ptr %frame) {{
   {_get("extension", "ptr", "frame", frame, "extension_start")}
   %executing = icmp eq ptr %extension, null
-  br i1 %executing, label %execute, label %describe
+  br i1 %executing, label %execute, label %extended
+extended:
+  {_get("type", "i32", "extension", "XLA_FFI_Metadata_Extension", "extension_base.type")}
+  %asking = icmp eq i32 %type, {METADATA}
+  br i1 %asking, label %describe, label %execute
 describe:
   {_get("metadata", "ptr", "extension", "XLA_FFI_Metadata_Extension", "metadata")}
   {_set(f"i32 {API_VERSION[0]}", "metadata", "XLA_FFI_Metadata", "api_version.major_version")}

@@ -17,6 +17,7 @@ import numpy as np
 from mcpjax.errors import UsageError
 from mcpjax.learning.trainer import TrainingState
 from mcpjax.runs import upgrade
+from mcpjax.runs.files import patiently
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.upgrade import FORMAT
 from mcpjax.waits import waiting
@@ -122,7 +123,7 @@ def _remove(checkpoint: Path) -> None:
     """It loses its number first, so that no half of it is ever taken for a checkpoint."""
     leftover = checkpoint.with_name(checkpoint.name + _UNFINISHED)
     shutil.rmtree(leftover, ignore_errors=True)
-    shutil.rmtree(checkpoint.rename(leftover))
+    shutil.rmtree(patiently(checkpoint.rename, leftover))
 
 
 def _named(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -4,11 +4,12 @@ import itertools
 import shutil
 from pathlib import Path
 
+from mcpjax.runs.files import patiently
 from mcpjax.runs.folder import RunFolder
 
 _MOVED = (
     *("policies", "checkpoints", "metrics.csv", "tensorboard", "media", "wandb", "report"),
-    *("video.gif", "parts", "config.toml", "stages", "run.json"),
+    *("metrics.waiting.csv", "video.gif", "parts", "config.toml", "stages", "run.json"),
 )
 """run.json is the last, so a move that was cut short is taken up again. Users' own files stay."""
 _KEEPING = "keep-weights"
@@ -27,7 +28,7 @@ def set_aside(folder: RunFolder, still_needed: tuple[str, ...] = ()) -> Path | N
         if name in still_needed and (folder.path / name).exists():
             shutil.copytree(folder.path / name, place / name, dirs_exist_ok=True)
         elif (folder.path / name).exists():
-            (folder.path / name).rename(place / name)
+            patiently((folder.path / name).rename, place / name)
     return place
 
 

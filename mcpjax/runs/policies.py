@@ -27,7 +27,7 @@ def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:
     if policy.score is not None:
         arrays["score"] = np.array(policy.score)
     content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **arrays)
+    np.savez(content, **arrays)
     write_atomically(folder.policies / f"{which}.npz", content.getvalue())
 
 

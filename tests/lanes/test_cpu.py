@@ -17,6 +17,7 @@ from mcpjax.physics.vector.engine import VectorEngine
 def test_the_offsets_are_those_of_jaxlibs_header(tmp_path):
     major, minor = handler.API_VERSION
     claims = [f"XLA_FFI_API_MAJOR == {major} && XLA_FFI_API_MINOR >= {minor}"]
+    claims += [f"XLA_FFI_Extension_Metadata == {handler.METADATA}"]
     for struct, fields in (handler.OFFSETS | handler.ARGUMENTS).items():
         claims += [f"offsetof({struct}, {field}) == {offset}" for field, offset in fields.items()]
     lines = ["#include <stddef.h>", '#include "xla/ffi/api/c_api.h"']

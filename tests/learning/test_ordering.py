@@ -9,7 +9,7 @@ import pytest
 from jax.sharding import Mesh
 
 from mcpjax.learning.ordering import after
-from mcpjax.learning.sharding import DEVICES, Sharded
+from mcpjax.learning.sharding import DEVICES, Sharded, on_each_device
 from mcpjax.runs.program import compile_update
 from tests import probes
 
@@ -72,3 +72,18 @@ def test_the_all_reduces_of_an_update_have_one_order(method):
     hlo = compile_update(Sharded(course, mesh), *arguments).compiled.result().as_text()
     assert hlo.count(" all-reduce(") > 5
     assert list(unordered(hlo)) == []
+
+
+def test_no_empty_array_enters_the_sharded_part():
+    """That would crash the compiler of JAX 0.11."""
+    split, constant = jax.sharding.PartitionSpec(DEVICES), jax.numpy.zeros((0, 3))
+
+    def part(x, empty):
+        return x + len(empty), empty, jax.numpy.concatenate([constant, x])
+
+    mesh, given = Mesh(jax.devices("cpu"), DEVICES), (np.ones((4, 3)), np.ones((4, 0)))
+    traced = jax.jit(on_each_device(part, mesh, split, split)).trace(*given)
+    (sharded,) = (x for x in traced.jaxpr.eqns if x.primitive.name == "shard_map")
+    assert all(x.aval.size for x in sharded.invars)
+    x, empty, _ = traced.lower().compile()(*given)
+    assert x.tolist() == [[3] * 3] * 4 and empty.shape == (4, 0)

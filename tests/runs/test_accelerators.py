@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ from mcpjax.cli.main import main
 from mcpjax.errors import EngineFailure
 from mcpjax.methods.evaluator import Evaluator
 from mcpjax.physics import choice
+from mcpjax.runs.doctor import diagnosis
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.program import CompiledUpdate
 from tests import probes
@@ -175,8 +177,17 @@ def test_the_doctor_reports_an_engine_that_works_and_one_that_does_not(monkeypat
     assert main(["doctor"]) == 0
     lines = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert f"jax {jax.__version__}" in lines["packages"] and lines["devices"] == "2 x cpu"
+    assert re.fullmatch(r"\d+ cores? with (AVX2|AVX-512|SSE|NEON)", lines["cpu"])
     assert lines["warp"].startswith("does not start.") and "pip install" in lines["warp"]
     assert lines["vector"].startswith("starts, and agrees with MuJoCo C")
+
+
+def test_the_doctor_warns_of_two_cuda_plugins(monkeypatch):
+    plugins = [SimpleNamespace(name=f"jax_cuda{x}_pjrt", version="0.11.1") for x in (12, 13)]
+    monkeypatch.setattr("importlib.metadata.distributions", lambda: plugins)
+    assert "both jax-cuda12-pjrt and jax-cuda13-pjrt" in "".join(diagnosis([]))
+    plugins.pop()
+    assert "both" not in "".join(diagnosis([]))
 
 
 @pytest.mark.slow

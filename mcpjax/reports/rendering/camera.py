@@ -80,15 +80,18 @@ def start_painter(task: Environment, out: Path, shot: Shot) -> subprocess.Popen[
                 stderr=errors,
                 # Ctrl-C is for the trainer, which saves once this video is done.
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         assert painter.stdout
         if any(line.strip() == PAINTER_IS_READY.encode() for line in painter.stdout):
             return painter
         painter.communicate()
+    remedy = "Run the command on a desktop with a graphics driver"
+    if sys.platform == "linux":
+        remedy = "Install EGL or OSMesa, with `apt-get install libosmesa6` on Debian or Ubuntu"
     raise UsageError(
-        "A video needs OpenGL, and this machine has no EGL, OSMesa or display. Install one, with "
-        "`apt-get install libosmesa6` on Debian or Ubuntu, or use `mcpjax render --out FILE.html`, "
-        "which needs none."
+        f"A video needs OpenGL, which does not start on this machine. {remedy}, or use "
+        "`mcpjax render --out FILE.html`, which needs no OpenGL."
     )
 
 
@@ -122,6 +125,6 @@ def film(
         job, drawn = Path(scratch), Path(scratch, f"video{suffix}")
         for index, (view, extras, *_) in enumerate(episodes):
             assert view
-            np.savez(job / f"{index:05}.npz", allow_pickle=False, **arrays_of(view) | extras)
+            np.savez(job / f"{index:05}.npz", **arrays_of(view) | extras)
         finish(start_painter(task, drawn, shot), job)
         return drawn.read_bytes()

@@ -73,8 +73,8 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
         if seed == seeds[0]:
             # The strongest peer runs once to the end, so that our lead is a ratio and not a cap.
             yield race | {"name": "rl_games with EnvPool", "trainer": "rl_games", "cap": LONG_CAP}
-        yield race | {"name": "Stable-Baselines3", "trainer": "sb3"}
-        yield race | {"name": "brax on MJX", "trainer": "brax", "config": config(SOLVER)}
+            yield race | {"name": "Stable-Baselines3", "trainer": "sb3"}
+            yield race | {"name": "brax on MJX", "trainer": "brax", "config": config(SOLVER)}
     # In turns, so that a machine whose speed drifts is the same for both.
     for envs, seed in itertools.product(SWEEP if accelerated() else (128,), seeds):
         settings = SOLVER | {"ppo.envs": envs, "ppo.rollout_steps": 16}

@@ -23,7 +23,7 @@ ROWS = 70
 
 def ant():
     model, substeps, *_ = ROBOTS["ant"]()
-    return model, substeps, visited(Published(model, substeps, {}), ROWS)
+    return model, 2, visited(Published(model, substeps, {}), ROWS)
 
 
 def go1_with_overrides():
@@ -46,7 +46,7 @@ def g1(ground="flat"):
     for part in [*(geom for geom in spec.geoms if geom.meshname), *spec.meshes]:
         spec.delete(part)
     model = solve_to_convergence(spec.compile())
-    return model, 2, visited(Published(model, 10, {}), ROWS)
+    return model, 1, visited(Published(model, 10, {}), ROWS)
 
 
 CASES = {

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -45,11 +46,21 @@ def use_constant_inputs(monkeypatch):
     monkeypatch.setattr(RunningStats, "varies", property(lambda stats: stats.var >= 0))
 
 
+def as_if_its_file_were_kept(name, monkeypatch):
+    """On another JAX than the run's, a task's file decides. The test tasks' file has moved on."""
+    stored = RunFolder.open(FIXTURES / name).fingerprint()
+    if "source" in stored and stored["jax"] != jax.__version__:
+        source = stored["source"].ljust(24, "0")
+        monkeypatch.setattr("mcpjax.task.fingerprint.of_sources", lambda classes: source)
+
+
 def resumed(name, monkeypatch, updates=1):
     """Resume a copy. Return the run, the stored arrays, and those that training went on from."""
     folder, loaded = RunFolder.open(shutil.copytree(FIXTURES / name, "run")), {}
     step = folder.checkpoint_steps()[-1]
     stored = checkpoints._restore(folder, step)
+    if name.startswith("own-task"):
+        as_if_its_file_were_kept(name, monkeypatch)
 
     def load(*arguments):
         loaded.update(checkpoints._named(checkpoint := checkpoints.load_checkpoint(*arguments)))
@@ -181,12 +192,13 @@ def test_a_shipped_task_does_not_seem_edited(name):
     assert task_changes(RunFolder.open(name))[0] == []
 
 
-def test_a_users_task_with_a_name_that_is_now_shipped_opens_once_it_is_renamed():
+def test_a_users_task_with_a_name_that_is_now_shipped_opens_once_it_is_renamed(monkeypatch):
     def rename(old, new, *files):
         for path in (Path("run", file) for file in files):
             path.write_text(path.read_text().replace(f'"{old}"', f'"{new}"'))
 
     shutil.copytree(FIXTURES / "own-task-2", "run")
+    as_if_its_file_were_kept("own-task-2", monkeypatch)
     rename(cart(), "hopper", "config.toml", "run.json")
     with pytest.raises(UsageError, match=r'config\.toml: .* such as name="my-hopper"'):
         mcpjax.evaluate("run")

@@ -47,7 +47,7 @@ def _failure() -> str:
     except EngineFailure as error:
         return str(error)
     except (RuntimeError, OSError) as error:
-        return f"Generated code fails on this machine: {str(error).strip().splitlines()[0]}"
+        return "Generated code fails on this machine: " + str(error).strip().partition("\n")[0]
     return ""
 
 

@@ -299,25 +299,27 @@ class PPO:
     def _descend(
         self, params: Weights, state: PPOState, samples: Samples, minibatches: Array | None
     ) -> tuple[Weights, PPOState, dict[str, Array]]:
-        """Adam works on all weights as one vector: each array would cost several kernels.
+        """Adam works on all gradients as one vector: each array would cost several kernels.
 
         So the devices also meet only once in each gradient step, to average that vector.
         """
         config, own, devices = self.config, self.layer.own(params), self.axis_name or ()
-        weights, unravel = ravel_pytree({name: own[name] for name in self._trained})
+        weights = {name: own[name] for name in self._trained}
+        _, unravel = ravel_pytree(weights)
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
-        def step(carry: tuple[Array, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
+        def step(carry: tuple[Weights, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
             (weights, adam), (rows, advantage) = carry, drawn
             minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
             gradients, metrics = self.gradients(
-                own | unravel(weights), minibatch._replace(advantage=advantage), state.entropy_bonus
+                own | weights, minibatch._replace(advantage=advantage), state.entropy_bonus
             )
             gradient = jax.lax.pmean(_as_vector(gradients), devices)
             direction, adam = self._adam.update(clip.update(gradient, optax.EmptyState())[0], adam)
             if config.optimizer == "muon":
                 direction = _as_vector(unravel(direction) | _muon_steps(unravel(adam.mu)))
-            return (weights - state.learning_rate * direction, adam), metrics
+            change = unravel(state.learning_rate * direction)
+            return (jax.tree.map(jnp.subtract, weights, change), adam), metrics
 
         if minibatches is None:
             advantages = jnp.tile(samples.advantage, (config.epochs, 1))
@@ -328,7 +330,7 @@ class PPO:
         adam = state.adam._replace(mu=_as_vector(state.adam.mu), nu=_as_vector(state.adam.nu))
         (weights, adam), metrics = loops.scan(step, (weights, adam), (minibatches, advantages))
         state = state._replace(adam=adam._replace(mu=unravel(adam.mu), nu=unravel(adam.nu)))
-        return params | self.layer.stored(unravel(weights)), state, jax.tree.map(jnp.mean, metrics)
+        return params | self.layer.stored(weights), state, jax.tree.map(jnp.mean, metrics)
 
     def _train_objectives(
         self, params: Weights, state: PPOState, rows: Steps, order: Array | None

@@ -47,6 +47,7 @@ class MetricsFile:
     def __init__(self, path: Path, resumed_at: int) -> None:
         """Drop the rows after step `resumed_at`: those updates are about to be made again."""
         self._path = path
+        self._waiting: _Table | None = None
         self._start([row for row in read_metrics(path) if row["step"] <= resumed_at])
 
     def write(self, row: Row) -> None:
@@ -62,7 +63,7 @@ class MetricsFile:
 
     def _start(self, rows: list[Row]) -> None:
         self._table = _Table(self._path, rows)
-        self._waiting: _Table | None = None
+        self._waiting = None
         _waiting_rows(self._path).unlink(missing_ok=True)
 
 

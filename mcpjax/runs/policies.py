@@ -5,6 +5,7 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def save_policy(folder: RunFolder, which: str, policy: StoredPolicy) -> None:
     if not (spec.exists() and any(folder.policies.glob("*.npz"))):
         folder.policies.mkdir(exist_ok=True)
         write_atomically(spec, json.dumps({"format": FORMAT} | policy.agent.spec, indent=2) + "\n")
-    arrays = {name: np.asarray(array) for name, array in policy.params.items()}
+    arrays: dict[str, Any] = {name: np.asarray(array) for name, array in policy.params.items()}
     arrays["step"] = np.array(policy.step, np.int64)
     if policy.score is not None:
         arrays["score"] = np.array(policy.score)

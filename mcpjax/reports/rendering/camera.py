@@ -125,6 +125,7 @@ def film(
         job, drawn = Path(scratch), Path(scratch, f"video{suffix}")
         for index, (view, extras, *_) in enumerate(episodes):
             assert view
-            np.savez(job / f"{index:05}.npz", **arrays_of(view) | extras)
+            arrays: dict[str, Any] = arrays_of(view) | extras
+            np.savez(job / f"{index:05}.npz", **arrays)
         finish(start_painter(task, drawn, shot), job)
         return drawn.read_bytes()

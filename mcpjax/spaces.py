@@ -1,5 +1,6 @@
 """What a task shows to a policy and what it accepts from one."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ Observation = dict[str, Any]
 """A flat array for each group, by name. JAX sorts the names, so `Spaces` keeps their order."""
 
 PRIVILEGED, POSITION = "privileged", "position()"
-"""Entries of an observation that no policy reads: the critics' inputs, and `Task.position`."""
+"""Entries of an observation besides its groups: for critics and teachers, and `Task.position`."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Spaces:
         return len(self.action_low)
 
     @property
+    def is_privileged(self) -> bool:
+        """Whether the privileged observation is one of the groups."""
+        return any(group.name == PRIVILEGED for group in self.groups)
+
+    @property
     def normalized(self) -> NDArray[np.bool_]:
         """For each observation entry, whether it is normalised."""
         return self._per_entry([group.normalize for group in self.groups])
@@ -101,9 +107,9 @@ class Spaces:
         places = {group.name: self.columns(group) for group in self.groups}
         return {name: vector[..., x.start : x.stop] for name, x in places.items()}
 
-    def stacked(self, frames: int) -> Self:
-        """With that many observations in a row as the observation."""
-        return replace(self, groups=self.groups * frames)
+    def only(self, names: Collection[str]) -> Self:
+        """Return the spaces with only the groups of those names."""
+        return replace(self, groups=tuple(group for group in self.groups if group.name in names))
 
     def extended(self, *groups: Group) -> Self:
         return replace(self, groups=(*self.groups, *groups))

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import NDArray
 
 Weights = dict[str, Array]
 Shapes = dict[str, tuple[int, ...]]
@@ -81,6 +82,13 @@ def forward(
         x = jnp.matmul(x, kernel, precision=_PRECISION.get()) + bias[..., None, :]
         x = ACTIVATIONS[activation](x) if activation else x
     return x
+
+
+def columns(obs: Float[Array, "rows obs"], chosen: NDArray[np.bool_]) -> Array:
+    """Return the chosen columns. Neighbours are taken as a slice, which is quicker."""
+    places = np.flatnonzero(chosen)
+    are_adjacent = len(places) and places[-1] - places[0] + 1 == len(places)
+    return obs[:, places[0] : places[-1] + 1] if are_adjacent else obs[:, places]
 
 
 def shapes_of(init: Callable[[PRNGKeyArray], Weights]) -> Shapes:

@@ -6,15 +6,18 @@ the layer below, or to the robot.
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from mcpjax.agents.dense import Shapes, Weights, under, within
 from mcpjax.agents.distributions import Distribution
+from mcpjax.agents.gru import GRU
 from mcpjax.agents.networks import MLP, SizedNetwork
 from mcpjax.agents.normalization import (
     OBSERVATIONS,
@@ -38,6 +41,8 @@ LAYERS: dict[str, type["Layer"]] = {}
 
 Memory = dict[str, Float[Array, "rows size"]]
 """What a layer carries from one step to the next, such as its observation history."""
+RECURRENT = "gru()"
+"""The name of a GRU's state, in a layer's memory and among its inputs."""
 
 
 class LayerOutput(NamedTuple):
@@ -83,9 +88,23 @@ class Layer:
 
     @functools.cached_property
     def inputs(self) -> Spaces:
-        """Its network's."""
-        frames = self.spaces.stacked(self.normalize.frames)
-        return frames.extended(self.takes) if self.takes else frames
+        """Its network's: the frames, then a GRU's state, and then a command."""
+        state = Group(RECURRENT, self.policy.gru_size, normalize=False)
+        return self._frames.extended(*(x for x in (state, self.takes) if x and x.size))
+
+    @property
+    def frame_spaces(self) -> list[Spaces]:
+        """The groups that it sees of each of the latest observations, oldest first."""
+        chosen = self.normalize.history_groups
+        earlier = self.spaces.only(chosen) if chosen else self.spaces
+        return [*[earlier] * (self.normalize.frames - 1), self.spaces]
+
+    @functools.cached_property
+    def gru(self) -> GRU | None:
+        if not (size := self.policy.gru_size):
+            return None
+        start = self._frames.obs_size
+        return GRU(self.inputs, range(start, start + size), np.arange(self.inputs.obs_size) < start)
 
     @functools.cached_property
     def network(self) -> Any:
@@ -93,11 +112,20 @@ class Layer:
         raise NotImplementedError
 
     @property
+    def weight_shapes(self) -> Shapes:
+        """The arrays that it learns by gradient: its network's, and a GRU's."""
+        return dict(self.network.shapes | (self.gru.shapes if self.gru else {}))
+
+    def initial_weights(self, key: PRNGKeyArray) -> Weights:
+        recurrent = self.gru.init(jax.random.fold_in(key, 2**31)) if self.gru else {}
+        return dict(self.network.init(key) | recurrent)
+
+    @property
     def shapes(self) -> Shapes:
         """The arrays that it needs to act."""
         size = (self.inputs.obs_size,)
         stats = under(OBSERVATIONS, {"mean": size, "var": size, "samples": (2,)})
-        return dict(self.network.shapes | stats)
+        return self.weight_shapes | stats
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -112,8 +140,9 @@ class Layer:
         return under(self.prefix, own)
 
     def memory_sizes(self) -> dict[str, int]:
-        history = (self.normalize.frames - 1) * self.spaces.obs_size
-        return {"history": history} if history else {}
+        history = self._frames.obs_size - self.spaces.obs_size
+        sizes = {"history": history, RECURRENT: self.policy.gru_size}
+        return {name: size for name, size in sizes.items() if size}
 
     def step(
         self,
@@ -135,6 +164,11 @@ class Layer:
         frames, memory = self._with_history(memory, obs, first)
         inputs = self.assemble(own, frames, command)
         scaled, features = self.standardize(own, inputs), self.frozen_features(own, inputs)
+        if self.gru:
+            hidden = self.gru.step(own, memory[RECURRENT], scaled, first)
+            hidden = jnp.where(self.decides(memory, first), hidden, memory[RECURRENT])
+            inputs, scaled = (self.gru.written(x, hidden) for x in (inputs, scaled))
+            memory = memory | {RECURRENT: hidden}
         distribution = None
         if sample is None:
             distribution = self.distribution(own, scaled, features)
@@ -145,28 +179,36 @@ class Layer:
         command, logged = self.act(features, command, standing)
         return LayerOutput(inputs, distribution, sample, command, info | logged), memory
 
-    def frame(self, obs: Observation) -> Float[Array, "rows obs"]:
-        """Return the groups that it reads, as one vector. A goal that it ignores may be missing."""
-        rows = next(iter(obs.values())).shape[0]
-        ignored = (group for group in self.spaces.groups if group.goal and not self.follows_goal)
-        blanks = {group.name: jnp.zeros((rows, group.size)) for group in ignored}
-        return jnp.concatenate([(obs | blanks)[group.name] for group in self.spaces.groups], axis=1)
+    def frames_of(self, history: Sequence[Observation]) -> Float[Array, "rows frames"]:
+        """Return what it reads of the latest observations, oldest first, as one vector."""
+        pairs = zip(self.frame_spaces, history, strict=True)
+        return jnp.concatenate([self._frame(*pair) for pair in pairs], axis=1)
+
+    def history_in(self, inputs: Float[Array, "rows inputs"]) -> list[Observation]:
+        """Return the observations among its raw inputs. This is the inverse of `frames_of`."""
+        starts = np.cumsum([0, *(x.obs_size for x in self.frame_spaces)])
+        return [x.split(inputs[:, at:]) for x, at in zip(self.frame_spaces, starts, strict=False)]
 
     def assemble(
         self, own: Weights, frames: Float[Array, "rows frames"], command: Any
     ) -> Float[Array, "rows inputs"]:
-        """Return the network's inputs, from the latest observations in a row, oldest first."""
-        is_goal = self.spaces.stacked(self.normalize.frames).is_goal
+        """Return the network's inputs, with zeros in the place of a GRU's state."""
+        is_goal = self._frames.is_goal
         if is_goal.any() and not self.follows_goal:
             usual = stored_stats(OBSERVATIONS, own).mean[: len(is_goal)]
             frames = jnp.where(is_goal[None], usual[None], frames)
-        return jnp.concatenate([frames, command], axis=1) if self.takes else frames
+        state = [jnp.zeros((frames.shape[0], self.gru.size))] if self.gru else []
+        return jnp.concatenate([frames, *state, *([command] if self.takes else [])], axis=1)
 
     def distribution(
         self, own: Weights, obs: Float[Array, "rows inputs"], features: Features
     ) -> Distribution:
         """Return the distribution of its samples, for standardised inputs."""
         return self.network(own, obs)
+
+    def decides(self, memory: Memory, first: Bool[Array, " rows"]) -> Bool[Array, "rows 1"]:
+        """Return the rows that take a new sample in this step. Only there does a GRU advance."""
+        return jnp.ones_like(first)[:, None]
 
     def hold_sample(
         self, memory: Memory, sample: Array, first: Bool[Array, " rows"], is_given: bool
@@ -196,7 +238,7 @@ class Layer:
                 f"trains names the {parts[0]} of an MCP, and the {self.name} is an "
                 f"{self.policy.kind}. Give --trains {self.name}."
             )
-        return list(self.network.shapes)
+        return list(self.weight_shapes)
 
     def standardize(
         self, own: Weights, raw: Float[Array, "rows inputs"]
@@ -224,16 +266,28 @@ class Layer:
         """What else plots may show. Training does not ask."""
         return {}
 
+    @functools.cached_property
+    def _frames(self) -> Spaces:
+        groups = tuple(group for each in self.frame_spaces for group in each.groups)
+        return dataclasses.replace(self.spaces, groups=groups)
+
+    def _frame(self, spaces: Spaces, obs: Observation) -> Float[Array, "rows obs"]:
+        """Return those groups as one vector. A goal that it ignores may be missing."""
+        rows = next(iter(obs.values())).shape[0]
+        ignored = (group for group in spaces.groups if group.goal and not self.follows_goal)
+        blanks = {group.name: jnp.zeros((rows, group.size)) for group in ignored}
+        return jnp.concatenate([(obs | blanks)[group.name] for group in spaces.groups], axis=1)
+
     def _with_history(self, memory: Memory, obs: Observation, first: Array) -> tuple[Array, Memory]:
         """An episode begins with copies of its first observation."""
-        frame = self.frame(obs)
+        frame = self._frame(self.spaces, obs)
         if "history" not in memory:
             return frame, memory
-        copies = jnp.concatenate([frame] * (self.normalize.frames - 1), axis=1)
-        frames = jnp.concatenate(
-            [jnp.where(first[:, None], copies, memory["history"]), frame], axis=1
-        )
-        return frames, memory | {"history": frames[:, self.spaces.obs_size :]}
+        kept = self._frame(self.frame_spaces[0], obs)
+        copies = jnp.concatenate([kept] * (self.normalize.frames - 1), axis=1)
+        history = jnp.where(first[:, None], copies, memory["history"])
+        following = jnp.concatenate([history, kept], axis=1)[:, kept.shape[1] :]
+        return jnp.concatenate([history, frame], axis=1), memory | {"history": following}
 
 
 def bounded(spaces: Spaces, action: Float[Array, "rows action"]) -> Float[Array, "rows action"]:

@@ -13,6 +13,7 @@ from mcpjax.agents.dense import (
     QUIET,
     Dense,
     Weights,
+    columns,
     forward,
     hidden_layers,
     initial_weights,
@@ -75,9 +76,9 @@ class Gate:
         self.layers = [*self.state, *self.goal, *self.head]
 
     def __call__(self, weights: Weights, obs: Array) -> Float[Array, "rows primitive"]:
-        encoded = [forward(self.state, weights, _columns(obs, ~self._is_goal))]
+        encoded = [forward(self.state, weights, columns(obs, ~self._is_goal))]
         if self.goal:
-            encoded.append(forward(self.goal, weights, _columns(obs, self._is_goal)))
+            encoded.append(forward(self.goal, weights, columns(obs, self._is_goal)))
         return forward(self.head, weights, jnp.concatenate(encoded, axis=-1))
 
 
@@ -99,7 +100,7 @@ class MCP(Network, name="mcp"):
         return mean, weights[SINGLE_LOG_STD] if self.settings.single_log_std else log_std
 
     def components(self, weights: Weights, obs: Float[Array, "rows obs"]) -> Components:
-        outputs = forward(self._primitives(), weights, _columns(obs, ~self.is_goal))
+        outputs = forward(self._primitives(), weights, columns(obs, ~self.is_goal))
         return Components(*jnp.split(outputs, 2, axis=-1))
 
     def _primitives(self) -> list[Dense]:
@@ -144,13 +145,6 @@ class NewGate:
         """The new primitive sees the goal too, so it can do what no mixture of the others does."""
         mean, log_var = jnp.split(forward(self._primitive, weights, obs), 2, axis=-1)
         return mean, log_var + 2 * math.log(self._config.initial_std)
-
-
-def _columns(obs: Float[Array, "rows obs"], chosen: NDArray[np.bool_]) -> Array:
-    """Neighbouring columns are taken as a slice, which costs less than a gather."""
-    places = np.flatnonzero(chosen)
-    are_adjacent = len(places) and places[-1] - places[0] + 1 == len(places)
-    return obs[:, places[0] : places[-1] + 1] if are_adjacent else obs[:, places]
 
 
 def _single_log_std(config: PolicyConfig, actions: int) -> Weights:

@@ -65,7 +65,8 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
         producer_name="mcpjax",
         producer_version=importlib.metadata.version("mcpjax"),
     )
-    metadata = {"spaces": dataclasses.asdict(read)} | (metadata or {})
+    layout = [{"name": x.name, "start": read.columns(x).start, "size": x.size} for x in read.groups]
+    metadata = {"spaces": dataclasses.asdict(read), "observation": layout} | (metadata or {})
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())

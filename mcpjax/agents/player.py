@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +18,7 @@ from mcpjax.agents.layer import Info
 from mcpjax.config.catalogue import TaskConfig
 from mcpjax.errors import UsageError, warn
 from mcpjax.physics.choice import compiler_options, device_for
-from mcpjax.spaces import Observation, Spaces
+from mcpjax.spaces import Observation
 from mcpjax.task.engines import make_environment
 from mcpjax.task.environment import Environment, Pool, View, score_name
 from mcpjax.task.episodes import Actor, EnvState, EpisodeStats, Played, begin, episode_keys, play
@@ -49,7 +50,9 @@ class Player:
     """The same seed gives the same episodes, whatever is kept of them."""
 
     def __init__(self, agent: Agent, env: Environment, engine: str = "native") -> None:
-        agent.spaces.check_fits(env.spaces)
+        self.spaces = env.spaces_with(agent.spaces.is_privileged)
+        """The task's, as the agent observes it."""
+        agent.spaces.check_fits(self.spaces)
         self.agent, self.env, self.engine, self._device = agent, env, engine, device_for(engine)
         self._blamed: set[str] = set()
         # JAX keeps a program while its function lives, so the function must not hold its owner.
@@ -162,13 +165,26 @@ def summary(stats: EpisodeStats, env: Environment) -> dict[str, float]:
         "terminated_rate": float(stats.terminated.mean()),
     }
     for name, reduction in env.reductions.items():
-        values = stats.totals[name] / (stats.length if reduction == "mean" else 1)
+        values = stats.totals[name] / (1 if reduction in ("sum", "final") else stats.length)
         scores[score_name(name, reduction)] = float(values.mean())
     return scores
 
 
-def actor(agent: Agent, params: Weights, task: Spaces, skill: Any = None) -> Actor:
+def group_summaries(stats: EpisodeStats, env: Environment) -> dict[str, float]:
+    """Return the summary of each group of episodes, under names such as `row=2/return_mean`."""
+    scores = dict[str, float]()
+    for name in (name for name, reduction in env.reductions.items() if reduction == "group"):
+        labels = np.rint(stats.totals[name] / np.maximum(stats.length - stats.diverged, 1))
+        for label in np.unique(labels):
+            own = summary(jax.tree.map(operator.itemgetter(labels == label), stats), env)
+            del own[score_name(name, "group")]
+            scores |= {f"{name}={int(label)}/{key}": x for key, x in own.items()}
+    return scores
+
+
+def actor(agent: Agent, params: Weights, env: Environment, skill: Any = None) -> Actor:
     """Return the agent as `play` takes it. Groups that the task has renamed go by their places."""
+    task = env.spaces_with(agent.spaces.is_privileged)
 
     def act(memories: Memories, episodes: EnvState) -> tuple[Array, Memories, Info]:
         obs = episodes.obs
@@ -191,7 +207,7 @@ def _play(
     goal: Float[Array, "episodes goal"] | None = None,
     primitive: Int[Array, " episodes"] | None = None,
 ) -> tuple[EpisodeStats, Any]:
-    env, whole = env.given(arrays=arrays), actor(agent, params, env.spaces, skill)
+    env, whole = env.given(arrays=arrays), actor(agent, params, env, skill)
 
     def act(memories: Memories, episodes: EnvState) -> tuple[Array, Memories, Info]:
         action, memories, info = whole(memories, episodes)

@@ -58,7 +58,7 @@ class PolicyLayer(Layer, kind="policy"):
 
     def primitives(self, own: Weights, history: Sequence[Observation]) -> Components:
         """An MCP gives its own. Any other policy is one, or one for each of its skills."""
-        frames = jnp.concatenate([self.frame(obs) for obs in history], axis=1)
+        frames = self.frames_of(history)
 
         def inputs(skill: Array) -> Array:
             command = jnp.broadcast_to(skill, (frames.shape[0], len(skill)))
@@ -90,14 +90,13 @@ class Transfer(PolicyLayer, kind="transfer"):
         return super().shapes | {name: shape for each in theirs for name, shape in each.items()}
 
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
-        names = list(self.network.shapes) if "gate" in parts or not parts else []
+        names = list(self.weight_shapes) if "gate" in parts or not parts else []
         for source in self.sources if "primitives" in parts else ():
             names += source.stored(source.network.shapes)
         return names
 
     def frozen_features(self, own: Weights, raw: Float[Array, "rows inputs"]) -> Components:
-        starts = range(0, self.inputs.obs_size, size := self.spaces.obs_size)
-        history = [self.spaces.split(raw[:, start : start + size]) for start in starts]
+        history = self.history_in(raw)
         each = [source.primitives(source.own(own), history) for source in self.sources]
         # A learner shuffles these with the rest of a sample, so the rows come first.
         return Components(*(jnp.concatenate(x).swapaxes(0, 1) for x in zip(*each, strict=True)))

@@ -36,13 +36,16 @@ class Selector(Layer, kind="selector"):
             return unit_gaussian(self, self.skills.dimensions)
         return _Logits(self.policy, self.inputs.obs_size, self.skills.count)
 
+    def decides(self, memory: Memory, first: Bool[Array, " rows"]) -> Bool[Array, "rows 1"]:
+        return first[:, None] | (memory["left"] < 1)
+
     def hold_sample(
         self, memory: Memory, sample: Array, first: Bool[Array, " rows"], is_given: bool
     ) -> tuple[Array, Memory]:
         if is_given:
             # While the selector learns, its caller holds each sample.
             return sample, memory | {"left": jnp.zeros_like(memory["left"])}
-        decides = first[:, None] | (memory["left"] < 1)
+        decides = self.decides(memory, first)
         fresh = sample if self.skills.dimensions else sample[:, None].astype(jnp.float32)
         held = jnp.where(decides, fresh, memory["held"])
         left = jnp.where(decides, jnp.float32(self.hold), memory["left"]) - 1

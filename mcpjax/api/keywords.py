@@ -33,6 +33,10 @@ class PolicyKeywords(TypedDict, total=False):
     """Beside frozen primitives, train one more that sees the goal too. Not with explore weights."""
     observes: Sequence[Text] | Text
     """The groups of the observation that the networks read, besides any goal. None given: all."""
+    privileged: bool
+    """Let the policy read the task's privileged observation too, as a teacher may."""
+    gru_size: Number
+    """The units of a GRU, whose state the networks read beside the observation. 0 for none."""
     squash: bool
     """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
 
@@ -201,7 +205,9 @@ class NormalizeKeywords(TypedDict, total=False):
     warmup_steps: Number
     """Steps of random actions that start the statistics. They count towards steps."""
     frames: Number
-    """How many of the latest observations the networks see at once."""
+    """The observation history: how many of the latest observations the networks see at once."""
+    history_groups: Sequence[Text] | Text
+    """The groups that the observation history keeps. By default it keeps all of them."""
 
 
 class EvalKeywords(TypedDict, total=False):
@@ -271,8 +277,24 @@ class TaskKeywords(TypedDict, total=False):
     """A factor on the noise of the sensors."""
     randomization: Number
     """A factor on how far masses, friction and gains stray from the model's."""
+    hardware_randomization: Number
+    """A factor on how far torque limits, joint offsets and contact softness stray."""
+    action_delay: Number
+    """The longest delay of an action, in seconds. Each episode draws its own from 0 to this."""
+    observation_delay: Number
+    """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
     push: Number
-    """The largest force of a push on the trunk, along x and along y, in newtons."""
+    """The largest force of a push on the base, along x and along y, in newtons."""
+    command: Sequence[Number] | Number
+    """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
+    terrain: Literal["flat", "rough"]
+    """The ground: the model's own floor, or rows of noise, slopes, stairs and blocks."""
+    terrain_seed: Number
+    """The random seed of the rough terrain. Evaluations use 1, which training has not seen."""
+    curriculum: bool
+    """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""
+    height_scan: bool
+    """Observe the height of the ground at 45 points around the robot, as the group heights."""
     reward: str
     """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
     brick_armature: Number
@@ -336,6 +358,8 @@ class Keywords(TypedDict, total=False):
     """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
     visit_bonus: Number
     """A reward for each decision, divided by the root of the visits to its cell so far."""
+    symmetry: Literal["auto", "on", "off"]
+    """PPO also learns from mirrored steps. auto does so if the task and the method allow it."""
     task: TaskKeywords | Mapping[str, Any] | str | type[Task]
     """The task."""
     policy: PolicyKeywords

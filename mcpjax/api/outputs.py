@@ -27,7 +27,6 @@ from mcpjax.api.arguments import (
 from mcpjax.config.values import Bounds, Seed, read_size, read_value
 from mcpjax.errors import UsageError, say, warn
 from mcpjax.reports.rendering import STEPS
-from mcpjax.runs import upgrade
 from mcpjax.runs.files import write_atomically
 from mcpjax.runs.folder import RunFolder
 from mcpjax.runs.outputs import write_report
@@ -137,10 +136,16 @@ def view(
     first, given = read_value("seed", seed, Seed), task_settings(task)
     policy = ChosenPolicy.of(run, which)
     with computing("view"):
-        from mcpjax.reports.rendering.viewer import require_display, show
+        from mcpjax.reports.rendering.steering import HELP, Steering, live_views
+        from mcpjax.reports.rendering.viewer import require_display, show, views_of
 
         require_display()
         player, params = policy.player(given)
+        if player.env.steering_limits and not player.agent.skills:
+            player.skills(skill, 1)
+            say(HELP)
+            keys = Steering(player.env.steering_limits)
+            return show(player.scene(), live_views(player, params, first, keys), camera, keys.press)
 
         def play(number: int) -> Any:
             skills = player.agent.skills
@@ -150,12 +155,9 @@ def view(
             )
             what = "" if chosen is None else f", skill {chosen}"
             say(f"{len(episode.reward)} steps, return {episode.reward.sum():,.1f}{what}")
-            return episode
+            return views_of(episode)
 
-        episodes = map(play, itertools.count())
-        opening = next(episodes)
-        with waiting(""):
-            show(player.scene(), itertools.chain([opening], episodes), camera)
+        show(player.scene(), itertools.chain.from_iterable(map(play, itertools.count())), camera)
 
 
 def _kind(path: Path | None) -> str:
@@ -248,7 +250,7 @@ def _robot(folder: RunFolder) -> dict[str, Any]:
     """Describe the robot as the policy was trained with it. If the run does not, its task must."""
     from mcpjax.runs.edits import task_changes
 
-    if not upgrade.describes_robot(found := folder.fingerprint()):
+    if "driver" not in (found := folder.fingerprint()):
         try:
             edits, now = task_changes(folder)
             if edits:
@@ -256,4 +258,8 @@ def _robot(folder: RunFolder) -> dict[str, Any]:
             found = now
         except UsageError as error:
             warn(f"The file leaves out what the run did not record about its robot. {error}")
-    return {key: found[key] for key in ("actuators", "joints", "control_step") if found.get(key)}
+    if driver := found.get("driver"):
+        servos = zip(found["actuators"], driver["actuators"], strict=True)
+        found = found | {"actuators": [x | y for x, y in servos], "task": driver["task"]}
+    keys = ("actuators", "joints", "control_step", "task")
+    return {key: found[key] for key in keys if found.get(key)}

@@ -150,7 +150,7 @@ def rollout(
     given, chosen = task_settings(task), ChosenPolicy.of(run, which)
     with computing("rollout"):
         player, params = chosen.player(given)
-        limit, spaces = min(limit, player.env.episode_steps), player.env.spaces
+        limit, spaces = min(limit, player.env.episode_steps), player.spaces
         if episodes * limit > MOST_STEPS:
             raise UsageError(
                 f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "

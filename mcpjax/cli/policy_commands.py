@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -56,7 +57,7 @@ def _eval(arguments: Namespace) -> None:
 
 def _print_scores(scores: dict[str, Any]) -> None:
     hidden = ("return_std", "episodes", "diverged", "overflowed", "intervals", "seeds")
-    names = {key: key.removesuffix("_mean") for key in scores if key not in hidden}
+    names = {key: key.removesuffix("_mean") for key in scores if not (key in hidden or "=" in key)}
     for key, name in names.items():
         figure = scores[key]
         digits = 0 if isinstance(figure, int) else 2 if abs(figure) < 10 else 1
@@ -65,10 +66,22 @@ def _print_scores(scores: dict[str, Any]) -> None:
             low, high = scores["intervals"][key]
             spread = f"  (95% interval {low:,.{digits}f} to {high:,.{digits}f})"
         print(f"{name:<{max(map(len, names.values())) + 2}}{figure:,.{digits}f}{spread}")
+    groups: dict[str, dict[str, float]] = {}
+    for group, _, key in (x.partition("/") for x in scores if "=" in x):
+        if key == "episodes" or key not in hidden:
+            groups.setdefault(group, {})[key.removesuffix("_mean")] = scores[f"{group}/{key}"]
+    if groups:
+        rows = [[group, *(f"{x:.4g}" for x in own.values())] for group, own in groups.items()]
+        print("", *_aligned([["", *next(iter(groups.values()))], *rows]), sep="\n")
     if scores["diverged"]:
         print(f"{scores['diverged']} episodes were cut short by a blow-up or a NaN.")
     if scores["overflowed"]:
         print(f"{scores['overflowed']} episodes lost contacts, for which the engine had no room.")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _report_arguments(parser: Parser) -> None:
@@ -99,9 +112,8 @@ def _report(arguments: Namespace) -> None:
         from mcpjax.reports.ranking import ranking_cells
 
         columns = [x for x in zip(*ranking_cells(made.ranking), strict=True) if any(x[1:])]
-        widths = [max(map(len, column)) for column in columns]
-        for row in zip(*columns, strict=True):
-            say("  ".join(map(str.ljust, row, widths)).rstrip())
+        for line in _aligned(list(zip(*columns, strict=True))):
+            say(line)
     print(made.path)
 
 
@@ -146,7 +158,10 @@ def _view_arguments(parser: Parser) -> None:
 
 
 def _view(arguments: Namespace) -> None:
-    """Play a policy in MuJoCo's viewer, until it is closed. The space bar pauses."""
+    """Play a policy in MuJoCo's viewer, until it is closed. The space bar pauses.
+
+    In a task that follows velocity commands, the arrow keys steer.
+    """
     skill, task = chosen_skill(arguments), chosen_task(arguments)
     view(arguments.run, arguments.which, arguments.seed, arguments.camera, skill, task)
 

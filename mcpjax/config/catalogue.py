@@ -44,6 +44,10 @@ class TaskConfig:
         return False
 
     @property
+    def has_mirror(self) -> bool:
+        return False
+
+    @property
     def goal_count(self) -> int:
         return 0
 

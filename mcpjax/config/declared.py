@@ -36,6 +36,10 @@ class DeclaredConfig(TaskConfig):
         return bool(self.blank_task().has_cost)
 
     @property
+    def has_mirror(self) -> bool:
+        return bool(self.blank_task().has_mirror)
+
+    @property
     def goal_count(self) -> int:
         return int(self.blank_task().goal_count)
 

@@ -47,6 +47,10 @@ class PolicyConfig:
     """Beside frozen primitives, train one more that sees the goal too. Not with explore weights."""
     observes: tuple[str, ...] = ()
     """The groups of the observation that the networks read, besides any goal. None given: all."""
+    privileged: bool = False
+    """Let the policy read the task's privileged observation too, as a teacher may."""
+    gru_size: Natural = 0
+    """The units of a GRU, whose state the networks read beside the observation. 0 for none."""
     squash: bool = False
     """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
 
@@ -119,7 +123,9 @@ class NormalizeConfig:
     warmup_steps: Natural = 0
     """Steps of random actions that start the statistics. They count towards steps."""
     frames: Count = 1
-    """How many of the latest observations the networks see at once."""
+    """The observation history: how many of the latest observations the networks see at once."""
+    history_groups: tuple[str, ...] = ()
+    """The groups that the observation history keeps. By default it keeps all of them."""
 
 
 @dataclass(frozen=True)
@@ -190,6 +196,8 @@ class Config:
     """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
     visit_bonus: NonNegative = 0.0
     """A reward for each decision, divided by the root of the visits to its cell so far."""
+    symmetry: Literal["auto", "on", "off"] = "auto"
+    """PPO also learns from mirrored steps. auto does so if the task and the method allow it."""
     task: TaskConfig = field(default_factory=TaskConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)

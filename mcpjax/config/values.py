@@ -123,7 +123,7 @@ LIMITS = {
     "--processes --process",
     2**14: "policy.hidden policy.value_hidden policy.head_size discovery.hidden",
     10_000: "ppo.epochs task.substeps",
-    4096: "discovery.skills",
+    4096: "discovery.skills policy.gru_size",
     1024: "policy.primitives discovery.dimensions normalize.frames --seeds",
 }
 """The most that each size, or each entry of a list, may be. A stored run is not held to them."""

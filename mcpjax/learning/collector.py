@@ -17,7 +17,7 @@ from mcpjax import loops
 from mcpjax.agents.agent import Agent, Memories, Outputs
 from mcpjax.agents.dense import Weights
 from mcpjax.agents.instinct import Instinct
-from mcpjax.agents.layer import Command, Layer, LayerOutput, as_command
+from mcpjax.agents.layer import RECURRENT, Command, Layer, LayerOutput, as_command
 from mcpjax.extensions import Steps
 from mcpjax.learning.rollout import Rollout, running_returns, sound_steps
 from mcpjax.spaces import POSITION, PRIVILEGED, Observation, Spaces
@@ -121,7 +121,13 @@ class Collector:
         else:
             sample, log_prob = output.sample, output.distribution.log_prob(output.sample)
             command = self._own_step(params, envs, before.obs, first, sample=sample).command
+        name, gru = self.layer.name, self.layer.gru
+        recurrence = (envs.memories[name][RECURRENT], first) if gru else None
         envs, (taken, action_change, next_skill) = self._follow(params, sample, envs)
+        if gru and self.hold:
+            # A GRU advances once for each decision, and not in the steps that hold it.
+            memory = envs.memories[name] | {RECURRENT: gru.state_in(output.inputs)}
+            envs = envs._replace(memories=envs.memories | {name: memory})
         outcome, ongoing = taken.outcome, jnp.zeros_like(taken.done)
         after = envs._replace(skill=next_skill)
         following = self._own_step(params, after, outcome.obs, ongoing, sample=output.sample).inputs
@@ -144,7 +150,8 @@ class Collector:
             cell=cell_of(self.env.plane, before.obs[POSITION]) if self.env.plane else None,
         )
         finished = taken.done & (before.limit == self.env.episode_steps)
-        return envs, Rollout(steps, sample, log_prob, taken, finished, (before.obs, skill))
+        seen = before.obs, skill
+        return envs, Rollout(steps, sample, log_prob, taken, finished, seen, recurrence=recurrence)
 
     def _reach(
         self,

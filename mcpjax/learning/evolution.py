@@ -94,7 +94,7 @@ class InnerLoop:
         state = self._ppo.init(params, {})._replace(learning_rate=jnp.exp(params[LOG_RATE]))
         learnt, _, _ = self._ppo.update(params, state, explored, jnp.float32(0), iter([keys[1]]))
         adapted = {name: learnt[name] for name in agent.top.network.shapes}
-        act, episodes = actor(agent, params | adapted, env.spaces), begin_all(env, keys[2:])
+        act, episodes = actor(agent, params | adapted, env), begin_all(env, keys[2:])
         stats, _ = play(env, act, agent.initial_memories(1), episodes, env.episode_steps)
         return explored.steps.cost.sum(), jax.tree.map(lambda x: x[0], stats), adapted
 

@@ -14,6 +14,7 @@ from mcpjax.agents.normalization import accumulate, initial_stats, named_stats, 
 from mcpjax.extensions import Objective, Steps
 from mcpjax.learning.objectives import Objectives, Optimisers
 from mcpjax.learning.rollout import Metrics, Rollout
+from mcpjax.learning.symmetry import LayerMirror
 from mcpjax.spaces import PRIVILEGED
 
 LearnerState = Any
@@ -40,6 +41,8 @@ class Phase:
     """The share of environments in which the layer is proposed random actions."""
     replays: tuple[str, ...] = ()
     """The optional fields of `Steps` that its objectives read, which a replay buffer must keep."""
+    mirror: LayerMirror | None = None
+    """For PPO: it also learns from the mirror image of each step."""
 
     def with_objective(self, name: str, objective: Objective, *replays: str) -> Self:
         objectives = {**self.objectives, name: objective}

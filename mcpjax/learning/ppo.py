@@ -37,6 +37,7 @@ from mcpjax.learning.ppo_maths import (
     ppo_loss,
 )
 from mcpjax.learning.rollout import Metrics, Rollout, as_rows, blow_up_value, running_returns
+from mcpjax.learning.symmetry import Images, with_images
 
 RETURNS = "returns"
 """The name that the discounted returns' statistics are stored under."""
@@ -85,20 +86,20 @@ class PPO:
     def __init__(self, config: PPOConfig, job: Assignment) -> None:
         phase, layer = job.phase, job.layer
         self.layer, self.objectives, self.axis_name = layer, job.objectives, job.axis_name
-        self.config, self._hold = config, phase.hold or 1
+        self.config, self._hold, self._mirror = config, phase.hold or 1, phase.mirror
         self._anneals_entropy = config.final_entropy_fraction < 1
         self._seen = CriticInputs(layer, job.example.privileged)
         self.critic: Critic = (phase.critic or Critic)(layer, self._seen.size)
         trainable = layer.trainable(phase.parts)
         self._trained = [*trainable, *shapes_of(self.critic.init)]
         # New statistics would change what the frozen part of a network does.
-        self._counts_inputs = layer.network.shapes.keys() <= set(trainable)
-        self._trains_features = not layer.network.shapes.keys() >= set(trainable)
+        self._counts_inputs = layer.weight_shapes.keys() <= set(trainable)
+        self._trains_features = not layer.weight_shapes.keys() >= set(trainable)
         self._adam = optax.scale_by_adam(eps=1e-5)
 
     def weights(self, key: PRNGKeyArray) -> Weights:
         policy_key, value_key = jax.random.split(key)
-        return dict(self.layer.network.init(policy_key) | self.critic.init(value_key))
+        return self.layer.initial_weights(policy_key) | self.critic.init(value_key)
 
     def arrays(self, key: PRNGKeyArray) -> Weights:
         own = self.weights(key) | named_stats(RETURNS, initial_stats())
@@ -139,11 +140,12 @@ class PPO:
         labelled, rewarded = self._labelled(params, rollout)
         params, state, scaled = self._scale_rewards(params, state, labelled)
         shape = rollout.log_prob.shape
-        minibatches = self._minibatches(next(keys), self.config.epochs, shape)
+        draw = self._sequences if self.layer.gru else self._minibatches
+        minibatches = draw(next(keys), self.config.epochs, shape)
         samples = self.samples(params, scaled)
         rate = after((params, rewarded), state.learning_rate, self.axis_name)
         params, state, metrics = self._descend(
-            params, state._replace(learning_rate=rate), samples, minibatches
+            params, state._replace(learning_rate=rate), samples, minibatches, shape[0]
         )
         if self.objectives.learns:
             order = self._minibatches(next(keys), 1, shape)
@@ -197,17 +199,24 @@ class PPO:
         )
         sample, log_prob = as_rows((rollout.sample, rollout.log_prob))
         features = rows.obs if self._trains_features else layer.frozen_features(own, rows.obs)
-        return Samples(obs, sample, log_prob, advantage, target, features, now, rollout.extra)
+        others = rollout.extra, as_rows(rollout.recurrence), self._images(own, rows, sample)
+        return Samples(obs, sample, log_prob, advantage, target, features, now, *others)
 
     def gradients(
-        self, own: Weights, samples: Samples, entropy_bonus: Array | None = None
+        self, own: Weights, samples: Samples, entropy_bonus: Array | None = None, steps: int = 1
     ) -> tuple[Weights, dict[str, Array]]:
+        """For a GRU, the samples are whole rollouts of so many `steps`, in the order of time."""
+        samples = with_images(samples) if samples.images else samples
+
         def loss(weights: Weights) -> tuple[Array, dict[str, Array]]:
-            arrays, features = own | weights, samples.features
+            arrays, obs, features = own | weights, samples.obs, samples.features
+            if gru := self.layer.gru:
+                before, first = (x.reshape(steps, -1, *x.shape[1:]) for x in samples.recurrence)
+                obs = gru.replay(arrays, before[0], obs, first)
             if self._trains_features:
                 features = self.layer.frozen_features(arrays, features)
-            distribution = self.layer.distribution(arrays, samples.obs, features)
-            value = self.critic(arrays, joined(samples.obs, samples.privileged))
+            distribution = self.layer.distribution(arrays, obs, features)
+            value = self.critic(arrays, joined(obs, samples.privileged))
             return self.loss(distribution, value, samples, entropy_bonus)
 
         weights = {name: own[name] for name in self._trained}
@@ -217,6 +226,14 @@ class PPO:
         self, distribution: Distribution, value: Array, samples: Samples, bonus: Array | None
     ) -> tuple[Array, dict[str, Array]]:
         return ppo_loss(distribution, value, samples, self.config, bonus)
+
+    def _images(self, own: Weights, rows: Steps, sample: Array) -> Images | None:
+        """The raw inputs are mirrored, since their statistics need not be symmetric."""
+        if not (mirror := self._mirror):
+            return None
+        obs = self.layer.standardize(own, mirror.inputs(rows.obs))
+        privileged = mirror.privileged(rows.privileged) if mirror.privileged else None
+        return Images(obs, mirror.action(sample), self._seen.standardize(own, privileged))
 
     def _next_values(self, own: Weights, rollout: Rollout, values: Array) -> Array:
         """Return the value of each `next_obs`, which is mostly that of the next step's `obs`.
@@ -296,8 +313,20 @@ class PPO:
         rows = orders // width * envs + orders % width + width * jnp.arange(blocks)[:, None, None]
         return rows.reshape(blocks, epochs * count, -1).swapaxes(0, 1).reshape(epochs * count, -1)
 
+    def _sequences(self, key: PRNGKeyArray, epochs: int, shape: tuple[int, ...]) -> Array | None:
+        """As `_minibatches`, but each has all steps of some environments, in the order of time."""
+        steps, envs = shape
+        if (chosen := self._minibatches(key, epochs, (1, envs))) is None:
+            return None
+        return (envs * jnp.arange(steps)[None, :, None] + chosen[:, None]).reshape(len(chosen), -1)
+
     def _descend(
-        self, params: Weights, state: PPOState, samples: Samples, minibatches: Array | None
+        self,
+        params: Weights,
+        state: PPOState,
+        samples: Samples,
+        minibatches: Array | None,
+        steps: int,
     ) -> tuple[Weights, PPOState, dict[str, Array]]:
         """Adam works on all gradients as one vector: each array would cost several kernels.
 
@@ -311,8 +340,9 @@ class PPO:
         def step(carry: tuple[Weights, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
             (weights, adam), (rows, advantage) = carry, drawn
             minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
+            minibatch = minibatch._replace(advantage=advantage)
             gradients, metrics = self.gradients(
-                own | weights, minibatch._replace(advantage=advantage), state.entropy_bonus
+                own | weights, minibatch, state.entropy_bonus, steps
             )
             gradient = jax.lax.pmean(_as_vector(gradients), devices)
             direction, adam = self._adam.update(clip.update(gradient, optax.EmptyState())[0], adam)

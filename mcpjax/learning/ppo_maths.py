@@ -45,6 +45,10 @@ class Samples(NamedTuple):
     privileged: Float[Array, "rows privileged"] | None = None
     extra: Any = None
     """The rollout's `extra`."""
+    recurrence: Any = None
+    """The rollout's `recurrence`."""
+    images: Any = None
+    """With a symmetry, the samples' mirror images."""
 
 
 def clipped_surrogate(

@@ -44,6 +44,8 @@ class Rollout(NamedTuple):
     """For a teacher: the task's own observation, and any skill."""
     extra: Any = None
     """Rows that a subclass of PPO wants beside the samples, such as a teacher's actions."""
+    recurrence: tuple[Array, Array] | None = None
+    """For a GRU: its state before each step, and whether that step began an episode."""
 
     @property
     def rows(self) -> Steps:

@@ -49,8 +49,8 @@ class Advice(NamedTuple):
 
 
 def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
-    if agent.skills or any(layer.normalize.frames > 1 for layer in agent.layers):
-        problem = "must be told a skill" if agent.skills else "stacks frames"
+    if agent.skills or any(layer.normalize.frames > 1 or layer.gru for layer in agent.layers):
+        problem = "must be told a skill" if agent.skills else "stacks frames or has a GRU"
         raise UsageError(f"--teacher {name} {problem}. A teacher acts on one observation alone.")
 
     def act(memories: Memories, obs: Observation, first: Array) -> tuple[Rows, Memories]:

@@ -18,6 +18,7 @@ from mcpjax.learning.sac import SAC
 from mcpjax.learning.trainer import Course
 from mcpjax.methods.scheme import PARTS, Method, Need, Requirement, Scheme, Uses, first_given
 from mcpjax.methods.stack import Stack
+from mcpjax.spaces import PRIVILEGED
 
 COPIES_OF_WEIGHTS = 8
 """Themselves, a gradient and Adam's two moments, as named arrays and as one vector."""
@@ -76,22 +77,33 @@ class PlainPolicy(Method):
         is_mcp = self.config.policy.kind == "mcp"
         return {
             "policy.primitives policy.head_size policy.single_log_std": (is_mcp, "an MCP"),
+            "normalize.history_groups": (self.config.normalize.frames > 1, "several frames"),
             "safety.turn_updates": (len(self.scheme.trained) > 1, "layers that take turns"),
         }
 
     def build(self, stack: Stack) -> None:
         config, spaces = self.config, stack.task
+        if config.policy.privileged and not spaces.is_privileged:
+            raise UsageError("policy.privileged needs a task that observes a group 'privileged'.")
         if wanted := set(config.policy.observes):
+            wanted |= {PRIVILEGED} if config.policy.privileged else set()
             names = [group.name for group in spaces.groups]
             if missing := sorted(wanted - set(names)):
                 raise UsageError(
                     f"policy.observes names '{missing[0]}', and the task's observation has "
                     f"{', '.join(names)}."
+                    + " For that one, give --policy.privileged."
+                    * (missing[0] == PRIVILEGED)
                 )
             kept = tuple(group for group in spaces.groups if group.goal or group.name in wanted)
             if all(group.goal for group in kept):
                 raise UsageError("policy.observes must name something besides a goal.")
             spaces = dataclasses.replace(spaces, groups=kept)
+        read = [group.name for group in spaces.groups]
+        for name in sorted(set(config.normalize.history_groups) - set(read)):
+            raise UsageError(
+                f"normalize.history_groups names '{name}', and the policy reads {', '.join(read)}."
+            )
         stack.layers["policy"] = PolicyLayer(
             policy=config.policy, normalize=config.normalize, spaces=spaces
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcpjax.agents.dense import Weights
-from mcpjax.agents.player import Player, summary
+from mcpjax.agents.player import Player, group_summaries, summary
 from mcpjax.methods.scheme import Scheme
 
 UNSEEN = 2**32
@@ -28,7 +28,7 @@ class Evaluator:
         scores = summary(stats, self.player.env)
         for measure in self._measures:
             scores |= measure.metrics(params, seed, stats, kept)
-        return scores
+        return scores | group_summaries(stats, self.player.env)
 
     def rank(self, scores: Mapping[str, float]) -> float:
         """Return what makes one policy of a run better than another."""

@@ -34,8 +34,8 @@ EPISODES_PER_SKILL = 4
 _NETWORK = ("kind", "hidden", "primitives", "head_size", "value_hidden", "activation")
 _TAKEN_FROM_INIT = (
     *(f"policy.{name}" for name in (*_NETWORK, "single_log_std", "squash", "observes")),
-    "policy.new_primitive",
-    *(f"normalize.{name}" for name in ("observations", "frames")),
+    *("policy.new_primitive", "policy.privileged", "policy.gru_size"),
+    *(f"normalize.{name}" for name in ("observations", "frames", "history_groups")),
 )
 _OF_ANOTHER_REWARD = ("instinct/", "objective/", "penalty", "visits")
 """What `init` does not hand on."""

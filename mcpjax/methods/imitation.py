@@ -107,7 +107,7 @@ class Imitation(Method):
         spaces, script = course.env.spaces, self.config.imitation.script
         for source in self.sources:
             agent, params, *_ = source.policy()
-            check_source(source.name, "networks", agent.spaces, spaces)
+            check_source(source.name, "networks", agent.spaces, course.env.spaces_with(True))
             return from_run(source.name, agent, params, spaces)
         advice = from_script(script, spaces, course.agent.skills if self.teaches_skills else 0)
         if advice.digests:

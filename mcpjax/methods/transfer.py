@@ -51,6 +51,8 @@ class TransferMethod(Method):
                 f"--primitives {self.sources[0].name} gives one primitive, so a gate has nothing "
                 "to mix. Give an MCP run, or two or more MLP runs. To fine-tune it, use --init."
             )
+        if len(kept := {theirs.normalize.history_groups for theirs in configs}) > 1:
+            raise UsageError("Give --primitives runs that have the same normalize.history_groups.")
         frames = {theirs.normalize.frames for theirs in configs}
         if len(frames) > 1:
             raise UsageError(
@@ -61,6 +63,7 @@ class TransferMethod(Method):
             # Variances that never set the exploration are not fit to set it now.
             yield {"policy.single_log_std": any(x.policy.single_log_std for x in configs)}, reason
         yield {"policy.primitives": count, "normalize.frames": frames.pop()}, reason
+        yield {"normalize.history_groups": kept.pop()}, reason
 
     def uses(self) -> Uses:
         return {self.keys: (self.config.policy.explore == "actions", self.title)}
@@ -90,6 +93,11 @@ class TransferMethod(Method):
             raise UsageError(
                 f"--primitives {source.name} has policy.squash, so its actions are not Gaussian "
                 "and cannot be composed. Give a run without it."
+            )
+        if policy.gru_size and not theirs.config.primitives:
+            raise UsageError(
+                f"--primitives {source.name} has a GRU, and frozen primitives keep no state. Give "
+                "a run without one. To train its gate alone, give --init RUN --trains gate."
             )
         if policy.kind == "mcp":
             return policy.primitives

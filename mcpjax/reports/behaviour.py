@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from mcpjax.agents.player import Trajectory
 from mcpjax.agents.selector import Selector
 from mcpjax.reports.figures import Block, Panel, add_key_of, add_legend, cells, colour, subplots
+from mcpjax.reports.gait import gait
 from mcpjax.reports.safety import critic_values, hazard_map
 from mcpjax.reports.subject import EPISODES, HEADINGS, Subject
 
@@ -102,6 +103,7 @@ def skill_timeline(subject: Subject) -> Panel | None:
 PANELS: list[Callable[[Subject], Panel | None]] = [
     gate_weights,
     skill_timeline,
+    gait,
     paths,
     hazard_map,
     critic_values,

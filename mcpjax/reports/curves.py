@@ -98,6 +98,25 @@ def add_key(figure: Plot, runs: Sequence[History]) -> None:
 
 
 def _rows(run: RunFolder) -> list[Row]:
+    """Return the run's rows, after those of the runs whose weights it kept."""
+    rows, kept = _own_rows(run), run.manifest().get("weights")
+    if not (kept and (before := _kept_run(run, kept["from"]))):
+        return rows
+    earlier = [row for row in _rows(before) if row["step"] <= kept["steps"]]
+    last = earlier[-1] if earlier else {}
+    totals = {name: last.get(name, 0) for name in ("wall_time", "cumulative_cost")}
+    totals["step"] = kept["steps"]
+    return earlier + [row | {k: row[k] + x for k, x in totals.items() if k in row} for row in rows]
+
+
+def _kept_run(run: RunFolder, place: str) -> RunFolder | None:
+    """A run that has itself been set aside names a place from the folder that it was in."""
+    home = run.path.parents[1] if run.path.parent.name == "earlier" else run.path
+    found = RunFolder(home / place)
+    return found if found.exists() and found.path != run.path else None
+
+
+def _own_rows(run: RunFolder) -> list[Row]:
     rows, untrained = read_metrics(run.metrics_file), run.manifest().get("untrained")
     start: Row = {"step": 0, "wall_time": 0, "cumulative_cost": 0}
     if rows and untrained:

@@ -92,7 +92,7 @@ def check(plan: Plan, seeds: int) -> None:
             config.task, config.physics, Pool.TRAINING, _engine_so_far(stage), ("mjx", "warp")
         )
         found = fingerprints[str(stage.folder.path)] = checked_fingerprint(stage, env)
-        stack = scheme.stack(env.spaces, _agent_in(stage.weights))
+        stack = scheme.stack(env.spaces_with(config.policy.privileged), _agent_in(stage.weights))
         refuse_unlike_sources(stage, found, fingerprints)
         if stage.weights:
             _keep_weights(stage.weights, stack)
@@ -158,7 +158,8 @@ def _prepared(plan: Plan, env: Environment, engine: str, display: Display) -> _R
     scheme = scheme_of(plan.sources.as_copies(plan.config), plan.sources.by_key())
     before = plan.folder if plan.resumes else plan.weights
     has_trained = before and before.checkpoint_steps()
-    stack = scheme.stack(env.spaces, _agent_in(before), None if has_trained else display.say)
+    spaces = env.spaces_with(plan.config.policy.privileged)
+    stack = scheme.stack(spaces, _agent_in(before), None if has_trained else display.say)
     refuse_unlike_sources(plan, found, {})
     stored: Any = before.manifest() if before else {"parts": origins(plan.sources, stack.notes)}
     weights: Any = stored.get("weights")

@@ -206,7 +206,7 @@ def checked_fingerprint(plan: Plan, env: Environment) -> Fingerprint:
         return now
     agent, before, misfit = load_agent(folder), folder.fingerprint(), ""
     try:
-        agent.spaces.check_fits(env.spaces)
+        agent.spaces.check_fits(env.spaces_with(agent.spaces.is_privileged))
     except UsageError as error:
         misfit = str(error)
     found = [misfit] if misfit else []

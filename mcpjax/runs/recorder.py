@@ -99,7 +99,9 @@ class Recorder:
 
 
 def as_columns(scores: dict[str, float]) -> Row:
-    logged = (name for name in scores if name not in ("episodes", "diverged", "overflowed"))
+    """Return an evaluation's columns of metrics.csv, without its counts and its groups."""
+    counts = ("episodes", "diverged", "overflowed")
+    logged = (name for name in scores if name not in counts and "=" not in name)
     return {f"eval_{name.removesuffix('_mean')}": scores[name] for name in logged}
 
 

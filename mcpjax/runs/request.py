@@ -32,6 +32,7 @@ _FIXED_BY_WEIGHTS = (
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
     *("policy.primitives", "policy.single_log_std", "normalize.frames"),
+    "normalize.history_groups",
 )
 
 

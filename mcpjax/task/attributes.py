@@ -16,7 +16,7 @@ from mcpjax.spaces import Spaces
 from mcpjax.task.definition import Task
 from mcpjax.task.environment import Plane
 
-REDUCTIONS = ("mean", "sum", "final")
+REDUCTIONS = ("mean", "sum", "final", "group")
 
 
 def make_instance(config: DeclaredConfig) -> Task:
@@ -107,6 +107,18 @@ def reductions_of(task: Task, metrics: Sequence[str]) -> dict[str, str]:
         if reduction not in REDUCTIONS:
             raise UsageError(f"{owner}: {unknown('reduction', str(reduction), REDUCTIONS)}")
     return {name: "sum" if name == "cost" else given.get(name, "mean") for name in metrics}
+
+
+def steering_limits_of(task: Task, spaces: Spaces) -> tuple[float, ...]:
+    """Return the largest forward, sideways and turning commands, if the viewer can steer."""
+    if not np.size(limits := task.steering_limits):
+        return ()
+    if np.shape(limits) != (3,) or spaces.is_goal.sum() != 3 or not task._defines("set_goal"):
+        raise UsageError(
+            f"{type(task).__name__}.steering_limits must be three speeds: forward, sideways and "
+            "turning. The task must observe such a command as its goal, and define set_goal."
+        )
+    return tuple(map(float, limits))
 
 
 def _is_same(kept: Any, setting: Any) -> bool:

@@ -1,8 +1,9 @@
 """A `mcpjax.Task`, built into an environment on one of the engines."""
 
+import copy
 import dataclasses
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,13 +18,12 @@ from mcpjax.config.declared import DeclaredConfig
 from mcpjax.errors import UsageError
 from mcpjax.extensions import is_shipped
 from mcpjax.physics import hidden_state
-from mcpjax.physics.choice import make_engine, room_remedy, unoptimised
+from mcpjax.physics.choice import make_engine, unoptimised
 from mcpjax.physics.convergence import cap_solver, solve_to_convergence
 from mcpjax.physics.engine import APPLIED, Engine, Inputs, SensorData, over_substeps
 from mcpjax.physics.frames import Frames
+from mcpjax.physics.ground import Ground
 from mcpjax.physics.model_info import model_digest
-from mcpjax.physics.native import silenced
-from mcpjax.physics.native_pool import open_to
 from mcpjax.spaces import POSITION, PRIVILEGED, Group, Observation, Spaces
 from mcpjax.task.attributes import (
     action_bounds,
@@ -31,11 +31,13 @@ from mcpjax.task.attributes import (
     plane_of,
     reductions_of,
     spanning,
+    steering_limits_of,
     usual_bounds,
 )
 from mcpjax.task.audit import audit
 from mcpjax.task.calls import Calls
 from mcpjax.task.definition import Task
+from mcpjax.task.delays import Delays
 from mcpjax.task.derived import (
     ARRAYS,
     FIELDS_ON_REQUEST,
@@ -57,8 +59,18 @@ from mcpjax.task.description import (
     sensors_read,
     usual_start,
 )
-from mcpjax.task.environment import Context, Environment, Observed, Pool, Simulation, TimeStep, View
+from mcpjax.task.environment import (
+    Context,
+    Environment,
+    Observed,
+    Pool,
+    Simulation,
+    TimeStep,
+    View,
+)
 from mcpjax.task.faults import is_calm, is_usable
+from mcpjax.task.mirror import Mirror
+from mcpjax.task.mirror_trial import check_mirror
 from mcpjax.task.model import (
     control_ranges,
     force_sensors,
@@ -68,12 +80,11 @@ from mcpjax.task.model import (
 )
 from mcpjax.task.scoring import Scoring
 from mcpjax.task.spelling import check_spelling
+from mcpjax.task.starts import STARTS, read_starts
 from mcpjax.task.state import State
 from mcpjax.task.tunables import calls_back, find_tunables
 from mcpjax.task.variants import Variants
 
-STARTS = 4096
-"""A task that reads sensors draws from so many starts, whose readings are worked out ahead."""
 _ANY_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
@@ -102,6 +113,7 @@ class TaskEnvironment(Environment):
         task = make_instance(config)
         self._model, self._has_cost = shared_model(task), config.has_cost
         digest = model_digest(self._model)
+        self._delays = Delays.of(task, float(self._model.opt.timestep))
         self._study(task, digest, pool)
         if isinstance(task.model, mujoco.MjModel) and model_digest(task.model) != digest:
             raise UsageError(
@@ -113,7 +125,9 @@ class TaskEnvironment(Environment):
         self.ranks_policies = not self._shapes["persistent"] or self.calls.defines("rank_scores")
         if task.mjcf:
             self.model, self.control_step = self._model, Task.dt.func(task)  # type: ignore[attr-defined]
-        self._actuations = task.substeps if task.actuate_each_substep is True else 1
+        self.steering_limits = steering_limits_of(task, self.spaces)
+        self._each_substep = task.actuate_each_substep is True and task.substeps > 1
+        self._actuations = task.substeps if self._each_substep or self._delays else 1
         if not self.calls.defines("simulate"):
             self._build_physics(task, engine, pool)
         elif read := sorted({*self._sensors, *self._rest.fields}):
@@ -122,6 +136,9 @@ class TaskEnvironment(Environment):
                 "method simulate replaces the physics. Keep the value in state.extras."
             )
         self.program_key = self._code and self._program_key(task, digest, engine)
+        if config.has_mirror and pool == Pool.TRAINING:
+            self.mirror = Mirror.of(self.calls, self.spaces_with(privileged=True))
+            check_mirror(self._nominal_copy, self.mirror, self.program_key)
 
     def start(self, key: PRNGKeyArray, previous: TaskState | None) -> TaskState:
         if pool := self.context.arrays.get("readings"):
@@ -131,13 +148,18 @@ class TaskEnvironment(Environment):
         else:
             state = self._start(key, previous)
         if self.context.goal is not None:
-            state = self._changed_by("set_goal", state, self.context.goal)
+            state = self.aimed(state, self.context.goal)
         if self.resets_with_physics:
             # A physics step's readings are of the state that it began in.
             _, readings = self._sensing.step(*self._inputs(state))
             fields = {name: x for name, x in readings.derived.items() if name in KINEMATIC}
             state = self._with_readings(state, readings.sensordata, fields)
+        if self._delays:
+            state = state._replace(lag=self._delays.begin(jax.random.fold_in(key, 2**31), state))
         return state
+
+    def aimed(self, state: TaskState, goal: Array) -> TaskState:
+        return self._changed_by("set_goal", state, goal)
 
     def resume(self, start: TaskState, own: TaskState) -> TaskState:
         return start._replace(step_count=own.step_count, persistent=own.persistent)
@@ -145,6 +167,9 @@ class TaskEnvironment(Environment):
     def observe(self, state: TaskState, key: PRNGKeyArray) -> Observed:
         shown = self.shown(state)
         obs = self.calls.observe(shown)
+        if self._delays and self._delays.observation[1] and state.lag:
+            late = self.calls.observe(self.shown(self._delays.sensed(state)))
+            obs |= {name: x for name, x in late.items() if name != PRIVILEGED}
         blame = state.blame.unless(is_usable(*obs.values()), "observe")
         if self.calls.defines("noise_scales"):
             scales = self.calls.noise_scales(shown, obs)
@@ -160,20 +185,12 @@ class TaskEnvironment(Environment):
     def step(
         self, state: TaskState, action: Array, key: PRNGKeyArray
     ) -> tuple[TaskState, TimeStep]:
-        if self.calls.defines("simulate"):
-            after, flags = self._changed_by("simulate", state, action), {}
-        elif self._actuations == 1:
-            after, readings = self._drive(state, action)
-            flags = readings.flags
-        else:
-            after, each = jax.lax.scan(self._drive, state, jnp.tile(action, (self._actuations, 1)))
-            flags = over_substeps(each).flags
+        after, flags = self.move(state, action)
         blew_up = flags.get("diverged", False) | ~is_usable(action)
         # What a method makes of a simulation that is blowing up is not its fault.
         counts = (~blew_up & is_calm(after.physics)) | (
             (after.blame.culprit > 0) & is_usable(action)
         )
-        after = after._replace(action=action, step_count=state.step_count + 1)
         after, outcome = self._judge(state, action, after, key)
         faults = {
             f"{self._owner}.{method}": counts & failed
@@ -183,14 +200,35 @@ class TaskEnvironment(Environment):
         diverged = outcome.diverged | blew_up | (after.blame.culprit > 0)
         return after, outcome._replace(**flags | {"diverged": diverged}, faults=faults)
 
+    def move(self, state: TaskState, action: Array) -> tuple[TaskState, dict[str, Any]]:
+        """Return the state after a control step's physics, and what went wrong in that."""
+        flags: dict[str, Any] = {}
+        if self.calls.defines("simulate"):
+            after = self._changed_by("simulate", state, action)
+        elif self._delays:
+            after, flags = self._delays.drive(state, action, self._actuated, self._step_engine)
+        elif self._actuations == 1:
+            after, readings = self._drive(state, action)
+            flags = readings.flags
+        else:
+            after, each = jax.lax.scan(self._drive, state, jnp.tile(action, (self._actuations, 1)))
+            flags = over_substeps(each).flags
+        return after._replace(action=action, step_count=state.step_count + 1), flags
+
+    def mirrored(self, state: TaskState) -> TaskState:
+        """Return the mirror image of a start."""
+        return self._changed_by("mirror_state", state)
+
     def next_shared(self, counts: dict[str, Array]) -> dict[str, Array]:
         return self.calls.next_shared(self.context.shared, counts)
 
     def view(self, state: TaskState, obs: Observation) -> View:
         shown, position = self.shown(state), obs.get(POSITION, jnp.zeros(2))
-        return View(
-            state.physics, position, **self.calls.map(shown), markers=self.calls.markers(shown)
-        )
+        markers, gait = self.calls.markers(shown), self.calls.gait(shown)
+        return View(state.physics, position, markers=markers, gait=gait, **self.calls.map(shown))
+
+    def export_metadata(self) -> dict[str, Any]:
+        return self.calls.export_metadata()
 
     def shown(self, state: TaskState) -> State:
         """Return the state as the user's methods see it."""
@@ -216,7 +254,8 @@ class TaskEnvironment(Environment):
             found["action_low and action_high"] = digests.digest(
                 self.spaces.action_low, self.spaces.action_high
             )
-        return found | ({"actuate_each_substep": "true"} if self._actuations > 1 else {})
+        found |= {"delay_ranges": digests.digest(self._delays)} if self._delays else {}
+        return found | ({"actuate_each_substep": "true"} if self._each_substep else {})
 
     def rank(self, scores: Mapping[str, float]) -> float:
         return self._scoring.rank(scores)
@@ -231,13 +270,13 @@ class TaskEnvironment(Environment):
         kept = jax.tree.map(lambda x, new: jnp.where(sound, x, new), kept, first.persistent)
         return self._changed_by("start", rest._replace(persistent=kept), key)
 
-    def _changed_by(self, method: str, state: TaskState, argument: Array) -> TaskState:
+    def _changed_by(self, method: str, state: TaskState, *argument: Array) -> TaskState:
         """Return the state after one of the methods that may change it."""
         given, blame = self.shown(state), state.blame
         if method in ("start", "actuate"):
-            changed = getattr(self.calls, method)(given, argument)
+            changed = getattr(self.calls, method)(given, *argument)
         else:
-            changed = self.calls.change(method, given, argument)
+            changed = self.calls.change(method, given, *argument)
         if self.calls.defines(method):
             names = (*ARRAYS, "ctrl", "xfrc_applied")
             written = [
@@ -245,7 +284,7 @@ class TaskEnvironment(Environment):
             ]
             sound = is_usable(*written, *jax.tree.leaves(changed.persistent))
             if method == "actuate":
-                sound |= ~(is_usable(argument) & is_calm(state.physics))
+                sound |= ~(is_usable(*argument) & is_calm(state.physics))
             blame = blame.unless(sound, method)
             if changed.extras is not given.extras:
                 blame = blame.after_writing(changed.extras, method)
@@ -257,10 +296,14 @@ class TaskEnvironment(Environment):
         )
 
     def _drive(self, state: TaskState, action: Array) -> tuple[TaskState, SensorData]:
+        return self._step_engine(self._actuated(state, action))
+
+    def _actuated(self, state: TaskState, action: Array) -> TaskState:
         if self.calls.defines("actuate"):
-            state = self._changed_by("actuate", state, action)
-        else:
-            state = state._replace(ctrl=spanning(self.spaces, self.ctrl_range, action))
+            return self._changed_by("actuate", state, action)
+        return state._replace(ctrl=spanning(self.spaces, self.ctrl_range, action))
+
+    def _step_engine(self, state: TaskState) -> tuple[TaskState, SensorData]:
         physics, readings = self._engine.step(*self._inputs(state))
         if physics.hidden is None:
             physics = physics._replace(hidden=state.physics.hidden)
@@ -327,7 +370,8 @@ class TaskEnvironment(Environment):
         self.plane = plane_of(task) if task._defines("position") else None
         randomize = task.randomize_model if task._defines("randomize_model") else None
         variants = Variants(model, randomize, f"{self._owner}.randomize_model", pool)
-        self._robot = Robot(model, Frames(model, digest), variants, sensor_slices(model), set())
+        frames, sensors = Frames(model, digest), sensor_slices(model)
+        self._robot = Robot(model, frames, Ground(model), variants, sensors, set())
         self._rest = at_rest(model, len(low))
         data, shared = self.calls.data(pool.value), self.calls.arrays("initial_shared")
         self.context = Context({"data": data}, shared)
@@ -376,7 +420,10 @@ class TaskEnvironment(Environment):
                 # Readings that were worked out ahead would miss what the goal moves.
                 moved = map(operator.is_not, *(jax.tree.leaves(x.physics) for x in (state, aimed)))
                 self._starts_vary |= any(moved)
+            if task.has_mirror:
+                results.append(env.mirrored(state))
             view = env.view(state, outcome.obs)
+            self.has_gait = view.gait is not None
             shared = env.next_shared(outcome.counts)
             driving = results, after._replace(blame=self._rest.blame)
             return {"robot": driving, "rest": (after.blame, outcome, view, shared)}
@@ -418,7 +465,8 @@ class TaskEnvironment(Environment):
         return digests.digest(
             *(self._owner, self._code, model, engine, [getattr(task, x) for x in attributes]),
             {k: x for k, x in self.config.attributes().items() if k not in arrays["settings"]},
-            *(self.spaces, self.plane, self.reductions, self.staggered, self._actuations),
+            *(self.spaces, self.plane, self.reductions, self.staggered, self._each_substep),
+            self._delays,
             *(part for name, (places, x) in tables for part in (name, places, x.tobytes())),
             jax.tree.map(jnp.shape, arrays),
             self._array_digests.get("initial_shared"),
@@ -456,6 +504,17 @@ class TaskEnvironment(Environment):
             )
             self.context.arrays["readings"] = jax.device_put(readings)
 
+    def _nominal_copy(self) -> "TaskEnvironment":
+        """Return this task on MuJoCo C, with the model as it is written and not randomised."""
+        env, variants = copy.copy(self), Variants(self._model, None, "", Pool.TRAINING)
+        env._robot = self._robot._replace(variants=variants, frames=self._robot.frames.plain())
+        env._variants, env.resets_with_physics = variants, False
+        if self.simulation:
+            own, room = self._engine, self.calls.task.max_contacts
+            model = solve_to_convergence(self._simulated.model, "native")
+            env._engine = make_engine("native", model, own.substeps, room, own.derived)
+        return env
+
     def _find_home(self) -> NDArray[np.float64]:
         model, start = self._model, first_data(self._model).qpos.copy()
         if self.calls.defines("start"):
@@ -471,33 +530,3 @@ class TaskEnvironment(Environment):
 
         ranges = self.ctrl_range
         return held_pose(model, start, idle if ranges is None else lambda _: ranges.mean(axis=1))
-
-
-def read_starts(
-    model: mujoco.MjModel, variants: Variants, starts: Any, fields: Sequence[str], owner: str
-) -> tuple[Any, Fields]:
-    """Return the sensors and the named fields of `mjData`, for a batch of starts."""
-    model = open_to(model, variants.tables)
-    data = first_data(model)
-    found = {
-        x: np.zeros((STARTS, *getattr(data, x).shape), np.float32) for x in ("sensordata", *fields)
-    }
-    given = starts.physics._asdict() | {"ctrl": starts.ctrl, "xfrc_applied": starts.applied}
-    names = [x for x in (*ARRAYS, "ctrl", "xfrc_applied") if given[x] is not None and given[x].size]
-    inputs = [(getattr(data, name), given[name]) for name in names]
-    outputs = [(getattr(data, name), rows) for name, rows in found.items()]
-    with silenced():
-        for index in np.flatnonzero(starts.blame.culprit == 0):
-            for field, rows in inputs:
-                field[:] = rows[index]
-            if starts.variant is not None:
-                variants.write(model, starts.variant[index])
-            try:
-                mujoco.mj_forward(model, data)
-            except mujoco.FatalError as error:
-                reason = str(error).strip().partition("\n")[0]
-                remedy = f" {room_remedy('native')}" if "memory" in reason else ""
-                raise UsageError(f"MuJoCo fails on a start of {owner}: {reason}.{remedy}") from None
-            for field, rows in outputs:
-                rows[index] = field
-    return found.pop("sensordata"), found

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import json
 import pickle
 import random
 import re
@@ -29,9 +30,16 @@ _COLUMNS = re.compile(
 """The names in metrics.csv and in an evaluation that a user's metric cannot have."""
 _RESULT = "a result"
 _MAP = {"heading": (2,), "target": (2,), "hazards": None}
-_NEEDS = {"count_shared": "update_shared", "update_shared": "initial_shared"}
+_GAIT = {"command": (3,), "velocity": (3,), "footfalls": None, "torque": None}
+_NEEDS = {
+    "count_shared": "update_shared",
+    "update_shared": "initial_shared",
+    "mirror_observation": "mirror_action",
+    "mirror_action": "mirror_state",
+    "mirror_state": "mirror_observation",
+}
 """A method has no effect without the one that it names."""
-_CHANGING = ("start", "update", "simulate", "set_goal")
+_CHANGING = ("start", "update", "simulate", "set_goal", "mirror_state")
 _NAMED = {
     "sensors": "Sensors come from the physics alone",
     "extras": "Only start and update can change extras, and state.action has the last action",
@@ -57,6 +65,8 @@ class Calls:
                 raise self._fault(method, f"has no effect without a method called {needed}")
         if task.has_cost and not task._defines("cost"):
             raise self._fault("has_cost", "needs a method called cost")
+        if task.has_mirror and not task._defines("mirror_observation"):
+            raise self._fault("has_mirror", "needs a method called mirror_observation")
         if task._defines("simulate") and task._defines("actuate"):
             raise self._fault("actuate", "has no effect, since simulate replaces the physics")
         if task.actuate_each_substep and not task._defines("actuate"):
@@ -78,9 +88,9 @@ class Calls:
             self._check_layout("start", "persistent", state, after, "the first start")
         return after
 
-    def change(self, method: str, state: State, argument: Array) -> State:
+    def change(self, method: str, state: State, *argument: Array) -> State:
         """Call a method that returns a state of the same layout, such as `update`."""
-        return self._same_layout(method, self._call(method, state, argument), state)
+        return self._same_layout(method, self._call(method, state, *argument), state)
 
     def actuate(self, state: State, action: Array) -> State:
         result = self._call("actuate", state, action)
@@ -127,6 +137,33 @@ class Calls:
                 raise self._fault("draw_map", f"gives '{name}'. It may give: {', '.join(_MAP)}")
             self._shaped("draw_map", x, _MAP[name] or (*(*x.shape, 1, 1)[:2], 2), name)
         return shown
+
+    def gait(self, state: State) -> dict[str, Array] | None:
+        shown = self._named("draw_gait", state)
+        for name in shown.keys() - _GAIT.keys():
+            raise self._fault("draw_gait", f"gives '{name}'. It may give: {', '.join(_GAIT)}")
+        flat = {k: self._array("draw_gait", x, k).ravel() for k, x in shown.items()}
+        return {
+            k: self._shaped("draw_gait", x, _GAIT[k] or x.shape, k) for k, x in flat.items()
+        } or None
+
+    def mirror_observation(self, obs: dict[str, Array]) -> dict[str, Array]:
+        method = "mirror_observation"
+        changed = self._named(method, dict(obs))
+        for name in changed.keys() - obs.keys():
+            raise self._fault(method, f"gives '{name}', and observe gives {', '.join(obs)}")
+        flat = {k: self._array(method, x, f"'{k}'").ravel() for k, x in changed.items()}
+        return obs | {k: self._shaped(method, x, obs[k].shape, f"'{k}'") for k, x in flat.items()}
+
+    def mirror_action(self, action: Array) -> Array:
+        image = self._call("mirror_action", action)
+        return self._shaped("mirror_action", image, action.shape, _RESULT)
+
+    def export_metadata(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(json.dumps(self._named("export_metadata"), default=_listed)))
+        except TypeError as error:
+            raise self._fault("export_metadata", f"must give plain JSON: {error}") from None
 
     def observe(self, state: State) -> dict[str, Float[Array, " _"]]:
         parts = self._call("observe", state)
@@ -240,6 +277,9 @@ class Calls:
                 known = (", ".join(x) or "none" for x in arguments)
                 problem = "looks for {!r}. What is shared is: {}. The counts are: {}"
                 raise self._fault(method, problem.format(name, *known)) from error
+            if method == "mirror_observation":
+                problem = f"looks for {name!r}, and observe gives {', '.join(arguments[0])}"
+                raise self._fault(method, problem) from error
             if not states:
                 raise
             places = (*_NAMED, "data", "shared")
@@ -334,6 +374,10 @@ class Calls:
 
     def _fault(self, method: str, problem: str) -> UsageError:
         return UsageError(f"{type(self.task).__name__}.{method} {problem}.")
+
+
+def _listed(array: Any) -> Any:
+    return np.asarray(array, float).tolist()
 
 
 def _global_generators() -> bytes:

@@ -62,7 +62,8 @@ class Task:
     """The parts of the observation that are already well scaled, such as a one-hot."""
     metric_reductions: Any = {}  # noqa: RUF012
     """How an episode's value follows from a metric's steps: "mean" (the default), "sum" or "final".
-    A summed or final metric called "success" is evaluated as `success_rate`."""
+    A summed or final metric called "success" is evaluated as `success_rate`. A "group" is a whole
+    number that labels the episode, and evaluations also report the episodes of each label."""
     cell_size: Any = 1.0
     """The side of the cells that coverage counts `position` in, or one for each coordinate."""
     position_labels = ("x", "y")
@@ -71,6 +72,9 @@ class Task:
     """The bounds of each coordinate, such as `[(0, 1), (-2, 2)]`, if it has any."""
     goal_count: Any = 0
     """If the goal is a one-hot, its size. Evolution needs that, and `set_goal`."""
+    steering_limits: Sequence[float] = ()
+    """If the goal is a command of forward, sideways and turning speed, the largest of each. With
+    `set_goal`, this lets the keyboard steer the robot in `mcpjax view`."""
     scoring_settings: Any = {}  # noqa: RUF012
     """Settings that have other values in evaluations and videos, such as `{"noise": 0.0}`."""
     alternative_settings: tuple[tuple[str, ...], ...] = ()
@@ -111,6 +115,11 @@ class Task:
         """Whether `cost` applies. Override this if that depends on a setting."""
         return self._defines("cost")
 
+    @property
+    def has_mirror(self) -> bool:
+        """Whether the mirror methods apply. Override this if that depends on a setting."""
+        return self._defines("mirror_observation")
+
     def check_settings(self) -> None:
         """Raise `UsageError` if the settings contradict each other. It runs before `__init__`."""
 
@@ -132,7 +141,7 @@ class Task:
     def observe(self, state: State) -> dict[str, ArrayLike]:
         """Named parts of the observation, in order.
 
-        Only critics see the part called "privileged".
+        Only critics, and a teacher with `policy.privileged`, see the part called "privileged".
         """
         raise NotImplementedError
 
@@ -204,6 +213,29 @@ class Task:
     def randomize_model(self, model: mujoco.MjModel, random: Generator) -> None:
         """Change a copy of the model in place, with NumPy. Each episode takes one such copy."""
 
+    def delay_ranges(self) -> dict[str, tuple[float, float]]:
+        """Return the shortest and the longest delay in seconds, for "action" and "observation".
+
+        Each episode draws its delays, as whole physics steps. JAX does not trace this method.
+        """
+        return {}
+
+    def mirror_observation(self, obs: dict[str, Array]) -> dict[str, ArrayLike]:
+        """Return the groups that differ in the left-right mirror image of an observation.
+
+        It may swap entries, negate them and add constants. PPO then also learns from the mirror
+        image of every step. The task needs `mirror_action` and `mirror_state` too.
+        """
+        raise NotImplementedError
+
+    def mirror_action(self, action: Array) -> ArrayLike:
+        """Return the mirror image of an action."""
+        raise NotImplementedError
+
+    def mirror_state(self, state: State) -> State:
+        """Return the mirror image of a start, with which the other two methods are checked."""
+        raise NotImplementedError
+
     def log_metrics(self, state: State) -> dict[str, ArrayLike]:
         """Named numbers that are no part of the reward. See `metric_reductions`."""
         return {}
@@ -221,6 +253,18 @@ class Task:
         """Return what plots show beside `position`: a `heading` (a unit vector), a `target` (a
         point) and `hazards` (the corners of each outline). Videos show the first two.
         """
+        return {}
+
+    def draw_gait(self, state: State) -> dict[str, ArrayLike]:
+        """Return what the report's gait figure shows, as any of these vectors.
+
+        `command` and `velocity` are the forward, sideways and turning speeds. `footfalls` says
+        whether each foot is on the ground, and `torque` has an entry for each actuator.
+        """
+        return {}
+
+    def export_metadata(self) -> dict[str, Any]:
+        """Return plain JSON for the key `task` of an ONNX file, such as where the sensors are."""
         return {}
 
     def rank_scores(self, scores: dict[str, float]) -> float:

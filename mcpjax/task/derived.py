@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 from mcpjax.errors import NoSuchAttribute, UsageError, unknown
 from mcpjax.physics.engine import Physics, blank_fields, physics_of
 from mcpjax.physics.frames import Frames
+from mcpjax.physics.ground import Ground
 from mcpjax.physics.kinematics import Motion, as_matrix
 from mcpjax.physics.model_info import name_of
 from mcpjax.task.environment import Context
@@ -37,6 +38,7 @@ class Robot(NamedTuple):
 
     model: mujoco.MjModel
     frames: Frames
+    ground: Ground
     variants: Variants
     sensors: dict[str, slice]
     reads: set[str]
@@ -83,6 +85,13 @@ class Derived:
         self.robot.reads.add("progress")
         return jnp.asarray(self._progress)
 
+    def ground_height(self, xy: Any) -> Array:
+        if (points := jnp.asarray(xy, jnp.float32)).shape[-1:] != (2,):
+            raise NoSuchAttribute(
+                f"ground_height takes x and y in the last axis, and not the shape {points.shape}."
+            )
+        return self.robot.ground.height(points)
+
     def frame(self, state: State, kind: str, names: str | Sequence[str]) -> "WorldFrame":
         model, single = self.robot.model, isinstance(names, str)
         indices = range(getattr(model, f"n{kind}"))
@@ -105,7 +114,11 @@ class Derived:
         for asked, given, motion in self._motions:
             if asked == question and all(map(operator.is_, given, arrays)):
                 return motion
-        motion = self.robot.frames.motions(kind, ids, *arrays)
+        qpos, *others = arrays
+        if "qpos0" in self.robot.variants.tables:
+            # A joint turns by qpos - qpos0, and the frames know only the nominal qpos0.
+            qpos = qpos - (self.model.qpos0 - np.float32(self.robot.model.qpos0))
+        motion = self.robot.frames.motions(kind, ids, qpos, *others)
         self._motions.append((question, arrays, motion))
         return motion
 
@@ -170,6 +183,8 @@ class TaskState(NamedTuple):
     step_count: Int[Array, ""]
     blame: Blame
     variant: Int[Array, ""] | None = None
+    lag: Any = None
+    """A `Lag`, if the task has delays."""
 
 
 def first_data(model: mujoco.MjModel) -> mujoco.MjData:

@@ -52,7 +52,7 @@ def sensors_read(calls: Calls, robot: Robot, shown: Fields) -> set[str]:
 
     def use_all(sensors: dict[str, Array], key: PRNGKeyArray, action: Array, others: Fields) -> Any:
         fields = others | {"sensors": sensors}
-        drawn = calls.markers(state := as_state(robot, fields)), calls.map(state)
+        drawn = calls.markers(state := as_state(robot, fields)), calls.map(state), calls.gait(state)
         return results(calls, robot, 0, key, action, fields, fields), drawn
 
     if not (sensors := shown["sensors"]):

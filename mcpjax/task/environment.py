@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from mcpjax.config.catalogue import TaskConfig
 from mcpjax.physics.engine import Engine, Inputs, Physics
-from mcpjax.spaces import Observation, Spaces
+from mcpjax.spaces import PRIVILEGED, Group, Observation, Spaces
+from mcpjax.task.mirror import Mirror
 
 Observed = tuple[Any, Observation]
 """One environment's state, which only its `Environment` looks into, and its observation."""
@@ -101,6 +102,8 @@ class View(NamedTuple):
     """The outlines of the places that it should keep out of."""
     markers: Float[Array, "markers 14"] | None = None
     """For each shape to draw: its `mjtGeom`, 3 sizes, the points from and to, and a colour."""
+    gait: dict[str, Array] | None = None
+    """What the task's `draw_gait` gives."""
 
 
 class Plane(NamedTuple):
@@ -131,11 +134,16 @@ class Environment:
     ctrl_range: Any = None
     """The `ctrl` at the bounds of each entry of the action, if that mapping is linear."""
     privileged_size = 0
+    mirror: Mirror | None = None
+    steering_limits: tuple[float, ...] = ()
+    """If the goal is a velocity command that `aimed` can set, the largest values of that."""
     reductions: Mapping[str, str] = MappingProxyType({})
-    """For the cost and each of the task's metrics: "mean", "sum" or "final"."""
+    """For the cost and each of the task's metrics: "mean", "sum", "final" or "group"."""
     resets_with_physics = False
     """Whether a reset is too slow to compute in environments that do not need one."""
     staggered = False
+    has_gait = False
+    """Whether its views have a `gait`."""
     takes_goal = False
     """Whether `context.goal` may be given."""
     ends_at_success = True
@@ -150,6 +158,11 @@ class Environment:
         env = copy.copy(self)
         env.context = self.context._replace(**changes)
         return env
+
+    def spaces_with(self, privileged: bool) -> Spaces:
+        """Return the spaces, if asked with the privileged observation as the last group."""
+        size = self.privileged_size if privileged else 0
+        return self.spaces.extended(Group(PRIVILEGED, size)) if size else self.spaces
 
     def for_skills(self) -> Self:
         """Return a copy whose episodes go on after a success."""
@@ -178,6 +191,10 @@ class Environment:
         """Take one control step. `action` is within its bounds."""
         raise NotImplementedError
 
+    def aimed(self, state: Any, goal: Array) -> Any:
+        """Return the state with another goal. The environment must be one that `takes_goal`."""
+        raise NotImplementedError
+
     def resume(self, start: Any, own: Any) -> Any:
         """Return a state from the middle of an episode as a start, in place of the start `own`."""
         return start
@@ -192,6 +209,10 @@ class Environment:
     def home(self) -> NDArray[np.float64]:
         """Return the `qpos` that the task is built around."""
         raise NotImplementedError
+
+    def export_metadata(self) -> dict[str, Any]:
+        """Return what a robot's driver needs to know of the task, as plain JSON."""
+        return {}
 
     def digests(self) -> dict[str, str]:
         """Return hashes of what the user's code computes. A library's own code has none."""

@@ -40,6 +40,7 @@ def accusation(counts: Mapping[str, float]) -> str:
 TRACED_METHODS = (
     *("start", "reward", "cost", "terminated", "update", "observe", "position", "actuate"),
     *("noise_scales", "log_metrics", "truncated", "simulate", "count_shared", "set_goal"),
+    "mirror_state",
 )
 """A method's code is its place here, counted from 1. Checkpoints hold those codes."""
 

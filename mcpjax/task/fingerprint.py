@@ -36,6 +36,7 @@ def fingerprint(env: Environment) -> Fingerprint:
         "actuators": actuators(env),
         "joints": joints(env),
         "control_step": env.control_step,
+        "driver": {"actuators": servos(env), "task": env.export_metadata()},
         "settings": _as_json(env.config),
         "jax": jax.__version__,
         "mujoco": mujoco.__version__,
@@ -62,6 +63,38 @@ def actuators(env: Environment) -> list[dict[str, Any]]:
         | ({"clamp": limits[index].tolist()} if limited[index] else {})
         for index, (name, target) in enumerate(parts)
     ]
+
+
+def servos(env: Environment) -> list[dict[str, Any]]:
+    """Describe for each control how an action becomes its `ctrl`, and that a torque."""
+    if (model := env.model) is None:
+        return []
+    found: list[dict[str, Any]] = [{} for _ in range(model.nu)]
+    if env.ctrl_range is not None:
+        low, high = np.array(env.spaces.action_low), np.array(env.spaces.action_high)
+        scales = np.diff(env.ctrl_range)[:, 0] / (high - low)
+        offsets = env.ctrl_range[:, 0] - scales * low
+        for each, scale, offset in zip(found, scales.round(6), offsets.round(6), strict=True):
+            each |= {"scale": float(scale), "offset": float(offset)}
+    # An actuator with several inputs is no servo, and shifts the controls of the others.
+    for index, each in enumerate(found if len(model.actuator_trntype) == model.nu else ()):
+        each |= _servo(model, model.actuator(index))
+    return found
+
+
+def _servo(model: mujoco.MjModel, actuator: Any) -> dict[str, Any]:
+    """Return the gains and limits of an actuator on a joint, as that joint feels them."""
+    if actuator.trntype[0] != int(mujoco.mjtTrn.mjTRN_JOINT):
+        return {}
+    joint, gear, bias = model.joint(actuator.trnid[0]), actuator.gear[0], actuator.biasprm
+    found = {"joint_damping": float(model.dof_damping[joint.dofadr[0]])}
+    is_affine = actuator.biastype[0] == int(mujoco.mjtBias.mjBIAS_AFFINE)
+    if is_affine and gear == 1 and not actuator.dyntype[0] and bias[1] == -actuator.gainprm[0]:
+        found |= {"kp": float(-bias[1]), "kd": float(0 - bias[2])}
+    limits = [np.sort(gear * actuator.forcerange)] * bool(actuator.forcelimited[0])
+    limits += [model.jnt_actfrcrange[joint.id]] * bool(model.jnt_actfrclimited[joint.id])
+    ends = [max(x[0] for x in limits), min(x[1] for x in limits)] if limits else []
+    return found | ({"torque_limits": list(map(float, ends))} if ends else {})
 
 
 def driven_parts(found: Fingerprint) -> list[str]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _DERIVED = (
     *("body", "site", "model", "progress", "step_count", "data", "shared", "actuator_force"),
     *("qfrc_actuator", "cfrc_ext", "sensor_cfrc_ext", "cinert", "cvel", "subtree_com"),
+    "ground_height",
 )
 
 
@@ -60,6 +61,13 @@ class State:
     def site(self, name: str | Sequence[str]) -> Any:
         """As `body`."""
         return self._derived.frame(self, "site", name)
+
+    def ground_height(self, xy: Any) -> Any:
+        """Return the height of the ground at each point, whose last axis is x and y in the world.
+
+        The ground is the highest of the static planes, height fields and boxes that can collide.
+        """
+        return self._derived.ground_height(xy)
 
     actuator_force = _mjdata("actuator_force", "In the last physics step. At a start it is zero.")
     qfrc_actuator = _mjdata("qfrc_actuator", "The actuators' force on each degree of freedom.")

@@ -3,9 +3,8 @@
 They are drawn ahead, since only MuJoCo C can work out the constants that follow from a mass.
 """
 
-import collections
 import copy
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import jax
@@ -13,15 +12,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
-from numpy.typing import NDArray
 
 from mcpjax.errors import UsageError
 from mcpjax.physics.engine import Patch
-from mcpjax.physics.model_info import name_of
 from mcpjax.physics.native import silenced
-from mcpjax.physics.vector.collision.pairs import Pair, geom_pairs, mix_friction
-from mcpjax.physics.vector.model import Model
 from mcpjax.task.environment import Pool
+from mcpjax.task.ineffective import ineffective_draws
 from mcpjax.task.model import Simulated
 
 COUNT = 1024
@@ -31,6 +27,7 @@ _NEVER_NEGATIVE = """body_mass body_inertia dof_armature dof_damping dof_frictio
 CHANGEABLE = (
     *_NEVER_NEGATIVE,
     *("body_ipos", "jnt_stiffness", "actuator_gainprm", "actuator_biasprm", "actuator_gear"),
+    *("actuator_forcerange", "jnt_actfrcrange", "qpos0", "geom_solref", "pair_solref"),
 )
 _FOLLOWING = (
     "body_subtreemass",
@@ -65,12 +62,12 @@ class Variants:
         """Return the same variants for the engine's model, which has only some of the geoms."""
         variants = copy.copy(self)
         variants.tables = dict(self.tables)
-        if table := variants.tables.pop("geom_friction", None):
-            places, rows = table
-            own = {geom: index for index, geom in enumerate(simulated.geoms)}
-            if kept := [i for i, place in enumerate(places) if place // 3 in own]:
-                moved = tuple(3 * own[places[i] // 3] + places[i] % 3 for i in kept)
-                variants.tables["geom_friction"] = moved, rows[:, kept]
+        own = {geom: index for index, geom in enumerate(simulated.geoms)}
+        for name in (name for name in self.tables if name.startswith("geom_")):
+            (places, rows), width = variants.tables.pop(name), getattr(self._nominal, name).shape[1]
+            if kept := [i for i, place in enumerate(places) if place // width in own]:
+                moved = tuple(width * own[places[i] // width] + places[i] % width for i in kept)
+                variants.tables[name] = moved, rows[:, kept]
         return variants
 
     def make_room_in(self, model: mujoco.MjModel) -> None:
@@ -129,7 +126,8 @@ class Variants:
         for name, (_, rows) in self.tables.items():
             if not np.isfinite(rows).all() or (name in _NEVER_NEGATIVE and rows.min() < 0):
                 raise UsageError(f"{self._method} makes {name} negative, infinite or NaN.")
-        self._check_friction()
+        if problem := next(ineffective_draws(self._nominal, self.tables), None):
+            raise UsageError(f"{self._method} changes {problem}.")
         muscles = self._nominal.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_MUSCLE)
         if (
             "dof_invweight0" in self.tables
@@ -140,15 +138,6 @@ class Variants:
                 "Give each muscle a force."
             )
 
-    def _check_friction(self) -> None:
-        places, rows = self.tables.get("geom_friction", ((), None))
-        sliding = {x // 3: rows[:, column] for column, x in enumerate(places) if x % 3 == 0}
-        pairs = {place // 5 for place in self.tables.get("pair_friction", ((), None))[0]}
-        if not sliding or self._nominal.nflex:
-            return
-        if problem := overruled_friction(self._nominal, sliding, pairs):
-            raise UsageError(f"{self._method} changes geom_friction {problem}.")
-
 
 def _differing(nominal: mujoco.MjModel, model: mujoco.MjModel) -> Iterable[str]:
     for prefix, ours, theirs in (("", nominal, model), ("opt.", nominal.opt, model.opt)):
@@ -157,58 +146,3 @@ def _differing(nominal: mujoco.MjModel, model: mujoco.MjModel) -> Iterable[str]:
             numeric = name[0] != "_" and isinstance(x, np.ndarray | int | float)
             if numeric and not np.array_equal(x, getattr(theirs, name), equal_nan=True):
                 yield prefix + name
-
-
-_SPARED = 0.05
-"""The share of the draws, at each end of their range, that may be overruled."""
-
-
-def overruled_friction(
-    model: mujoco.MjModel, draws: Mapping[int, NDArray[np.float32]], pairs: Collection[int]
-) -> str | None:
-    """Say which geom's draws of sliding friction do not act, and what to do about it.
-
-    `pairs` are the explicit contact pairs whose friction is drawn too.
-    """
-    m, contacts = Model(model, {}), collections.defaultdict(list)
-    for pair in geom_pairs(m):
-        for first in pair.terrain or pair.by_side[:1]:
-            for geom, other in ((first, pair.by_side[1]), (pair.by_side[1], first)):
-                if geom in draws:
-                    contacts[geom].append((other, pair))
-    if not contacts:
-        return "to no effect, since those geoms collide with nothing"
-
-    def acts(geom: int, ends: list[float], other: int, pair: Pair) -> bool:
-        if pair.frictions[0] >= model.ngeom:
-            return pair.frictions[0] - model.ngeom in pairs
-        if other in draws:
-            return True
-        if lead := model.geom_priority[geom] - model.geom_priority[other]:
-            return bool(lead > 0)
-        theirs = float(model.geom_friction[other, 0])
-        return all(np.isclose(x, theirs) or mix_friction(m, x, theirs) != theirs for x in ends)
-
-    trees = model.body_rootid[model.geom_bodyid]
-    for geom, all_contacts in contacts.items():
-        # That a foot can touch the robot's other foot says nothing of its grip on the floor.
-        found = [x for x in all_contacts if trees[x[0]] != trees[geom]] or all_contacts
-        ends = np.quantile(draws[geom], [_SPARED, 1 - _SPARED]).tolist()
-        if not any(acts(geom, ends, *contact) for contact in found):
-            return _explanation(model, geom, *found[0])
-    return None
-
-
-def _explanation(model: mujoco.MjModel, geom: int, other: int, pair: Pair) -> str:
-    own, theirs = (repr(name_of(model, "geom", x) or int(x)) for x in (geom, other))
-    if pair.frictions[0] >= model.ngeom:
-        return (
-            f"to no effect on geom {own}, whose contact with geom {theirs} is an explicit pair. "
-            "Change pair_friction instead"
-        )
-    return (
-        f"to no effect in some or all draws for geom {own}, since geom {theirs} overrules them "
-        f"with {model.geom_friction[other, 0]:g}. A contact takes its friction from the geom of "
-        "higher priority, or else by default the larger of the two. Give the first geom a higher "
-        "priority in the MJCF, or draw the friction of both"
-    )

@@ -86,3 +86,12 @@ def test_a_mistake_writes_nothing(line, message, finished, capsys):
     assert main(["report", *line.split()]) == 2
     assert message in capsys.readouterr().err
     assert probes.contents(".") == before
+
+
+def test_the_curves_include_the_runs_whose_weights_were_kept(finished):
+    shutil.copytree(finished, "run")
+    for steps in (128, 192):
+        probes.train("run", keep_weights=True, steps=steps)
+    ((_, _, (rows,)),) = curves.histories(experiments(["run"]))
+    assert sorted({row["step"] for row in rows}) == list(range(0, 640 + 128 + 192 + 1, 64))
+    assert (np.diff([row["wall_time"] for row in rows]) >= 0).all()

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from mcpjax.lanes.functions import power, sign
-from mcpjax.lanes.values import Scalars, is_constant, maximum, minimum, scalars, where
+from mcpjax.lanes.values import Scalars, Value, is_constant, maximum, minimum, scalars, where
 from mcpjax.physics.vector import algebra
 from mcpjax.physics.vector.equality import violations
 from mcpjax.physics.vector.jacobian import Jacobian, Load, scaled
@@ -37,15 +37,17 @@ class Softness(NamedTuple):
     def of(cls, m: Model, solref: Scalars, solimp: Scalars) -> "Softness":
         low, high, midpoint = np.clip(solimp[[0, 1, 3]], mujoco.mjMINIMP, mujoco.mjMAXIMP)
         width, exponent = solimp[2], max(solimp[4], 1.0)
-        if solref[0] > 0:
-            time = max(solref[0], 2 * m.timestep * m.has("refsafe"))
-            spring = 1 / (high * time * solref[1]) ** 2, 2 / (high * time)
+        low, high = float(low), float(high)
+        # A solref that differs between environments is always a time and a damping ratio.
+        if isinstance(solref[0], Value) or solref[0] > 0:
+            time = high * maximum(solref[0], 2 * m.timestep * m.has("refsafe"))
+            spring = 1 / ((time * solref[1]) * (time * solref[1])), 2 / time
         else:
             spring = -solref[0] / high**2, -solref[1] / high
         if width <= mujoco.mjMINVAL:
             low, high, width = (low + high) / 2, (low + high) / 2, 1.0
         factors = midpoint ** (1 - exponent), (1 - midpoint) ** (1 - exponent)
-        return cls(*map(float, (*spring, low, high, 1 / width, midpoint, exponent, *factors)))
+        return cls(*spring, *map(float, (low, high, 1 / width, midpoint, exponent, *factors)))
 
     def impedance(self, pos: Any, powers: Sequence[float] = ()) -> Any:
         """`powers` are those that `power` may be, rising, if it is not known while tracing."""

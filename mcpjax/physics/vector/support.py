@@ -25,7 +25,8 @@ MAX_PAIRS = 65_536
 OVERRIDABLE = frozenset(
     """body_mass body_inertia body_ipos body_subtreemass body_invweight0 dof_armature dof_damping
     dof_frictionloss dof_invweight0 dof_M0 jnt_stiffness geom_friction pair_friction
-    tendon_invweight0 actuator_gainprm actuator_biasprm actuator_gear""".split()  # noqa: SIM905
+    tendon_invweight0 actuator_gainprm actuator_biasprm actuator_gear actuator_forcerange
+    jnt_actfrcrange qpos0 geom_solref pair_solref""".split()  # noqa: SIM905
 )
 """The fields that may differ between environments."""
 

@@ -1,18 +1,23 @@
 """Episodes in MuJoCo's own window."""
 
 import copy
+import operator
 import os
 import sys
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+
+import jax
 
 from mcpjax.agents.player import Trajectory
 from mcpjax.errors import UsageError
 from mcpjax.reports.rendering.camera import arrays_of
 from mcpjax.reports.rendering.stage import Stage, choose_camera
-from mcpjax.task.environment import Environment
+from mcpjax.task.environment import Environment, View
+from mcpjax.waits import waiting
 
+_LONGEST_FRAME = 0.1
 _INSTEAD = "`mcpjax render` needs none, and saves a video or an HTML replay."
 
 
@@ -32,8 +37,22 @@ def require_display() -> None:
             raise UsageError(f"The viewer cannot open this display. {_INSTEAD}")
 
 
-def show(task: Environment, episodes: Iterable[Trajectory], camera: str | None) -> None:
-    """In real time, until the window is closed. The space bar pauses."""
+def views_of(episode: Trajectory) -> Iterator[View]:
+    """Yield the view of each step of a recorded episode."""
+    for step in range(len(episode.reward)):
+        yield jax.tree.map(operator.itemgetter(step), episode.view)
+
+
+def show(
+    task: Environment,
+    views: Iterator[View],
+    camera: str | None,
+    on_key: Callable[[int], None] = lambda key: None,
+) -> None:
+    """Show a view for each control step in real time, until the window is closed.
+
+    The space bar pauses. If the views come too slowly, the picture slows down.
+    """
     import mujoco.viewer
 
     stage, paused = Stage(copy.copy(task.model), choose_camera(task.model, camera)), False
@@ -41,23 +60,24 @@ def show(task: Environment, episodes: Iterable[Trajectory], camera: str | None) 
     def pressed(key: int) -> None:
         nonlocal paused
         paused ^= key == ord(" ")
+        on_key(key)
 
+    with waiting("Playing episodes"):
+        view = next(views)
     options = {"key_callback": pressed, "show_left_ui": False, "show_right_ui": False}
-    with mujoco.viewer.launch_passive(stage.model, stage.data, **options) as window:
+    with waiting(""), mujoco.viewer.launch_passive(stage.model, stage.data, **options) as window:
         for name in ("type", "fixedcamid", "distance", "azimuth", "elevation"):
             setattr(window.cam, name, getattr(stage.camera, name))
-        for episode in episodes:
-            assert episode.view
-            arrays, clock, last = arrays_of(episode.view), 0.0, time.monotonic()
-            while (step := int(clock / task.control_step)) < len(episode.reward):
-                if not window.is_running():
-                    return
-                moment = {name: x[step] for name, x in arrays.items()}
-                with window.lock():
-                    stage.pose(moment)
-                    window.cam.lookat, window.user_scn.ngeom = stage.camera.lookat, 0
-                    stage.add_markers(window.user_scn, moment)
-                window.sync()
-                time.sleep(1 / 120)
-                now = time.monotonic()
-                clock, last = clock + (not paused) * (now - last), now
+        owed, last = 0.0, time.monotonic()
+        while window.is_running():
+            moment = arrays_of(view)
+            with window.lock():
+                stage.pose(moment)
+                window.cam.lookat, window.user_scn.ngeom = stage.camera.lookat, 0
+                stage.add_markers(window.user_scn, moment)
+            window.sync()
+            time.sleep(1 / 120)
+            now = time.monotonic()
+            owed, last = owed + (not paused) * min(now - last, _LONGEST_FRAME), now
+            while owed >= task.control_step:
+                view, owed = next(views), owed - task.control_step

@@ -74,8 +74,9 @@ def geom_pairs(m: Model) -> list[Pair]:
     if not (m.has("contact") and m.has("constraint")):
         return []
     pairs = [_explicit(m, index) for index in range(m.npair)]
-    explicit, terrains = {frozenset(pair.geoms) for pair in pairs}, _terrains(m.source)
-    alike, mixed = _likenesses(m.source), dict[tuple[bytes, bytes], Parameters]()
+    explicit, terrains = {frozenset(pair.geoms) for pair in pairs}, terrain_geoms(m.source)
+    alike = list(zip(_likenesses(m.source), map(tuple, m.geom_solref), strict=True))
+    mixed = dict[tuple[Any, Any], Parameters]()
     for a, b in _candidates(m, terrains).tolist():
         if frozenset((a, b)) not in explicit:
             ruling = _ruling(m, a, b)
@@ -89,7 +90,7 @@ def geom_pairs(m: Model) -> list[Pair]:
 def count_pairs(m: Model) -> int:
     """Return about as many as `geom_pairs` would, in far less time."""
     collides = m.has("contact") and m.has("constraint")
-    return int(m.npair + len(_candidates(m, _terrains(m.source)))) if collides else 0
+    return int(m.npair + len(_candidates(m, terrain_geoms(m.source)))) if collides else 0
 
 
 def friction_rows(m: Model) -> Scalars:
@@ -144,7 +145,8 @@ def _ruling(m: Model, a: int, b: int) -> tuple[int, int]:
 def _mix(m: Model, geoms: tuple[int, int], ruling: tuple[int, int]) -> Parameters:
     """Margins and gaps add, whatever the priorities."""
     solrefs, solimps = m.geom_solref[list(ruling)], m.geom_solimp[list(ruling)]
-    solref = tuple(solrefs.sum(axis=0) / 2 if min(solrefs[:, 0]) > 0 else solrefs.min(axis=0))
+    are_times = m.source.geom_solref[list(ruling), 0].min() > 0
+    solref = tuple(solrefs.sum(axis=0) / 2 if are_times else map(minimum, *solrefs))
     margin, gap = (x[list(geoms)].sum() for x in (m.geom_margin, m.geom_gap))
     condim = max(m.geom_condim[list(ruling)])
     return Parameters(condim, solref, solref, tuple(solimps.sum(axis=0) / 2), margin, gap)
@@ -156,7 +158,7 @@ def _likenesses(model: mujoco.MjModel) -> list[bytes]:
     return [row.tobytes() for row in np.column_stack(fields)]
 
 
-def _terrains(model: mujoco.MjModel) -> dict[int, tuple[int, ...]]:
+def terrain_geoms(model: mujoco.MjModel) -> dict[int, tuple[int, ...]]:
     """Return each large set of like static geoms, by the first of them."""
     excluded = {body for x in model.exclude_signature.tolist() for body in divmod(x, 1 << 16)}
     static = (model.body_weldid[model.geom_bodyid] == 0) & (model.geom_type != PLANE)

@@ -40,7 +40,7 @@ class Materials:
 
         @functools.cache
         def material(x: Parameters) -> _Material:
-            solref, of_friction, solimp = map(np.array, (x.solref, x.solreffriction, x.solimp))
+            solref, of_friction, solimp = (scalars(*y) for y in x[1:4])
             damping = Softness.of(m, of_friction if self.elliptic else solref, solimp).damping
             return _Material(Softness.of(m, solref, solimp), damping, x.margin)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
 import mcpjax
+from mcpjax import legged
 from mcpjax.api.outputs import Report, Video
 from mcpjax.api.playing import Episode
 from mcpjax.api.stream import EnvStep
@@ -89,12 +90,15 @@ CHAPTERS = {
     "Your own methods": "Objective Network Teacher",
     "Errors": "UsageError TrainingError",
 }
+LEGGED = ("Joystick", "Quadruped", "Biped", "Terrain", "Reflection")
 PASSED = (Episode, Video, Report, EnvStep, Steps)
 
 
 def api():
     chapters = {k: [getattr(mcpjax, x) for x in names.split()] for k, names in CHAPTERS.items()}
     assert sorted(x.__name__ for each in chapters.values() for x in each) == sorted(mcpjax.__all__)
+    chapters["Legged robots, in `mcpjax.legged`"] = [getattr(legged, x) for x in LEGGED]
+    assert sorted(LEGGED) == legged.__all__
     chapters["What is returned or passed, and not imported"] = PASSED
     parts = [
         "# The Python API\n",
@@ -114,8 +118,10 @@ def _function(function):
 
 
 def _class(owner):
-    members = {k: x for k, x in field_docs(owner).items() if k[0] != "_"}
-    for name, value in vars(owner).items():
+    """A member that a base class already has is described there."""
+    inherited = {name for base in owner.__mro__[1:-1] for name in dir(base)}
+    members = {k: x for k, x in field_docs(owner).items() if k[0] != "_" and k not in inherited}
+    for name, value in ((k, x) for k, x in vars(owner).items() if k not in inherited):
         read = getattr(value, "fget", None) or getattr(value, "func", None)
         if inspect.isfunction(read or value) and (name[0] != "_" or name == "__call__"):
             members[name if read else _call(value)] = inspect.getdoc(value)

@@ -1,7 +1,7 @@
 """Compositional control policies in JAX.
 
-The names in `__all__` are the public interface, and importing `mcpjax.envs` registers the tasks
-with Gymnasium. Every other submodule is internal and may change.
+The names in `__all__` and in `mcpjax.legged` are the public interface, and importing `mcpjax.envs`
+registers the tasks with Gymnasium. Every other submodule is internal and may change.
 """
 
 import importlib.metadata as _metadata

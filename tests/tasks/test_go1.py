@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import playground_go1
 from mcpjax.cli.main import main
-from mcpjax.tasks.go1 import FEET, Go1Joystick
+from mcpjax.tasks.go1 import Go1Joystick
 
 
 def test_the_model_has_the_published_masses_lengths_and_servos():
@@ -18,7 +18,7 @@ def test_the_model_has_the_published_masses_lengths_and_servos():
         data.qpos[3:] = model.key("home").qpos[3:]
         mujoco.mj_forward(model, data)
         mujoco.mj_fullM(model, data, inertia)
-        found.append((inertia.diagonal(), [data.site(x).xpos for x in FEET]))
+        found.append((inertia.diagonal(), [data.site(x).xpos for x in Go1Joystick.feet]))
     np.testing.assert_allclose(*(x[0] for x in found), rtol=0.03)
     np.testing.assert_allclose(*(x[1] for x in found), atol=1e-6)
     fields = "jnt_range dof_damping dof_frictionloss actuator_forcerange actuator_biasprm"

@@ -22,7 +22,7 @@ PRESETS = ("cpu", "accelerator")
 GROUPS = {
     "ant": "The Ant",
     "ant-arenas": "The Ant in Gather and in the maze",
-    "locomotion": "The Go1 and Gymnasium's robots",
+    "locomotion": "The Go1, the G1 and Gymnasium's robots",
     "arm": "The arm",
     "point": "The Point robot",
     "toys": "Mountain Car and navigation",

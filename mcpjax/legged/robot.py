@@ -1,0 +1,118 @@
+"""A legged robot's model: prepared for a joystick task, and randomised."""
+
+import fnmatch
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from mcpjax.errors import UsageError, unknown
+
+PerJoint = float | Mapping[str, float]
+"""One number, or numbers by patterns of joint names such as "*knee*". The first match counts."""
+
+
+def per_joint(values: PerJoint, joints: Sequence[str], what: str) -> NDArray[np.float64]:
+    """Return the number for each joint. Every joint needs a pattern, and every pattern a joint."""
+    patterns = dict(values) if isinstance(values, Mapping) else {"*": values}
+    chosen = [next((x for x in patterns if fnmatch.fnmatchcase(name, x)), None) for name in joints]
+    if None in chosen:
+        missing = joints[chosen.index(None)]
+        raise UsageError(f'{what} has no value for the joint {missing!r}. Add the pattern "*".')
+    for unused in (pattern for pattern in patterns if pattern not in (*chosen, "*")):
+        raise UsageError(f"In {what}, {unused!r} applies to none of: {', '.join(joints)}.")
+    return np.array([patterns[str(pattern)] for pattern in chosen], float)
+
+
+def floor_of(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
+    """Return the model's plane. A model without a floor gets one."""
+    plane = mujoco.mjtGeom.mjGEOM_PLANE
+    found = next((geom for geom in spec.worldbody.geoms if geom.type == plane), None)
+    return found or spec.worldbody.add_geom(type=plane, size=(0, 0, 1), contype=1, conaffinity=1)
+
+
+def add_site(spec: mujoco.MjSpec, name: str) -> None:
+    """Make sure of a site with that name, at the geom or the body that has it."""
+    if spec.site(name):
+        return
+    if geom := spec.geom(name):
+        geom.parent.add_site(name=name, pos=geom.pos, group=5)
+    elif body := spec.body(name):
+        body.add_site(name=name, group=5)
+    else:
+        names = {x.name for x in (*spec.sites, *spec.geoms, *spec.bodies) if x.name}
+        raise unknown("site, geom or body", name, names)
+
+
+def make_servos(spec: mujoco.MjSpec, stiffness: PerJoint, damping: PerJoint, owner: str) -> None:
+    """Turn the actuators into position servos with these gains. Each keeps its torque limit."""
+    joints, model = [actuator.target for actuator in spec.actuators], spec.compile()
+    given = {"stiffness": stiffness, "damping": damping}
+    gains = zip(*(per_joint(x, joints, f"{owner}.{k}") for k, x in given.items()), strict=True)
+    for index, (actuator, (kp, kd)) in enumerate(zip(spec.actuators, gains, strict=True)):
+        own, gear = model.actuator(index), model.actuator_gear[index, 0]
+        is_motor = not own.biasprm.any() and own.ctrllimited[0]
+        limits = [own.ctrlrange * own.gainprm[0]] * bool(is_motor)
+        if limits := limits + [own.forcerange] * bool(own.forcelimited[0]):
+            lows, highs = np.sort(gear * np.array(limits)).T
+            actuator.forcerange, actuator.forcelimited = (lows.max(), highs.min()), True
+        actuator.set_to_position(kp=kp, kv=kd)
+        actuator.gear[0], actuator.ctrllimited = 1.0, False
+
+
+def require_servos(model: mujoco.MjModel, owner: str) -> None:
+    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
+    if not (np.allclose(bias, -gain) and (model.actuator_gear[:, 0] == 1).all()):
+        raise UsageError(
+            f"The actuators of {owner} are not position servos. Give its class a stiffness and a "
+            "damping, and they become such servos."
+        )
+
+
+class Randomizer:
+    """It draws the parameters of a robot on its floor. A factor of 1 gives the usual ranges."""
+
+    def __init__(self, model: mujoco.MjModel, feet: Sequence[str]) -> None:
+        self._base = model.jnt_bodyid[0]
+        bodies = [0, *(model.site(foot).bodyid[0] for foot in feet)]
+        solid = np.isin(model.geom_bodyid, bodies) & (
+            model.geom_contype | model.geom_conaffinity > 0
+        )
+        # A contact takes its parameters from the geom of higher priority, or from its pair.
+        self.geoms = np.flatnonzero(
+            solid & (model.geom_priority == model.geom_priority[solid].max())
+        )
+        self._pairs = np.flatnonzero(
+            (model.geom_bodyid[[model.pair_geom1, model.pair_geom2]] == 0).any(axis=0)
+        )
+
+    def dynamics(
+        self, model: mujoco.MjModel, random: Generator, factor: float, reach: float
+    ) -> None:
+        """Draw the friction, masses and gains. The base's centre of mass moves by up to `reach`."""
+
+        def stray(most: float, *shape: int) -> Any:
+            return factor * random.uniform(-most, most, shape)
+
+        grip = 1.6 ** stray(1)
+        model.geom_friction[self.geoms, 0] *= grip
+        model.pair_friction[self._pairs, :2] *= grip
+        model.body_mass *= 1 + stray(0.1, model.nbody)
+        model.body_mass[self._base] += stray(min(1, model.body_mass[self._base] / 4))
+        model.body_ipos[self._base] += stray(reach, 3)
+        for joints in (model.dof_armature, model.dof_damping, model.dof_frictionloss):
+            joints *= 1 + stray(0.15, model.nv)
+        model.actuator_gainprm[:, 0] *= 1 + stray(0.1, model.nu)
+        model.actuator_biasprm[:, 1] = -model.actuator_gainprm[:, 0]
+
+    def hardware(self, model: mujoco.MjModel, random: Generator, factor: float) -> None:
+        """Draw the torque limits, the joints' offsets, and the contacts' softness."""
+        for limits in (model.actuator_forcerange, model.jnt_actfrcrange):
+            limits *= 0.8 ** (factor * random.uniform(size=(len(limits), 1)))
+        model.qpos0[7:] += factor * random.uniform(-0.02, 0.02, model.nq - 7)
+        softness = 1.4 ** (factor * random.uniform(-1, 1))
+        model.geom_solref[self.geoms, 0] *= softness
+        model.pair_solref[self._pairs, 0] *= softness

@@ -21,8 +21,7 @@ class Quadruped(Joystick):
     Both pairs are in the same order, such as FR, FL, RR, RL.
     """
 
-    pose_weights: Any = 0.3
-    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
+    pose_weights = 0.3
     swing_height: Any = 0.09
     """The height above the ground that a moving foot should have, in metres."""
     steering_limits = (1.5, 0.8, 1.2)
@@ -32,11 +31,8 @@ class Quadruped(Joystick):
         _require_feet(self, 4)
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Any]:
-        base, (down, held), command = (
-            self.base(after),
-            self.footfalls(after),
-            after.extras["command"],
-        )
+        base, command = self.base(after), after.extras["command"]
+        down, held = self.footfalls(after)
         error, moving = self.velocity(after) - command, jnp.abs(command).max() > 0.1
         from_home, heights = self.joints_from_home(after), self.foot_heights(after)
         foot_speed = jnp.linalg.norm(after.site(self.feet).linvel[:, :2], axis=1)
@@ -52,8 +48,7 @@ class Quadruped(Joystick):
             "turning": jnp.exp(-4 * error[2] ** 2),
             "alive": 1,
             "gait": jnp.where(moving, trot, stand - 0.2 * jnp.abs(from_home).sum()),
-            "pose": 0.5
-            * jnp.exp(-self.per_joint(self.pose_weights, "pose_weights") @ from_home**2),
+            "pose": 0.5 * self.pose_reward(after),
             "tilt": -5 * tilt - 0.03 * jnp.sum(after.qvel[3:5] ** 2),
             "bounce": -0.5 * base.linvel[2] ** 2 - 20 * sag**2,
             "clearance": -2 * jnp.abs(heights - self.swing_height) @ jnp.sqrt(foot_speed),
@@ -70,16 +65,15 @@ class Quadruped(Joystick):
 class Biped(Joystick):
     """A robot that walks in time with a clock, which it observes as the group `clock`."""
 
-    pose_weights: Any = 1.0
-    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
     swing_pose: Any = {"*knee*": 0.6, "*": 0.0}  # noqa: RUF012
     """How far a leg's joints should bend at the middle of its swing, in radians."""
     swing_height: Any = 0.08
     """The height that a foot should have at the middle of its swing, in metres."""
     stride_seconds: Any = 0.7
     """The time in which both feet take a step."""
-    push: float = 40.0
-    """The largest force of a push on the base, along x and along y, in newtons."""
+    push = 40.0
+    # Most falls follow a sudden stop or a reversal, so training has many of them.
+    command_seconds = 2.0
     _command_shares, _kept_share, _shove = (0.85, 0.4, 0.5), 0.0, 0.2
 
     def check_settings(self) -> None:
@@ -97,10 +91,8 @@ class Biped(Joystick):
 
     def reward(self, before: State, action: Array, after: State) -> dict[str, Any]:
         base, feet, (down, _) = self.base(after), after.site(self.feet), self.footfalls(after)
-        error, from_home = (
-            self.velocity(after) - after.extras["command"],
-            self.joints_from_home(after),
-        )
+        error = self.velocity(after) - after.extras["command"]
+        speed_error, from_home = jnp.linalg.norm(error[:2]), self.joints_from_home(after)
         phase = (after.extras["phase"] + np.array([0, 0.5])) % 1
         swing = (phase < SWING) & _is_moving(after)
         lift = swing * jnp.sin(np.pi * phase / SWING)
@@ -110,20 +102,19 @@ class Biped(Joystick):
         unbent = np.square(bends).sum(axis=0) / 0.18 @ (from_home - lift @ bends) ** 2
         heights = self.foot_heights(after) - self.foot_height
         apart = jnp.abs((feet.pos[0] - feet.pos[1]) @ base.mat[:, 1])
-        sag, speed_error = (
-            self.base_height(after) - self.standing_height,
-            jnp.linalg.norm(error[:2]),
-        )
+        sag = self.base_height(after) - self.standing_height
+        # A robot that should stand may take any steps that it needs to catch itself.
+        strict = jnp.where(_is_moving(after), 1, (1 - 3 * speed_error).clip(0))
+        missed = 1.5 * jnp.any(down == swing) + 2 * swing @ load
+        off_path = jnp.abs(heights - self.swing_height * lift).sum().clip(max=0.12)
         return {
             "velocity": 2 + 4 * jnp.exp(-4 * speed_error**2) - 3 * speed_error,
             "turning": 2 * jnp.exp(-4 * error[2] ** 2) - jnp.abs(error[2]),
-            "alive": 1,
-            "gait": 1.5 * jnp.all(down != swing) - 2 * swing @ load,
-            "clearance": 1.5
-            - 25 * jnp.abs(heights - self.swing_height * lift).sum().clip(max=0.12),
-            "bend": 1 - unbent,
-            "pose": 0.8
-            * jnp.exp(-self.per_joint(self.pose_weights, "pose_weights") @ from_home**2),
+            "alive": 5,
+            "gait": 1.5 - strict * missed,
+            "clearance": 1.5 - 25 * strict * off_path,
+            "bend": 1 - strict * unbent,
+            "pose": 0.8 * self.pose_reward(after),
             "tilt": -10 * jnp.sum(base.mat[2, :2] ** 2) - 0.05 * jnp.sum(after.qvel[3:5] ** 2),
             "bounce": -0.5 * base.linvel[2] ** 2 - 10 * sag**2,
             "flat_feet": -jnp.sum(feet.mat[:, 2, :2] ** 2),

@@ -50,6 +50,8 @@ class Joystick(Task):
     action_scale: Any = 0.5
     """The radians by which an action of 1 moves a target. Like the two gains, it is one number,
     or a dictionary from patterns of joint names, such as `{"*knee*": 0.8, "*": 0.3}`."""
+    pose_weights: Any = 1.0
+    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
     symmetric: Any = True
     """Whether the robot and its IMU are left-right symmetric, so that PPO can mirror its steps."""
     steering_limits = (1.0, 0.5, 1.0)
@@ -67,6 +69,8 @@ class Joystick(Task):
     """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
     push: float = 60.0
     """The largest force of a push on the base, along x and along y, in newtons."""
+    command_seconds: Annotated[float, Bounds(0.1)] = 5.0
+    """How long a command lasts on average, in training. In evaluations it lasts 5 seconds."""
     command: tuple[float, ...] = ()
     """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
     terrain: Literal["flat", "rough"] = "flat"
@@ -77,7 +81,7 @@ class Joystick(Task):
     """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""
     height_scan: bool = False
     """Observe the height of the ground at 45 points around the robot, as the group heights."""
-    scoring_settings = {"curriculum": False, "terrain_seed": 1}  # noqa: RUF012
+    scoring_settings = {"curriculum": False, "terrain_seed": 1, "command_seconds": 5.0}  # noqa: RUF012
 
     def __init_subclass__(cls, **options: Any) -> None:
         if "scene" in vars(cls):
@@ -165,10 +169,12 @@ class Joystick(Task):
         return {name: self.noise * x for name, x in scales.items()}
 
     def update(self, state: State, key: Array) -> State:
-        """On average a command lasts 5 s, and every 2 s a push lasts 0.2 s. The pushes grow."""
+        """Change the command now and then. Every 2 s on average, a push lasts 0.2 s."""
         chance_key, command_key, push_key = jax.random.split(key, 3)
         chance, (down, held) = jax.random.uniform(chance_key, (5,)), self.footfalls(state)
-        changes = (chance[0] < self.dt / 5) & (chance[1:4] < 1 - self._kept_share)
+        changes = (chance[0] < self.dt / self.command_seconds) & (
+            chance[1:4] < 1 - self._kept_share
+        )
         command = jnp.where(changes, self._draw_command(command_key), state.extras["command"])
         begins = (state.extras["calm"] > 1) & (chance[4] < self.dt)
         calm = jnp.where(begins, 0, state.extras["calm"] + self.dt)
@@ -289,6 +295,11 @@ class Joystick(Task):
         """Return the sum of the sizes of the actuators' mechanical powers, in watts."""
         speeds = state.qvel[self.model.jnt_dofadr[self.model.actuator_trnid[:, 0]]]
         return jnp.abs(state.actuator_force * speeds).sum()
+
+    def pose_reward(self, state: State) -> Array:
+        """Return 1 in the keyframe's pose, and less as the joints leave it."""
+        weights = self.per_joint(self.pose_weights, "pose_weights")
+        return jnp.exp(-weights @ self.joints_from_home(state) ** 2)
 
     def per_joint(self, values: robot.PerJoint, name: str) -> Any:
         """Return the attribute of that name, such as `action_scale`, as a number for each hinge."""

@@ -15,7 +15,7 @@ class Go2Joystick(Quadruped, name="go2-joystick"):
     feet = ("FL", "FR", "RL", "RR")
     foot_height = 0.01
     substeps = 10
-    # The model has torque motors, which become position servos with these gains.
-    stiffness, damping = 50.0, 0.5
+    # The model's torque motors become position servos. Its joints have enough damping.
+    stiffness, damping = 50.0, 0.0
     action_scale = 0.6
     pose_weights = {"*hip*": 1.0, "*thigh*": 0.3, "*calf*": 0.1}

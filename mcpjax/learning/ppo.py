@@ -216,7 +216,8 @@ class PPO:
             if self._trains_features:
                 features = self.layer.frozen_features(arrays, features)
             distribution = self.layer.distribution(arrays, obs, features)
-            value = self.critic(arrays, joined(obs, samples.privileged))
+            # The value loss must not train a GRU, or it would shift the policy that reads it too.
+            value = self.critic(arrays, joined(jax.lax.stop_gradient(obs), samples.privileged))
             return self.loss(distribution, value, samples, entropy_bonus)
 
         weights = {name: own[name] for name in self._trained}

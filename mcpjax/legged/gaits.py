@@ -24,6 +24,8 @@ class Quadruped(Joystick):
     pose_weights = 0.3
     swing_height: Any = 0.09
     """The height above the ground that a moving foot should have, in metres."""
+    trot_shaping: Any = 5.0
+    """The weight of a dense reward for lifting diagonal feet together. Without it, some bound."""
     steering_limits = (1.5, 0.8, 1.2)
 
     def check_settings(self) -> None:
@@ -43,7 +45,7 @@ class Quadruped(Joystick):
         sag = self.base_height(after) - self.standing_height
         # On a slope, the body should lean with the ground.
         tilt = jnp.sum(base.mat[2, :2] ** 2) * (1 if self.terrain == "flat" else 0.3)
-        return {
+        terms = {
             "velocity": 2 * jnp.exp(-4 * jnp.sum(error[:2] ** 2)),
             "turning": jnp.exp(-4 * error[2] ** 2),
             "alive": 1,
@@ -56,6 +58,12 @@ class Quadruped(Joystick):
             "power": -0.001 * self.power(after),
             "jerk": -0.03 * jnp.sum((action - before.action) ** 2),
         }
+        if self.trot_shaping:
+            a, b, c, d = heights
+            swings = moving & (jnp.max(held * (1 - down)) < 0.26)
+            in_step = swings * jnp.abs(a + d - b - c).clip(max=0.1) - abs(a - d) - abs(b - c)
+            terms["diagonals"] = self.trot_shaping * in_step
+        return terms
 
     def terminated(self, state: State) -> Array:
         is_low = self.base_height(state) < 12 / 29 * self.standing_height

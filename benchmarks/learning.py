@@ -1,6 +1,6 @@
-"""Train an Ant or a Go1 recipe from a cold start, and evaluate its best policy.
+"""Train an Ant or a joystick recipe from a cold start, and evaluate its best policy.
 
-The Ant plays in Gymnasium's Ant-v5, and the Go1 on MuJoCo C.
+The Ant plays in Gymnasium's Ant-v5, and the others on MuJoCo C.
 Flags that are not listed here go to `mcpjax train`.
 """
 
@@ -9,16 +9,15 @@ import tempfile
 from pathlib import Path
 
 import mcpjax
-from benchmarks import machine, process
+from benchmarks import legged, machine, process
 from benchmarks.gymnasium_ant import HEADINGS, heading_returns
 
-EPISODES_PER_HEADING, GO1_EPISODES = 32, 256
+EPISODES_PER_HEADING = 32
 
 
 def result(run: mcpjax.Run) -> str:
-    if run.config.task.name == "go1-joystick":
-        scores = mcpjax.evaluate(run, episodes=GO1_EPISODES)
-        return f"error {scores['velocity_error_mean']:.3f}, falls {scores['terminated_rate']:.1%}"
+    if run.config.task.name != "ant":
+        return f"on MuJoCo C:\n{legged.described(legged.evaluated(run.path))}"
     returns = heading_returns(run.policy(), HEADINGS, EPISODES_PER_HEADING)
     by_heading = " / ".join(f"{mean:,.0f}" for mean in returns.mean(axis=1))
     return f"return {returns.mean():,.0f} ({by_heading})"

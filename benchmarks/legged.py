@@ -69,6 +69,16 @@ def driven(run: str, scene: Path, episodes: int, steps: int = 1000) -> dict[str,
     return means | {"terminated_rate": falls / episodes}
 
 
+def evaluated(run: str | Path, episodes: int = 256, rough: bool = False) -> dict[str, float]:
+    task = {"terrain_seed": UNSEEN_TERRAIN} | ({"terrain": "rough"} if rough else {})
+    return mcpjax.evaluate(run, episodes=episodes, task=task)
+
+
+def described(scores: dict[str, float]) -> str:
+    shown = ("error_mean", "terminated_rate", "/episodes")
+    return "\n".join(f"{name:32}{x:.3f}" for name, x in scores.items() if name.endswith(shown))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
@@ -81,11 +91,8 @@ def main() -> None:
     if arguments.scene:
         scores = driven(arguments.run, arguments.scene, arguments.episodes)
     else:
-        task = {"terrain_seed": UNSEEN_TERRAIN} | ({"terrain": "rough"} if arguments.rough else {})
-        scores = mcpjax.evaluate(arguments.run, episodes=arguments.episodes, task=task)
-    for name, value in scores.items():
-        if name.endswith(("error_mean", "terminated_rate", "/episodes")):
-            print(f"{name:32}{value:.3f}")
+        scores = evaluated(arguments.run, arguments.episodes, arguments.rough)
+    print(described(scores))
 
 
 if __name__ == "__main__":

@@ -285,6 +285,8 @@ class TaskKeywords(TypedDict, total=False):
     """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
     push: Number
     """The largest force of a push on the base, along x and along y, in newtons."""
+    command_seconds: Number
+    """How long a command lasts on average, in training. In evaluations it lasts 5 seconds."""
     command: Sequence[Number] | Number
     """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
     terrain: Literal["flat", "rough"]

@@ -21,12 +21,15 @@ FEET = ("FR", "FL", "RR", "RL")
 
 
 def playground_model() -> mujoco.MjModel:
-    """Without its meshes, which are only for looks and are a separate download."""
+    """With our names for its joints, and without its meshes, which are a separate download."""
     package = Path(importlib.util.find_spec("mujoco_playground").origin).parent
     scene = package / "_src/locomotion/go1/xmls/scene_mjx_feetonly_flat_terrain.xml"
     spec = mujoco.MjSpec.from_file(str(scene))
     for element in [*(geom for geom in spec.geoms if geom.meshname), *spec.meshes]:
         spec.delete(element)
+    for elements, field in (spec.joints, "name"), (spec.actuators, "target"):
+        for element in elements:
+            setattr(element, field, getattr(element, field).removesuffix("_joint"))
     return spec.compile()
 
 

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from jax import Array
 
-from mcpjax.config.values import Bounds
+from mcpjax.config.values import Bounds, Seed
 from mcpjax.errors import UsageError, unknown
 from mcpjax.legged import robot
 from mcpjax.legged.reflection import ROTATION, VECTOR, Reflection, require_floating_robot
@@ -75,7 +75,7 @@ class Joystick(Task):
     """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
     terrain: Literal["flat", "rough"] = "flat"
     """The ground: the model's own floor, or rows of noise, slopes, stairs and blocks."""
-    terrain_seed: Annotated[int, Bounds(0)] = 0
+    terrain_seed: Seed = 0
     """The random seed of the rough terrain. Evaluations use 1, which training has not seen."""
     curriculum: bool = True
     """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""

@@ -31,9 +31,10 @@ _FIXED_BY_WEIGHTS = (
 )
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
-    *("policy.primitives", "policy.single_log_std", "normalize.frames"),
-    "normalize.history_groups",
+    *("policy.primitives", "policy.single_log_std"),
 )
+_HISTORY = ("normalize.frames", "normalize.history_groups")
+"""These go to every earlier stage but a teacher's, since a teacher acts on one observation."""
 
 
 @dataclass(frozen=True)
@@ -133,10 +134,10 @@ class Request:
             k: x for method in scheme_of(config).methods for k, x in method.defaults().items()
         }
         config = apply(config, {key: x for key, x in advised.items() if key not in explicit})
-        # A stand-in for the skills that an earlier stage is to train makes this a hierarchy.
+        # Skills or a teacher that an earlier stage is to train need a stand-in.
         key, stage = self.stage or ("", "")
-        missing = key == "skills" and not (config.skills or config.primitives)
-        scheme_of(apply(config, {key: stage}) if missing else config).check()
+        given = {"skills": config.skills or config.primitives, "teacher": config.teacher}
+        scheme_of(config if given.get(key, True) else apply(config, {key: stage})).check()
         return config
 
     def earlier_stage(self, config: Config) -> tuple[str, Self] | None:
@@ -150,6 +151,7 @@ class Request:
         scheme_of(apply(config, {key: recipe})).check()
         prefixes += (
             *_SHARED_WITH_EARLIER_STAGE,
+            *(_HISTORY if key != "teacher" else ()),
             *(["task."] if load_recipe(recipe).is_general else []),
         )
         shared = {k: v for k, v in self.explicit.items() if k.startswith(prefixes)}

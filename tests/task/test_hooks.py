@@ -130,9 +130,8 @@ def test_a_run_with_a_critics_secret_metrics_and_a_curriculum(capsys):
     assert (scores["wobble_mean"], scores["terminated_rate"]) == (3, 0)
     assert main(["export", "run", "--onnx", "cart.onnx"]) == 0
     found = {x.key: json.loads(x.value) for x in onnx.load("cart.onnx").metadata_props}
-    assert found["actuators"] == [
-        {"name": "push", "joint": "x", "ctrlrange": [-1, 5], "clamp": [-10, 30]}
-    ]
+    motor = {"name": "push", "joint": "x", "ctrlrange": [-1, 5], "clamp": [-10, 30]}
+    assert found["actuators"] == [motor | {"scale": 3, "offset": 2, "joint_damping": 10}]
     assert found["joints"] == [{"name": "x", "home": 0}]
 
     edits = {

@@ -126,8 +126,10 @@ def test_each_environment_has_its_own_model_and_its_own_bits():
     nominal = mujoco.MjModel.from_xml_string(Scene(1).xml())
     random, models = np.random.default_rng(0), [copy.copy(nominal) for _ in range(4)]
     for model in models:
-        for name in sorted(OVERRIDABLE):
+        for name in sorted(OVERRIDABLE - {"qpos0"}):
             getattr(model, name)[:] *= random.uniform(0.8, 1.2, getattr(model, name).shape)
+        scalars = model.jnt_qposadr[model.jnt_type >= mujoco.mjtJoint.mjJNT_SLIDE.value]
+        model.qpos0[scalars] += random.uniform(-0.05, 0.05, len(scalars))
         mujoco.mj_setConst(model, mujoco.MjData(model))
     each = [agreement.record(model, 2, 32, start=shake) for model in models]
     cases = jax.tree.map(lambda *x: np.concatenate(x), *each)

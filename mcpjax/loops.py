@@ -14,6 +14,8 @@ from jaxtyping import Array
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 _MOST_UNROLLED = 32
+_CACHED_ROWS = 1024
+"""A network's activations for about so many rows stay in a core's cache."""
 
 
 def avoids_branches() -> bool:
@@ -25,6 +27,16 @@ def recurrence(step: Step, start: Any, inputs: Any, reverse: bool = False) -> tu
     """Return `jax.lax.scan` of a step of a few operations. An accelerator gets it unrolled."""
     unroll = _MOST_UNROLLED if avoids_branches() else 1
     return jax.lax.scan(step, start, inputs, reverse=reverse, unroll=unroll)
+
+
+def mean_in_parts(mean: Callable[[Any], Any], rows: Any) -> Any:
+    """Return `mean(rows)`, which averages over the rows. A CPU takes many rows in equal parts."""
+    count = len(jax.tree.leaves(rows)[0])
+    parts = max((n for n in range(1, count // _CACHED_ROWS + 1) if count % n == 0), default=1)
+    if avoids_branches() or parts <= 4:
+        return mean(rows)
+    each = jax.lax.map(mean, jax.tree.map(lambda x: x.reshape(parts, -1, *x.shape[1:]), rows))
+    return jax.tree.map(lambda x: x.mean(axis=0), each)
 
 
 def scan(step: Step, start: Any, inputs: Any = None, length: int | None = None) -> tuple[Any, Any]:

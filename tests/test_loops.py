@@ -36,3 +36,13 @@ def test_an_update_is_the_same_without_branches(task, monkeypatch):
         found[backend] = traced.lower().compile()(state)
     for ours, theirs in zip(*map(jax.tree.leaves, found.values()), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "part"), [(4096, 4096), (6000, 1200), (10_007, 10_007)])
+def test_a_cpu_averages_many_rows_in_parts(count, part):
+    def mean(rows):
+        assert len(rows["x"]) == part
+        return rows["x"].mean(axis=0)
+
+    rows = {"x": np.arange(2.0 * count).reshape(count, 2)}
+    np.testing.assert_allclose(loops.mean_in_parts(mean, rows), [count - 1, count], rtol=1e-5)

@@ -1,5 +1,6 @@
 """One PPO update, from a rollout to new weights."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -338,14 +339,20 @@ class PPO:
         _, unravel = ravel_pytree(weights)
         clip = optax.clip_by_global_norm(config.max_grad_norm)
 
-        def step(carry: tuple[Weights, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
-            (weights, adam), (rows, advantage) = carry, drawn
-            minibatch = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
-            minibatch = minibatch._replace(advantage=advantage)
+        def gradient_of(weights: Weights, drawn: Any) -> tuple[Array, dict[str, Array]]:
+            rows, advantage = drawn
+            some = samples if rows is None else jax.tree.map(lambda x: x[rows], samples)
             gradients, metrics = self.gradients(
-                own | weights, minibatch, state.entropy_bonus, steps
+                own | weights, some._replace(advantage=advantage), state.entropy_bonus, steps
             )
-            gradient = jax.lax.pmean(_as_vector(gradients), devices)
+            return _as_vector(gradients), metrics
+
+        def step(carry: tuple[Weights, Any], drawn: Any) -> tuple[Any, dict[str, Array]]:
+            weights, adam = carry
+            mean = functools.partial(gradient_of, weights)
+            is_whole = self.layer.gru or minibatches is None
+            gradient, metrics = mean(drawn) if is_whole else loops.mean_in_parts(mean, drawn)
+            gradient = jax.lax.pmean(gradient, devices)
             direction, adam = self._adam.update(clip.update(gradient, optax.EmptyState())[0], adam)
             if config.optimizer == "muon":
                 direction = _as_vector(unravel(direction) | _muon_steps(unravel(adam.mu)))

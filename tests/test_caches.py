@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from mcpjax.caches import prune
 from tests import probes
 
@@ -16,6 +18,20 @@ os.truncate(entry, 20)
 jax.jit(lambda x: x + 1)(1.0)
 print(entry.stat().st_size > 20)
 """
+STEP = """
+import jax, mcpjax
+env = mcpjax.Env("go1-joystick")
+state = jax.eval_shape(env.reset, jax.random.key(0))
+print(jax.jit(env.step).lower(state, jax.numpy.zeros(12)).as_text())
+"""
+
+
+@pytest.mark.slow
+def test_a_tasks_program_does_not_depend_on_the_hash_seed():
+    first, second = (
+        probes.command(program=("-c", STEP), env={"PYTHONHASHSEED": seed}).stdout for seed in "34"
+    )
+    assert "stablehlo" in first and hash(first) == hash(second)
 
 
 def test_a_truncated_entry_is_written_again():

@@ -13,7 +13,7 @@ from mcpjax.extensions import TEACHERS
 from mcpjax.learning.dagger import DAgger
 from mcpjax.learning.teacher import Advice, demonstrations, from_run, from_script
 from mcpjax.learning.trainer import Course
-from mcpjax.methods.scheme import Method, Requirement, Scheme, Uses, first_given
+from mcpjax.methods.scheme import Method, Requirement, Uses, first_given
 from mcpjax.methods.stack import check_source
 from mcpjax.task.environment import Demonstrations
 
@@ -31,10 +31,6 @@ class Imitation(Method):
         return bool(
             config.teacher or imitation.script or imitation.steps or imitation.starts or teaches
         )
-
-    @classmethod
-    def stage_keys(cls, scheme: Scheme, recipe: str) -> tuple[str, ...] | None:
-        return None if scheme.config.teacher else ("task.",)
 
     @property
     def teaches_skills(self) -> bool:

@@ -64,10 +64,9 @@ def test_a_recipe_plans_alike_from_its_name_its_shown_text_and_its_runs_config(r
             assert list(ignored_settings(planned("copy.toml"))) == []
 
 
-def test_a_teacher_trains_on_its_students_task_and_without_its_history():
-    plan = planned("go1-rough-blind", task={"push": 10}, normalize={"frames": 3})
-    teacher = plan.earlier.config
-    assert (teacher.task.push, teacher.task.curriculum, teacher.normalize.frames) == (10, True, 1)
+def test_a_teachers_stage_has_no_history():
+    plan = planned("go1-rough-blind", normalize={"frames": 3})
+    assert [stage.config.normalize.frames for stage in plan.stages()] == [1, 3]
 
 
 def test_a_users_file_has_a_base_presets_and_a_stage():

@@ -21,7 +21,8 @@ class Quadruped(Joystick):
     Both pairs are in the same order, such as FR, FL, RR, RL.
     """
 
-    pose_weights = 0.3
+    pose_weights: Any = 0.3
+    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
     swing_height: Any = 0.09
     """The height above the ground that a moving foot should have, in metres."""
     trot_shaping: Any = 5.0

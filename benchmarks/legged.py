@@ -18,10 +18,9 @@ import numpy as np
 import mcpjax
 from examples.drive import Driver
 from mcpjax.cli.flags import add_import_flag, import_tasks
+from mcpjax.legged.joystick import NOISE
 from mcpjax.legged.robot import Randomizer
 
-NOISE = {"velocity": 0.1, "angular_velocity": 0.2, "gravity": 0.05}
-NOISE |= {"joints_from_home": 0.03, "joint_velocities": 1.5}
 UNSEEN_TERRAIN = 2
 """Training has the terrain of seed 0, and chooses its best policy on that of seed 1."""
 
@@ -44,7 +43,7 @@ def driven(run: str, scene: Path, episodes: int, steps: int = 1000) -> dict[str,
     data, randomizer, errors, falls = mujoco.MjData(nominal), Randomizer(nominal, task.feet), [], 0
     for _ in range(episodes):
         driver.model = model = copy.copy(nominal)
-        randomizer.dynamics(model, random, task.randomization, reach=0.05)
+        randomizer.dynamics(model, random, task.randomization)
         randomizer.hardware(model, random, task.hardware_randomization)
         mujoco.mj_setConst(model, data)
         driver.reset(data)

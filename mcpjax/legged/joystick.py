@@ -23,6 +23,8 @@ from mcpjax.task.state import State
 Amount = Annotated[float, Bounds(0)]
 SCAN = np.stack(np.meshgrid(np.arange(-2, 7), np.arange(-2, 3), indexing="ij"), axis=-1) / 8
 """The points of a height scan in metres, as 9 rows from back to front and 5 from right to left."""
+NOISE = {"velocity": 0.1, "angular_velocity": 0.2, "gravity": 0.05}
+NOISE |= {"joints_from_home": 0.03, "joint_velocities": 1.5}
 GOOD_ERROR = 0.4
 """In m/s. A robot that stays up with a smaller mean error moves on to a harder row."""
 
@@ -55,7 +57,7 @@ class Joystick(Task):
     symmetric: Any = True
     """Whether the robot and its IMU are left-right symmetric, so that PPO can mirror its steps."""
     steering_limits = (1.0, 0.5, 1.0)
-    _command_shares, _kept_share, _shove, _mass_reach = (0.9, 0.25, 0.5), 0.5, 0.5, 0.05
+    _command_shares, _kept_share, _shove = (0.9, 0.25, 0.5), 0.5, 0.5
 
     noise: float = 1.0
     """A factor on the noise of the sensors."""
@@ -121,7 +123,7 @@ class Joystick(Task):
         return spec
 
     def randomize_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
-        self._randomizer.dynamics(model, random, self.randomization, self._mass_reach)
+        self._randomizer.dynamics(model, random, self.randomization)
         if self.hardware_randomization:
             self._randomizer.hardware(model, random, self.hardware_randomization)
 
@@ -163,9 +165,7 @@ class Joystick(Task):
         return obs | ({"heights": self._scan(state)} if self.height_scan else {})
 
     def noise_scales(self, state: State) -> dict[str, Any]:
-        scales = {"velocity": 0.1, "angular_velocity": 0.2, "gravity": 0.05}
-        scales |= {"joints_from_home": 0.03, "joint_velocities": 1.5}
-        scales |= {"heights": 0.02} if self.height_scan else {}
+        scales = NOISE | ({"heights": 0.02} if self.height_scan else {})
         return {name: self.noise * x for name, x in scales.items()}
 
     def update(self, state: State, key: Array) -> State:

@@ -89,10 +89,8 @@ class Randomizer:
             (model.geom_bodyid[[model.pair_geom1, model.pair_geom2]] == 0).any(axis=0)
         )
 
-    def dynamics(
-        self, model: mujoco.MjModel, random: Generator, factor: float, reach: float
-    ) -> None:
-        """Draw the friction, masses and gains. The base's centre of mass moves by up to `reach`."""
+    def dynamics(self, model: mujoco.MjModel, random: Generator, factor: float) -> None:
+        """Draw the friction, the masses, the base's centre of mass and the gains."""
 
         def stray(most: float, *shape: int) -> Any:
             return factor * random.uniform(-most, most, shape)
@@ -102,7 +100,7 @@ class Randomizer:
         model.pair_friction[self._pairs, :2] *= grip
         model.body_mass *= 1 + stray(0.1, model.nbody)
         model.body_mass[self._base] += stray(min(1, model.body_mass[self._base] / 4))
-        model.body_ipos[self._base] += stray(reach, 3)
+        model.body_ipos[self._base] += stray(0.05, 3)
         for joints in (model.dof_armature, model.dof_damping, model.dof_frictionloss):
             joints *= 1 + stray(0.15, model.nv)
         model.actuator_gainprm[:, 0] *= 1 + stray(0.1, model.nu)

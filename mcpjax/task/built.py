@@ -308,10 +308,10 @@ class TaskEnvironment(Environment):
         if physics.hidden is None:
             physics = physics._replace(hidden=state.physics.hidden)
         fields = readings.derived | {SENSED: readings.cfrc_ext}
-        # A set's order would differ between processes, and miss the compilation cache.
-        for name in sorted(fields.keys() & {"cfrc_ext", SENSED}) * (state.applied is not None):
-            # MuJoCo counts an applied force as external, and a task asks about contacts.
-            fields[name] = fields[name].at[:, 3:].add(-state.applied[:, :3])  # type: ignore[index]
+        for name in ("cfrc_ext", SENSED):
+            if name in fields and state.applied is not None:
+                # MuJoCo counts an applied force as external, and a task asks about contacts.
+                fields[name] = fields[name].at[:, 3:].add(-state.applied[:, :3])
         state = self._with_readings(state, readings.sensordata, fields)
         return state._replace(physics=physics), readings
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from mcpjax import digests
 from mcpjax.hardware import cpu
 from mcpjax.physics.choice import unoptimised
+from mcpjax.task.environment import select
 from mcpjax.task.episodes import episode_keys
 from mcpjax.task.mirror import Mirror
 from mcpjax.waits import waiting
@@ -51,7 +51,7 @@ def _play_pairs(env: Any, mirror: Mirror) -> Any:
             return (states[1], own.move(states[1], action)[0]), None
 
         start = own.start(key, None)
-        start = jax.tree.map(lambda x, y: jnp.where(is_image, y, x), start, own.mirrored(start))
+        start = select(is_image, own.mirrored(start), start)
         before, after = map(own.shown, jax.lax.scan(step, (start, start), actions)[0])
         return own.calls.observe(after), own.calls.reward(before, actions[-1], after)
 

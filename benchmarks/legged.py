@@ -18,7 +18,7 @@ import numpy as np
 import mcpjax
 from examples.drive import Driver
 from mcpjax.cli.flags import add_import_flag, import_tasks
-from mcpjax.legged.joystick import NOISE
+from mcpjax.legged.servo_robot import NOISE
 from mcpjax.legged.robot import Randomizer
 
 UNSEEN_TERRAIN = 2

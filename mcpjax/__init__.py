@@ -1,7 +1,7 @@
 """Compositional control policies in JAX.
 
-The names in `__all__` and in `mcpjax.legged` are the public interface, and importing `mcpjax.envs`
-registers the tasks with Gymnasium. Every other submodule is internal and may change.
+The names in `__all__` here, in `mcpjax.legged` and in `mcpjax.tracking` are the public interface.
+Importing `mcpjax.envs` registers the tasks with Gymnasium. Every other submodule is internal.
 """
 
 import importlib.metadata as _metadata
@@ -11,6 +11,7 @@ from mcpjax.api.outputs import export, render, report
 from mcpjax.api.playing import evaluate, rollout
 from mcpjax.api.policy import Policy
 from mcpjax.api.training import Run, check_task, load, train
+from mcpjax.config.inputs import Files
 from mcpjax.config.values import Bounds
 from mcpjax.errors import TrainingError, UsageError
 from mcpjax.extensions import Network, Objective, Teacher
@@ -21,6 +22,7 @@ from mcpjax.task.state import State
 __all__ = [
     "Bounds",
     "Env",
+    "Files",
     "Network",
     "Objective",
     "Policy",

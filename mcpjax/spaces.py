@@ -35,6 +35,8 @@ class Skills:
     count: int
     """Continuous skills have as many with a number, for scores and pictures."""
     dimensions: int = 0
+    are_commands: bool = False
+    """If so, a skill is any vector with entries from -1 to 1, and stands for a policy's goal."""
 
     @property
     def size(self) -> int:

@@ -302,6 +302,8 @@ def unit_gaussian(layer: Layer, size: int) -> SizedNetwork:
 
 def as_command(skills: Skills, skill: Array) -> Command:
     """From each row's number of a skill, or for continuous skills from its direction."""
+    if skills.are_commands:
+        return jnp.clip(skill, -1.0, 1.0)
     if skill.ndim == 2:
         return skill / jnp.sqrt(jnp.maximum((skill * skill).sum(axis=1, keepdims=True), 1e-24))
     one_hot = (skill[:, None] == jnp.arange(skills.count)[None]).astype(jnp.float32)

@@ -7,13 +7,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from mcpjax.agents.dense import Shapes, Weights
+from mcpjax.agents.dense import Shapes, Weights, columns
 from mcpjax.agents.distributions import Distribution, gaussian
-from mcpjax.agents.layer import Command, Features, Info, Layer, bounded
+from mcpjax.agents.layer import Command, Features, Info, Layer, LayerOutput, Memory, bounded
 from mcpjax.agents.mcp import GATE_LOG_STD, MCP, SINGLE_LOG_STD, Components, NewGate, compose
 from mcpjax.agents.networks import SizedNetwork
+from mcpjax.agents.normalization import OBSERVATIONS, stored_stats
 from mcpjax.extensions import NETWORKS, is_shipped
 from mcpjax.spaces import Group, Observation, Skills
 
@@ -23,6 +25,8 @@ class PolicyLayer(Layer, kind="policy"):
     name: str = "policy"
     skills: Skills | None = None
     """A policy that has these must be told which to perform. An MCP shows that to its gate."""
+    is_commanded: bool = False
+    """Whether its goal comes from the layer above, and not from the task."""
 
     @property
     def takes(self) -> Group | None:
@@ -34,6 +38,32 @@ class PolicyLayer(Layer, kind="policy"):
         return (_shipped_network if is_shipped(kind) else SizedNetwork)(
             kind, self.policy, self.inputs
         )
+
+    def step(
+        self, own: Weights, memory: Memory, obs: Observation, command: Any, *others: Any, **options: Any
+    ) -> tuple[LayerOutput, Memory]:
+        if not self.is_commanded:
+            return super().step(own, memory, obs, command, *others, **options)
+        goal = self.goal_for(own, command)
+        obs = obs | self.spaces.only([x.name for x in self.spaces.groups if x.goal]).split(goal)
+        output, memory = super().step(own, memory, obs, None, *others, **options)
+        shown = {"command": goal} if options.get("inspecting") else {}
+        return output._replace(info=output.info | shown), memory
+
+    def goal_for(self, own: Weights, command: Command) -> Float[Array, "rows goal"]:
+        """Return mean + sqrt(3) std command, over the goals that this policy was trained on.
+
+        So commands from -1 to 1 span those goals exactly if they were uniform.
+        """
+        stats = stored_stats(OBSERVATIONS, own)
+        latest = np.flatnonzero(self._frames.is_goal)[-command.shape[1] :]
+        chosen = np.isin(np.arange(self.inputs.obs_size), latest)
+        mean, var = (columns(x[None], chosen) for x in (stats.mean, stats.var))
+        return mean + jnp.sqrt(3 * var) * command
+
+    def count_inputs(self, params: Weights, *others: Any) -> Weights:
+        """New statistics of the goal would change what a command means."""
+        return params if self.is_commanded else super().count_inputs(params, *others)
 
     def trainable(self, parts: tuple[str, ...]) -> list[str]:
         if not parts or self.policy.kind != "mcp":

@@ -16,7 +16,7 @@ from mcpjax.spaces import Skills
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Selector(Layer, kind="selector"):
-    """A sample is a skill's number, or a Gaussian vector whose direction is a continuous skill."""
+    """A sample is a skill's number, or a Gaussian vector: a command or a continuous skill."""
 
     name: str = "selector"
     skills: Skills
@@ -59,6 +59,8 @@ class Selector(Layer, kind="selector"):
         self, own: Weights, obs: Array, features: Features, command: Any, sample: Array
     ) -> Info:
         """A continuous skill is shown as the nearest of the numbered ones."""
+        if self.skills.are_commands:
+            return {}
         if self.skills.dimensions:
             return {"skill": (sample @ self.skills.vectors.T).argmax(axis=1)}
         return {"skill": sample}

@@ -11,6 +11,7 @@ from typing import Any
 
 from mcpjax.api.arguments import Place
 from mcpjax.api.sweep import swept
+from mcpjax.config.inputs import inputs_of
 from mcpjax.config.values import Seed, read_size, read_value
 from mcpjax.errors import TrainingError, UsageError, warn
 from mcpjax.hardware import has_accelerator
@@ -156,7 +157,9 @@ def _make_way(plans: list[Plan], display: Display) -> None:
     check(plans[0], len(plans))
     for plan in plans:
         parts = plan.folder.path / "parts"
-        needs_parts = any(x.folder.path.is_relative_to(parts) for _, x in plan.sources.by_path())
+        needed = [source.folder.path for _, source in plan.sources.by_path()]
+        needed += [Path(x).resolve() for x in inputs_of(plan.config.task).values()]
+        needs_parts = any(path.is_relative_to(parts) for path in needed)
         try:
             with deferred_signals():
                 note_kept_weights(plan.folder, plan.weights is not None)

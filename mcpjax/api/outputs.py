@@ -261,5 +261,17 @@ def _robot(folder: RunFolder) -> dict[str, Any]:
     if driver := found.get("driver"):
         servos = zip(found["actuators"], driver["actuators"], strict=True)
         found = found | {"actuators": [x | y for x, y in servos], "task": driver["task"]}
-    keys = ("actuators", "joints", "control_step", "task")
+        found |= {"arrays": _arrays(folder)} if "arrays" in driver else {}
+    keys = ("actuators", "joints", "control_step", "task", "arrays")
     return {key: found[key] for key in keys if found.get(key)}
+
+
+def _arrays(folder: RunFolder) -> dict[str, Any]:
+    import numpy as np
+
+    from mcpjax.runs.edits import refuse_edited_task
+    from mcpjax.task.engines import make_environment
+
+    refuse_edited_task(folder)
+    arrays = make_environment(folder.config().task, "native").export_arrays()
+    return {k: np.asarray(x, float if x.dtype.kind == "f" else int).round(6).tolist() for k, x in arrays.items()}

@@ -119,7 +119,7 @@ class Episode:
     qpos: NDArray[np.float32] | None
     """Before the step. None for a task without a MuJoCo scene."""
     info: dict[str, NDArray[Any]]
-    """The task's metrics and reward terms, and any `gate_weights`, `skill` or `takeover`."""
+    """The task's metrics and reward terms, and any `gate_weights`, `skill`, `command` or `takeover`."""
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -157,7 +157,7 @@ def rollout(
                 f"{limit:,} are more. Take them in parts, each with its own seed."
             )
         played = player.record(params, seed, episodes, limit, skill=skill)
-    shown = ("gate_weights", "skill", "takeover")
+    shown = ("gate_weights", "skill", "command", "takeover")
     return [
         Episode(
             obs=spaces.join(x.obs),

@@ -11,6 +11,7 @@ import textwrap
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from mcpjax.config.catalogue import TaskConfig
+from mcpjax.config.inputs import Files
 from mcpjax.config.values import Bounds, Count, Natural, read_size, read_value
 from mcpjax.errors import UsageError, unknown
 
@@ -182,7 +183,7 @@ def _annotations(cls: type) -> dict[str, Any]:
 def _is_setting(kind: Any) -> bool:
     origin, args = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        return args[0] in (int, float) and isinstance(args[1], Bounds)
+        return isinstance(args[1], {int: Bounds, float: Bounds, str: Files}.get(args[0], ()))
     if origin is tuple:
         return args[1:] == (...,) and get_origin(args[0]) is not tuple and _is_setting(args[0])
     return kind in _PLAIN or (origin is Literal and all(isinstance(x, str) for x in args))

@@ -181,7 +181,9 @@ class Config:
     primitives: tuple[str, ...] = ()
     """An MCP run, a run of skills, or several MLP runs: the primitives under a new gate."""
     skills: str = ""
-    """A run of skill discovery, to freeze under a selector."""
+    """A run to freeze under a selector: one of skill discovery, or any policy that has a goal."""
+    commands: bool = False
+    """Whether the selector gives that policy its goals. It follows from the run that skills names."""
     skill_steps: Count = 10
     """For how many control steps a selector's choice holds."""
     instinct: str = ""

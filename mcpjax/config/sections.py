@@ -97,7 +97,7 @@ class SafetyConfig:
     penalty_rate: Positive = 1e-3
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
     guards: Literal["action", "skill"] = "action"
-    """What an instinct may replace: the action, or the continuous skill that a selector chose."""
+    """What an instinct may replace: the action, or a selector's command or continuous skill."""
     turn_updates: Count = 10
     """When several layers train: the updates in each one's turn."""
     instinct_penalty: NonNegative = 1.0

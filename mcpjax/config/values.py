@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+from mcpjax.config.inputs import Files, InputPath
 from mcpjax.errors import UsageError, unknown
 
 
@@ -48,6 +49,9 @@ def read_value(key: str, value: object, kind: Any) -> Any:
     origin, args = get_origin(kind), get_args(kind)
     if isinstance(value, int) and value.bit_length() > 1024:
         raise UsageError(f"{key} is a number with too many digits.")
+    if origin is Annotated and isinstance(args[1], Files):
+        text = read_value(key, value, str)
+        return text and InputPath.of(text, args[1])
     if origin is Annotated:
         number = read_value(key, value, args[0])
         if number not in args[1]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcpjax.config.values import NonNegative
 from mcpjax.errors import UsageError
 from mcpjax.legged.joystick import Joystick
 from mcpjax.task.state import State
@@ -28,6 +29,9 @@ class Quadruped(Joystick):
     trot_shaping: Any = 5.0
     """The weight of a dense reward for lifting diagonal feet together. Without it, some bound."""
     steering_limits = (1.5, 0.8, 1.2)
+
+    fall_penalty: NonNegative = 0.0
+    """What a fall costs, beyond the rewards that it forfeits. A good step earns about 3.5."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -64,6 +68,8 @@ class Quadruped(Joystick):
             swings = moving & (jnp.max(held * (1 - down)) < 0.26)
             in_step = swings * jnp.abs(a + d - b - c).clip(max=0.1) - abs(a - d) - abs(b - c)
             terms["diagonals"] = self.trot_shaping * in_step
+        if self.fall_penalty:
+            terms["fall"] = -self.fall_penalty * self.terminated(after)
         return terms
 
     def terminated(self, state: State) -> Array:

@@ -1,9 +1,6 @@
-"""What all joystick tasks share: commands, pushes, sensors, terrain and symmetry."""
+"""What all joystick tasks share: commands, terrain and symmetry."""
 
 import functools
-import inspect
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import jax
@@ -13,45 +10,27 @@ import numpy as np
 from jax import Array
 
 from mcpjax.config.values import Bounds, Seed
-from mcpjax.errors import UsageError, unknown
+from mcpjax.errors import UsageError
 from mcpjax.legged import robot
 from mcpjax.legged.reflection import ROTATION, VECTOR, Reflection, require_floating_robot
+from mcpjax.legged.servo_robot import ServoRobot
 from mcpjax.legged.terrain import Terrain
-from mcpjax.task.definition import Task
 from mcpjax.task.state import State
 
-Amount = Annotated[float, Bounds(0)]
 SCAN = np.stack(np.meshgrid(np.arange(-2, 7), np.arange(-2, 3), indexing="ij"), axis=-1) / 8
 """The points of a height scan in metres, as 9 rows from back to front and 5 from right to left."""
-NOISE = {"velocity": 0.1, "angular_velocity": 0.2, "gravity": 0.05}
-NOISE |= {"joints_from_home": 0.03, "joint_velocities": 1.5}
 GOOD_ERROR = 0.4
 """In m/s. A robot that stays up with a smaller mean error moves on to a harder row."""
 
 
-class Joystick(Task):
+class Joystick(ServoRobot):
     """A legged robot follows commands of forward, sideways and turning speed.
 
-    `Quadruped` and `Biped` add the reward. An action moves the joints' targets from a keyframe.
+    `Quadruped` and `Biped` add the reward.
     """
 
-    scene: Any = ""
-    """The robot's MJCF file, from the folder of its class or from the working directory."""
-    feet: Sequence[str] = ()
-    """The name of a site, a geom or a body for each foot."""
     foot_height: Any = 0.0
-    """The height of such a point above the floor while its foot stands, in metres."""
-    imu: Any = ""
-    """The site in whose axes the robot senses its motion. By default it is the base's origin."""
-    keyframe: Any = "home"
-    """The standing pose, which episodes start in and which an action of zero holds."""
-    stiffness: Any = None
-    """If given, every actuator becomes a position servo with this gain, in N m/rad."""
-    damping: Any = 0.0
-    """The gain of those servos on a joint's speed, in N m s/rad."""
-    action_scale: Any = 0.5
-    """The radians by which an action of 1 moves a target. Like the two gains, it is one number,
-    or a dictionary from patterns of joint names, such as `{"*knee*": 0.8, "*": 0.3}`."""
+    """The height above the floor of a point in `feet` while its foot stands, in metres."""
     pose_weights: Any = 1.0
     """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
     symmetric: Any = True
@@ -59,18 +38,6 @@ class Joystick(Task):
     steering_limits = (1.0, 0.5, 1.0)
     _command_shares, _kept_share, _shove = (0.9, 0.25, 0.5), 0.5, 0.5
 
-    noise: float = 1.0
-    """A factor on the noise of the sensors."""
-    randomization: float = 1.0
-    """A factor on how far masses, friction and gains stray from the model's."""
-    hardware_randomization: Amount = 1.0
-    """A factor on how far torque limits, joint offsets and contact softness stray."""
-    action_delay: Amount = 0.0
-    """The longest delay of an action, in seconds. Each episode draws its own from 0 to this."""
-    observation_delay: Amount = 0.0
-    """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
-    push: float = 60.0
-    """The largest force of a push on the base, along x and along y, in newtons."""
     command_seconds: Annotated[float, Bounds(0.1)] = 5.0
     """How long a command lasts on average, in training. In evaluations it lasts 5 seconds."""
     command: tuple[float, ...] = ()
@@ -85,14 +52,6 @@ class Joystick(Task):
     """Observe the height of the ground at 45 points around the robot, as the group heights."""
     scoring_settings = {"curriculum": False, "terrain_seed": 1, "command_seconds": 5.0}  # noqa: RUF012
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        if "scene" in vars(cls):
-            try:
-                cls._folder = Path(inspect.getfile(cls)).resolve().parent
-            except (OSError, TypeError):
-                cls._folder = Path.cwd()
-        super().__init_subclass__(**options)
-
     def check_settings(self) -> None:
         if len(self.command) not in (0, 3):
             raise UsageError("task.command is three speeds: forward, sideways and turning.")
@@ -102,90 +61,51 @@ class Joystick(Task):
         return Terrain(seed=self.terrain_seed)
 
     def mjcf(self) -> mujoco.MjSpec:
-        owner, path = type(self).__name__, Path(self.scene).expanduser()
-        if not (found := next(filter(Path.is_file, (self._folder / path, path)), None)):
-            raise UsageError(f"{owner}.scene must be an MJCF file, and there is no file {path}.")
-        spec = mujoco.MjSpec.from_file(str(found))
-        require_floating_robot(spec.compile())
-        if not spec.key(self.keyframe):
-            raise unknown("keyframe", self.keyframe, [key.name for key in spec.keys])
-        for name in (*self.feet, self.imu) if self.imu else self.feet:
-            robot.add_site(spec, name)
-        if self.stiffness is not None:
-            robot.make_servos(spec, self.stiffness, self.damping, owner)
-        model, floor = spec.compile(), robot.floor_of(spec)
-        robot.require_servos(model, owner)
-        held = model.key(self.keyframe).qpos[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
-        for key in spec.keys:
-            key.ctrl = held
+        spec = super().mjcf()
         if self._terrain:
-            self._terrain.replace_floor(floor, spec)
+            self._terrain.replace_floor(robot.floor_of(spec), spec)
         return spec
-
-    def randomize_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
-        self._randomizer.dynamics(model, random, self.randomization)
-        if self.hardware_randomization:
-            self._randomizer.hardware(model, random, self.hardware_randomization)
-
-    def delay_ranges(self) -> dict[str, tuple[float, float]]:
-        return {"action": (0, self.action_delay), "observation": (0, self.observation_delay)}
 
     def start(self, state: State, key: Array) -> State:
         turn, shove, command = jax.random.split(key, 3)
         yaw, count = jax.random.uniform(turn, maxval=2 * np.pi), len(self.feet)
-        qpos = jnp.asarray(self._home.qpos, jnp.float32)
+        state, feet = super().start(state, key), {"down": jnp.ones(count), "held": jnp.zeros(count)}
         speeds = jax.random.uniform(shove, (6,), minval=-self._shove, maxval=self._shove)
-        feet = {"down": jnp.ones(count), "held": jnp.zeros(count)}
         state = state.replace(
-            qpos=qpos.at[3].set(jnp.cos(yaw / 2)).at[6].set(jnp.sin(yaw / 2)),
+            qpos=state.qpos.at[3].set(jnp.cos(yaw / 2)).at[6].set(jnp.sin(yaw / 2)),
             qvel=state.qvel.at[:6].set(speeds),
-            extras={"command": self._draw_command(command), "calm": 0.0, **feet},
+            extras=state.extras | {"command": self._draw_command(command), **feet},
         )
         return self._start_on_tile(state, jax.random.fold_in(key, 3)) if self._terrain else state
 
     def set_goal(self, state: State, goal: Array) -> State:
         return state.replace(extras=state.extras | {"command": goal})
 
-    def actuate(self, state: State, action: Array) -> Array:
-        return self._home.ctrl + self._action_scales * action
-
     def observe(self, state: State) -> dict[str, Any]:
-        imu = state.site(self.imu) if self.imu else self.base(state)
-        motion = [imu.linvel @ imu.mat, imu.angvel @ imu.mat, -imu.mat[2]]
+        obs = super().observe(state)
+        motion = [obs[name] for name in ("velocity", "angular_velocity", "gravity")]
         steps = [state.extras["down"], state.extras["held"], self.foot_heights(state)]
-        push = state.xfrc_applied[self._base, :2] @ imu.mat[:2, :2]
+        push = state.xfrc_applied[self._base, :2] @ self._imu(state).mat[:2, :2]
         grip = state.model.geom_friction[self._randomizer.geoms[0], :1]
-        obs = dict(zip(("velocity", "angular_velocity", "gravity"), motion, strict=True)) | {
-            "joints_from_home": self.joints_from_home(state),
-            "joint_velocities": state.qvel[6:],
-            "last_action": state.action,
-            "goal": state.extras["command"],
-            "privileged": jnp.concatenate([*motion, *steps, push, grip]),
-        }
+        obs["goal"] = state.extras["command"]
+        obs["privileged"] = jnp.concatenate([*motion, *steps, push, grip])
         return obs | ({"heights": self._scan(state)} if self.height_scan else {})
 
     def noise_scales(self, state: State) -> dict[str, Any]:
-        scales = NOISE | ({"heights": 0.02} if self.height_scan else {})
-        return {name: self.noise * x for name, x in scales.items()}
+        scan = {"heights": 0.02 * self.noise} if self.height_scan else {}
+        return super().noise_scales(state) | scan
 
     def update(self, state: State, key: Array) -> State:
-        """Change the command now and then. Every 2 s on average, a push lasts 0.2 s."""
+        """Change the command now and then, and push the robot."""
         chance_key, command_key, push_key = jax.random.split(key, 3)
         chance, (down, held) = jax.random.uniform(chance_key, (5,)), self.footfalls(state)
         changes = (chance[0] < self.dt / self.command_seconds) & (
             chance[1:4] < 1 - self._kept_share
         )
         command = jnp.where(changes, self._draw_command(command_key), state.extras["command"])
-        begins = (state.extras["calm"] > 1) & (chance[4] < self.dt)
-        calm = jnp.where(begins, 0, state.extras["calm"] + self.dt)
-        most = self.push * jnp.minimum(2 * state.progress, 1)
-        push = jax.random.uniform(push_key, (2,), minval=-most, maxval=most)
-        push = jnp.where(begins, push, state.xfrc_applied[self._base, :2] * (calm < 0.19))
         state = self._keep_to_row(state) if self._terrain else state
-        return state.replace(
-            xfrc_applied=jnp.zeros_like(state.xfrc_applied).at[self._base, :2].set(push),
-            extras=state.extras | {"command": command, "calm": calm, "down": down, "held": held},
-        )
+        state = self._pushed(state, chance[4], push_key)
+        return state.replace(extras=state.extras | {"command": command, "down": down, "held": held})
 
     def log_metrics(self, state: State) -> dict[str, Any]:
         error = self.velocity(state) - state.extras["command"]
@@ -250,22 +170,9 @@ class Joystick(Task):
         return speeds | {"footfalls": state.extras["down"], "torque": state.actuator_force}
 
     def export_metadata(self) -> dict[str, Any]:
-        model, base = self.model, self.model.body(self._base).name
-        imu = {"body": base, "pos": [0, 0, 0], "quat": [1, 0, 0, 0]}
-        if site := self.imu and model.site(self.imu):
-            imu = {"body": model.body(site.bodyid[0]).name, "pos": site.pos, "quat": site.quat}
-        about = {"imu": imu, "base_height": self.standing_height}
+        about = super().export_metadata() | {"base_height": self.standing_height}
         about["command_limits"] = self.steering_limits
         return about | ({"scan_points": SCAN.reshape(-1, 2)} if self.height_scan else {})
-
-    @property
-    def standing_height(self) -> float:
-        """The height of the base in the keyframe."""
-        return float(self._home.qpos[2])
-
-    def base(self, state: State) -> Any:
-        """Return the frame of the body that has the free joint."""
-        return state.body(self.model.body(self._base).name)
 
     def base_height(self, state: State) -> Array:
         """Return the height of the base above the mean of the ground under the feet."""
@@ -277,10 +184,6 @@ class Joystick(Task):
         base = self.base(state)
         return jnp.append(base.linvel @ base.mat[:, :2], state.qvel[5])
 
-    def joints_from_home(self, state: State) -> Array:
-        """Return each joint's angle, less its angle in the keyframe."""
-        return state.qpos[7:] - self._home.qpos[7:]
-
     def foot_heights(self, state: State) -> Array:
         """Return the height of each of the points in `feet` above the ground under it."""
         feet = state.site(self.feet).pos
@@ -291,20 +194,13 @@ class Joystick(Task):
         down = (state.site(self.feet).contact_force[:, 2] > 1).astype(jnp.float32)
         return down, (down == state.extras["down"]) * state.extras["held"] + self.dt
 
-    def power(self, state: State) -> Array:
-        """Return the sum of the sizes of the actuators' mechanical powers, in watts."""
-        speeds = state.qvel[self.model.jnt_dofadr[self.model.actuator_trnid[:, 0]]]
-        return jnp.abs(state.actuator_force * speeds).sum()
-
     def pose_reward(self, state: State) -> Array:
         """Return 1 in the keyframe's pose, and less as the joints leave it."""
         weights = self.per_joint(self.pose_weights, "pose_weights")
         return jnp.exp(-weights @ self.joints_from_home(state) ** 2)
 
-    def per_joint(self, values: robot.PerJoint, name: str) -> Any:
-        """Return the attribute of that name, such as `action_scale`, as a number for each hinge."""
-        joints = [self.model.joint(index).name for index in range(1, self.model.njnt)]
-        return robot.per_joint(values, joints, f"{type(self).__name__}.{name}")
+    def _check_model(self, model: mujoco.MjModel) -> None:
+        require_floating_robot(model)
 
     def _draw_command(self, key: Array) -> Array:
         if self.command:
@@ -343,20 +239,6 @@ class Joystick(Task):
         return state.replace(qpos=state.qpos.at[:2].set(xy), extras=extras | own)
 
     @property
-    def _base(self) -> int:
-        return int(self.model.jnt_bodyid[0])
-
-    @property
-    def _home(self) -> Any:
-        return self.model.key(self.keyframe)
-
-    @property
-    def _action_scales(self) -> Any:
-        return self.per_joint(self.action_scale, "action_scale")[
-            self.model.actuator_trnid[:, 0] - 1
-        ]
-
-    @property
     def _marker_height(self) -> float:
         return (0.9 if len(self.feet) == 2 else 0.5) * self.standing_height
 
@@ -367,7 +249,3 @@ class Joystick(Task):
     @functools.cached_property
     def _reflection(self) -> Reflection:
         return Reflection(self.model)
-
-    @functools.cached_property
-    def _randomizer(self) -> robot.Randomizer:
-        return robot.Randomizer(self.model, self.feet)

@@ -1,8 +1,8 @@
-"""A legged robot's model: prepared for a joystick task, and randomised."""
+"""A robot's model: its joints, its servos and its randomisation."""
 
 import fnmatch
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -13,6 +13,41 @@ from mcpjax.errors import UsageError, unknown
 
 PerJoint = float | Mapping[str, float]
 """One number, or numbers by patterns of joint names such as "*knee*". The first match counts."""
+
+
+class Hinges(NamedTuple):
+    """The robot's hinges and slides, and their places in `qpos` and in `qvel`."""
+
+    ids: range
+    angles: slice
+    speeds: slice
+
+
+def base_of(model: mujoco.MjModel) -> int:
+    """Return the robot's top body. The robot comes before any other body that has a joint."""
+    return int(model.body_rootid[model.jnt_bodyid[0]])
+
+
+def floats(model: mujoco.MjModel) -> bool:
+    """Return whether the robot's base has a free joint."""
+    return bool(model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE)
+
+
+def hinges_of(model: mujoco.MjModel) -> Hinges:
+    """Return the joints under the base, or refuse a robot that servos cannot drive."""
+    on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
+    if model.nu and on_joints.all():
+        count = np.sum(model.body_rootid[model.jnt_bodyid] == base_of(model))
+        ids = range(int(floats(model)), count)
+        kinds = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+        drives_own = np.isin(model.actuator_trnid[:, 0], ids).all()
+        if drives_own and np.isin(model.jnt_type[ids], kinds).all():
+            starts = int(model.jnt_qposadr[ids[0]]), int(model.jnt_dofadr[ids[0]])
+            return Hinges(ids, *(slice(start, start + len(ids)) for start in starts))
+    raise UsageError(
+        "The robot must come first in its model. Apart from a free joint at its base, its joints "
+        "must be hinges or slides, and each actuator must drive one of them."
+    )
 
 
 def per_joint(values: PerJoint, joints: Sequence[str], what: str) -> NDArray[np.float64]:
@@ -76,15 +111,14 @@ class Randomizer:
     """It draws the parameters of a robot on its floor. A factor of 1 gives the usual ranges."""
 
     def __init__(self, model: mujoco.MjModel, feet: Sequence[str]) -> None:
-        self._base = model.jnt_bodyid[0]
+        self._base, self._angles = model.jnt_bodyid[0], hinges_of(model).angles
         bodies = [0, *(model.site(foot).bodyid[0] for foot in feet)]
         solid = np.isin(model.geom_bodyid, bodies) & (
             model.geom_contype | model.geom_conaffinity > 0
         )
         # A contact takes its parameters from the geom of higher priority, or from its pair.
-        self.geoms = np.flatnonzero(
-            solid & (model.geom_priority == model.geom_priority[solid].max())
-        )
+        highest = max(model.geom_priority[solid], default=0)
+        self.geoms = np.flatnonzero(solid & (model.geom_priority == highest))
         self._pairs = np.flatnonzero(
             (model.geom_bodyid[[model.pair_geom1, model.pair_geom2]] == 0).any(axis=0)
         )
@@ -110,7 +144,8 @@ class Randomizer:
         """Draw the torque limits, the joints' offsets, and the contacts' softness."""
         for limits in (model.actuator_forcerange, model.jnt_actfrcrange):
             limits *= 0.8 ** (factor * random.uniform(size=(len(limits), 1)))
-        model.qpos0[7:] += factor * random.uniform(-0.02, 0.02, model.nq - 7)
+        offsets = model.qpos0[self._angles]
+        offsets += factor * random.uniform(-0.02, 0.02, len(offsets))
         softness = 1.4 ** (factor * random.uniform(-1, 1))
         model.geom_solref[self.geoms, 0] *= softness
         model.pair_solref[self._pairs, 0] *= softness

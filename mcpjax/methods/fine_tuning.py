@@ -63,7 +63,7 @@ class FineTuning(Method):
         ):
             return
         taken, stored = ["policy.kind", "policy.explore"], settings_of(theirs.config)
-        taken += ["skill_steps"] if theirs.config.skills else []
+        taken += ["skill_steps", "commands"] if theirs.config.skills else []
         taken += [key for key in stored if key.startswith("discovery.") and scheme.skills]
         lent = (key for key in ("skills", "primitives") if stored[key] and not getattr(config, key))
         needed = {key: stored[key] for key in taken} | dict.fromkeys(lent, config.init)

@@ -1,4 +1,4 @@
-"""A selector chooses among another run's skills, and holds each choice for `skill_steps`."""
+"""A selector chooses another run's skill or goal, and holds each choice for `skill_steps`."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -17,12 +17,13 @@ from mcpjax.methods.scheme import (
     scheme_of_source,
 )
 from mcpjax.methods.stack import Stack
+from mcpjax.spaces import Skills
 
 
 class Hierarchy(Method):
     title, source = "a selector", "skills"
-    keys = "skill_steps discovery.dimensions"
-    """It records the second of those from its skills."""
+    keys = "skill_steps commands discovery.dimensions"
+    """It records the last two from the run that it starts from."""
 
     def __init__(self, scheme: Scheme) -> None:
         super().__init__(scheme)
@@ -50,20 +51,17 @@ class Hierarchy(Method):
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:
         (source,), theirs = self.sources, self.sources[0].config()
-        if not (self.scheme.of(theirs).skills or theirs.skills):
-            raise UsageError(
-                f"--skills {source.name} has no skills. Give a run of skill discovery, such as "
-                "pretrained:ant-skills, or leave --skills out to train some first."
-            )
-        scheme_of_source(self, source)
-        needed = {"normalize.frames": theirs.normalize.frames, "policy.squash": False}
-        yield (
-            needed | {"discovery.dimensions": theirs.discovery.dimensions},
-            f"starting from {source.name}",
-        )
+        if not scheme_of_source(self, source).is_reusable:
+            raise UsageError(f"--skills {source.name} was evolved, and takes no skill or command.")
+        commands = theirs.commands if theirs.skills else not self.scheme.of(theirs).skills
+        needed: Settings = {"commands": commands, "policy.squash": False}
+        needed["discovery.dimensions"] = theirs.discovery.dimensions
+        needed |= {} if commands else {"normalize.frames": theirs.normalize.frames}
+        yield needed, f"starting from {source.name}"
 
     def uses(self) -> Uses:
-        trained, is_continuous = self.scheme.trained.keys(), self.config.discovery.dimensions
+        trained = self.scheme.trained.keys()
+        is_continuous = self.config.commands or self.config.discovery.dimensions
         return {
             "policy.initial_std": (
                 is_continuous or trained & self.scheme.guards,
@@ -73,14 +71,20 @@ class Hierarchy(Method):
         }
 
     def build(self, stack: Stack) -> None:
-        plain, (skills,) = stack.layers.pop("policy"), stack.borrow(self.sources)
-        assert skills.skills
+        plain = stack.layers.pop("policy")
+        if self.config.commands:
+            skills = stack.borrow_commanded(self.sources[0])
+            choices = Skills(0, int(skills.spaces.is_goal.sum()), are_commands=True)
+        else:
+            (skills,) = stack.borrow(self.sources)
+            assert skills.skills
+            choices = skills.skills
         common: dict[str, Any] = {
             "policy": plain.policy,
             "normalize": plain.normalize,
             "spaces": plain.spaces,
         }
-        selector = Selector(**common, skills=skills.skills, hold=self.config.skill_steps)
+        selector = Selector(**common, skills=choices, hold=self.config.skill_steps)
         stack.layers |= {"selector": selector, "skills": skills}
 
     def plan(self, course: Course) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from mcpjax.agents.dense import Weights
 from mcpjax.agents.instinct import Instinct, guarded_spaces
 from mcpjax.agents.player import Player, summary
-from mcpjax.agents.policy import PolicyLayer
+from mcpjax.agents.selector import Selector
 from mcpjax.config.schema import Config
 from mcpjax.config.sections import SafetyConfig
 from mcpjax.config.settings import Settings
@@ -105,10 +105,12 @@ class InstinctMethod(Method):
                 "pretrained:point-instinct, or --trains policy instinct to learn one beside "
                 "the policy."
             )
-        if config.safety.guards == "skill" and not (config.skills and config.discovery.dimensions):
+        is_continuous = config.commands or config.discovery.dimensions
+        if config.safety.guards == "skill" and not (config.skills and is_continuous):
             raise UsageError(
-                "safety.guards skill needs a selector over continuous skills. Give --skills RUN, "
-                "with a run that has discovery.dimensions, or --safety.guards action."
+                "safety.guards skill needs a selector over commands or continuous skills. Give "
+                "--skills RUN, with a run that has a goal or discovery.dimensions, or "
+                "--safety.guards action."
             )
         return ()
 
@@ -116,10 +118,10 @@ class InstinctMethod(Method):
         return {_WHILE_TRAINING: (self.trains, "an instinct that trains")}
 
     def build(self, stack: Stack) -> None:
-        config, driver = self.config, stack.layers[self.scheme.driver]
+        config, top = self.config, stack.layers[self.scheme.top]
         if not self.sources:
-            assert isinstance(driver, PolicyLayer)
-            skills = driver.skills if config.safety.guards == "skill" else None
+            guards_skill = config.safety.guards == "skill"
+            skills = top.skills if guards_skill and isinstance(top, Selector) else None
             stack.layers["instinct"] = Instinct.new(
                 config.policy, config.normalize, stack.task, skills
             )
@@ -130,9 +132,10 @@ class InstinctMethod(Method):
         task = guarded_spaces(stack.task, theirs.skills)
         check_source(name, "networks", theirs.spaces, task)
         same = (np.array_equal(x, lender.params.get(key, ())) for key, x in stack.given.items())
-        if theirs.skills and not self.trains and not all(same):
+        # The arrays of a stage that has yet to train are zeros.
+        if theirs.skills and lender.step and not self.trains and not all(same):
             raise UsageError(
-                f"The instinct of {name} steers other skills than these, in which a direction "
+                f"The instinct of {name} steers other skills than these, in which a command "
                 "means something else. Leave --skills out to take its own."
             )
         spaces = dataclasses.replace(task, groups=theirs.spaces.groups)

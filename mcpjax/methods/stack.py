@@ -76,6 +76,22 @@ class Stack:
                 self.given |= borrowed[-1].stored({name: own[name] for name in layer.shapes})
         return borrowed
 
+    def borrow_commanded(self, source: OtherRun) -> PolicyLayer:
+        """Return that run's policy as a frozen layer, which takes its goal from the layer above."""
+        stored = source.policy()
+        driver, own = stored.agent.driver, stored.agent.driver.own(stored.params)
+        # The arrays of a stage that has yet to train are zeros.
+        if not driver.spaces.is_goal.any() or (stored.step and not _goal_varied(driver, own)):
+            raise UsageError(
+                f"--skills {source.name} has no skills, and no goal that varied in its training. "
+                "Give a run of skill discovery, such as pretrained:ant-skills, or a policy that "
+                "takes commands, such as pretrained:go1-joystick."
+            )
+        check_source(source.name, "networks", driver.spaces.without_goal(), self.task)
+        layer = dataclasses.replace(driver, name="skills", prefix="frozen/0", is_commanded=True)
+        self.given |= layer.stored({name: own[name] for name in layer.shapes})
+        return layer
+
 
 def check_source(name: str, what: str, theirs: Spaces, task: Spaces) -> None:
     if theirs.action_size != task.action_size:
@@ -97,6 +113,9 @@ def _needs_goal(layer: PolicyLayer, params: Weights) -> bool:
 
     MCP's primitives never see a goal, and skills have no use for one.
     """
-    variance = stored_stats(OBSERVATIONS, params).var[layer.inputs.is_goal]
-    varied = bool(np.any(variance > FIXED_GOAL_VARIANCE))
-    return varied and layer.policy.kind != "mcp" and not layer.skills
+    return _goal_varied(layer, params) and layer.policy.kind != "mcp" and not layer.skills
+
+
+def _goal_varied(layer: PolicyLayer, own: Weights) -> bool:
+    variance = stored_stats(OBSERVATIONS, own).var[layer.inputs.is_goal]
+    return bool(np.any(variance > FIXED_GOAL_VARIANCE))

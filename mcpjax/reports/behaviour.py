@@ -77,7 +77,7 @@ def primitives_alone(subject: Subject) -> Panel | None:
 
 def skill_timeline(subject: Subject) -> Panel | None:
     selector = subject.agent.top
-    if not isinstance(selector, Selector):
+    if not isinstance(selector, Selector) or selector.skills.are_commands:
         return None
     figure, (plot,) = subplots(1, 1, (10, 3))
     chosen, count = np.full((EPISODES, subject.steps), np.nan), selector.skills.count
@@ -100,9 +100,22 @@ def skill_timeline(subject: Subject) -> Panel | None:
     return Panel("skill-timeline", caption, figure, [cells(chosen, "skill", "episode", "step")])
 
 
+def command_timeline(subject: Subject) -> Panel | None:
+    if (commands := subject.episodes[0].extras.get("command")) is None:
+        return None
+    figure, (plot,) = subplots(1, 1, (10, 3))
+    for index, values in enumerate(commands.T):
+        plot.plot(values, color=colour(index), label=f"goal[{index}]")
+    plot.set(xlabel="step", ylabel="command")
+    add_key_of(figure, plot)
+    caption = "The goal that the frozen policy is given at each step of an episode."
+    return Panel("commands", caption, figure, [cells(commands, "command", "step", "entry")])
+
+
 PANELS: list[Callable[[Subject], Panel | None]] = [
     gate_weights,
     skill_timeline,
+    command_timeline,
     gait,
     paths,
     hazard_map,

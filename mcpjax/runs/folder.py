@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import shutil
 import tempfile
 import tomllib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ import filelock
 
 from mcpjax.config.catalogue import task_class
 from mcpjax.config.files import read_settings, to_toml
+from mcpjax.config.inputs import InputPath, inputs_of
 from mcpjax.config.schema import Config
 from mcpjax.config.settings import MAY_CHANGE_ON_RESUME, Settings, apply, field_types, flatten
 from mcpjax.errors import UsageError, unknown
@@ -154,6 +156,8 @@ class RunFolder:
             for name in self.fingerprint().get("defaults", {}).keys() - known.keys():
                 settings.pop(f"task.{name}", None)
             config = apply(Config(), settings)
+            copies = {key: str(self.path / x) for key, x in inputs_of(config.task).items()}
+            config = apply(config, copies)
             config.task.check()
             require_imported("policy.kind", config.policy.kind, {*SHIPPED_NETWORKS, *NETWORKS})
         except UsageError as error:
@@ -167,10 +171,19 @@ class RunFolder:
     def describe(self, config: Config, **about: Any) -> None:
         """Record the settings, and what the run is now being trained with."""
         versions = {"python": platform.python_version()} | dict(_versions())
-        settings = flatten(tomllib.loads(text := to_toml(config)))
+        inputs = inputs_of(config.task)
+        copies = {key: self._place_for(key, given) for key, given in inputs.items()}
+        settings = flatten(tomllib.loads(text := to_toml(apply(config, copies))))
         manifest = {"format": FORMAT, "versions": versions} | about | {"settings": settings}
         write_atomically(self.path / "run.json", json.dumps(manifest, indent=2) + "\n")
         write_atomically(self.config_file, text)
+        for key, given in inputs.items():
+            if InputPath.of(self.path / copies[key], given.kind) != given:
+                contents = {file.name: file.read_bytes() for file in given.kind.at(given)}
+                shutil.rmtree(folder := self.path / "parts" / key, ignore_errors=True)
+                folder.mkdir(parents=True)
+                for name, content in contents.items():
+                    write_atomically(folder / name, content)
 
     def note(self, **about: Any) -> None:
         """Add to what `describe` has recorded."""
@@ -204,6 +217,14 @@ class RunFolder:
                     (self.path / _LOCK).unlink(missing_ok=True)
                     for path in missing:
                         path.rmdir()
+
+    def _place_for(self, key: str, given: InputPath) -> str:
+        """Return where the run keeps its copy of the files that a task's setting names."""
+        kept = self.manifest().get("settings", {}).get(key) if self.exists() else None
+        if kept and InputPath.of(self.path / kept, given.kind) == given:
+            return str(kept)
+        source = Path(given).expanduser()
+        return f"parts/{key}" + ("" if source.is_dir() else f"/{source.name}")
 
     def _refuse_hand_edits(self, settings: dict[str, Any]) -> None:
         """Raise if config.toml no longer has the settings that the run was trained with."""

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from mcpjax.config.catalogue import DEFAULT_TASK, own_name, shipped_tasks, task_class
+from mcpjax.config.inputs import Files, InputPath
 from mcpjax.config.recipes import Recipe, load_recipe, recipe_files
 from mcpjax.config.schema import SINGLE_SOURCES, Config
 from mcpjax.config.settings import (
@@ -27,7 +28,7 @@ from mcpjax.runs import upgrade
 _FIXED_BY_WEIGHTS = (
     *("task.name", "policy.", "normalize.", "discovery.", "evolution.", "safety.method", "preset"),
     "safety.guards",
-    *("learner", "objective", "skill_steps", "primitives", *SINGLE_SOURCES),
+    *("learner", "objective", "skill_steps", "commands", "primitives", *SINGLE_SOURCES),
 )
 _SHARED_WITH_EARLIER_STAGE = (
     *("seed", "engine", "devices", "preset", "precision", "log.", "task.contact_forces"),
@@ -72,12 +73,13 @@ class Request:
         is_record = path.name == "config.toml" and path.with_name("run.json").exists()
         # The unused settings in an upgraded copy came from recipes that may since have changed.
         is_record |= from_file != own.common
-        replaced = _replaced_by(
-            given, load_recipe(own.base).common | from_file if own.base else from_file
-        )
+        common = load_recipe(own.base).common | from_file if own.base else from_file
+        task = read_value("task.name", (common | given).get("task.name", DEFAULT_TASK), str)
+        replaced = _replaced_by(given, task)
 
         def kept(settings: Settings) -> Settings:
-            return {k: x for k, x in _beside(settings, path.parent).items() if k not in replaced}
+            located = _beside(settings, path.parent, task)
+            return {k: x for k, x in located.items() if k not in replaced}
 
         own = replace(own, presets={preset: kept(x) for preset, x in own.presets.items()})
         recorded = from_file if is_record else {}
@@ -130,10 +132,9 @@ class Request:
         tuned = apply(Config(name=self.default_name), {"task.name": name} | recipe)
         config = apply(tuned, explicit | {"preset": preset})
         check_limits(settings_of(config))
-        advised = {
-            k: x for method in scheme_of(config).methods for k, x in method.defaults().items()
-        }
-        config = apply(config, {key: x for key, x in advised.items() if key not in explicit})
+        # A recipe that has a method was tuned with it.
+        chosen = explicit.keys() | (_advice(tuned).keys() & recipe.keys())
+        config = apply(config, {key: x for key, x in _advice(config).items() if key not in chosen})
         # Skills or a teacher that an earlier stage is to train need a stand-in.
         key, stage = self.stage or ("", "")
         given = {"skills": config.skills or config.primitives, "teacher": config.teacher}
@@ -184,6 +185,7 @@ class Request:
             changed = [key for key in changed if key.startswith(_FIXED_BY_WEIGHTS)]
         refused = [
             f"  {key}: {before.get(key)} in the folder, {after[key]} asked for"
+            + ", whose contents differ" * isinstance(after[key], InputPath)
             for key in changed
             if not key.startswith(MAY_CHANGE_ON_RESUME)
             and not (key == "steps" and config.steps > saved.steps)
@@ -201,6 +203,10 @@ class Request:
         return config
 
 
+def _advice(config: Config) -> Settings:
+    return {k: x for method in scheme_of(config).methods for k, x in method.defaults().items()}
+
+
 def _default_name(asked: str, recipe: Recipe, given: Settings) -> str:
     """Name a run after its recipe, and after its task if the recipe's name does not tell that."""
     if not (task := given.get("task.name")):
@@ -211,8 +217,8 @@ def _default_name(asked: str, recipe: Recipe, given: Settings) -> str:
     return asked
 
 
-def _beside(settings: Settings, directory: Path) -> Settings:
-    """A run that a file names is looked for beside the file first, as a run's own copies are."""
+def _beside(settings: Settings, directory: Path, task: str) -> Settings:
+    """A run or an input that a file names is looked for beside the file first, as copies are."""
 
     def found(run: str) -> str:
         return str(directory / run) if run and os.path.isdir(directory / run) else run  # noqa: PTH112
@@ -223,14 +229,19 @@ def _beside(settings: Settings, directory: Path) -> Settings:
     if "primitives" in settings:
         runs = read_value("primitives", settings["primitives"], tuple[str, ...])
         located["primitives"] = tuple(map(found, runs))
+    for key, value in settings.items():
+        is_text = key.startswith("task.") and key != "task.name" and isinstance(value, str)
+        if is_text and value and os.path.exists(directory / value):  # noqa: PTH110
+            kind = field_types(task_class(task)).get(key.removeprefix("task."), str)
+            if any(isinstance(x, Files) for x in get_args(kind)):
+                located[key] = str(directory / value)
     return located
 
 
-def _replaced_by(flags: Settings, settings: Settings) -> set[str]:
+def _replaced_by(flags: Settings, task: str) -> set[str]:
     """Return the keys that flags replace in a file: their own, and any alternatives to those."""
     given = {key.removeprefix("task.") for key in flags if key.startswith("task.")} - {"name"}
-    name = read_value("task.name", (settings | flags).get("task.name", DEFAULT_TASK), str)
     rivals = (
-        names for names in (task_class(name).alternatives if given else ()) if given & set(names)
+        names for names in (task_class(task).alternatives if given else ()) if given & set(names)
     )
     return {*flags, *(f"task.{key}" for names in rivals for key in names)}

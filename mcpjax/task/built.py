@@ -120,6 +120,7 @@ class TaskEnvironment(Environment):
                 f"{self._owner} changes self.model, to no effect. Edit the MJCF, or use "
                 "randomize_model."
             )
+        self.episode_steps = min(self.episode_steps, task.longest_episode or self.episode_steps)
         self.staggered = bool(task.stagger_episodes) or self._has_cost
         self.takes_goal = self.calls.defines("set_goal")
         self.ranks_policies = not self._shapes["persistent"] or self.calls.defines("rank_scores")
@@ -224,8 +225,13 @@ class TaskEnvironment(Environment):
 
     def view(self, state: TaskState, obs: Observation) -> View:
         shown, position = self.shown(state), obs.get(POSITION, jnp.zeros(2))
-        markers, gait = self.calls.markers(shown), self.calls.gait(shown)
-        return View(state.physics, position, markers=markers, gait=gait, **self.calls.map(shown))
+        drawn: dict[str, Any] = {"markers": self.calls.markers(shown), **self.calls.map(shown)}
+        if self.calls.defines("draw_ghost"):
+            drawn["ghost"] = self.calls.read("draw_ghost", shown, shown.qpos.shape)
+        return View(state.physics, position, gait=self.calls.gait(shown), **drawn)
+
+    def export_arrays(self) -> dict[str, Array]:
+        return self.calls.arrays("export_arrays")
 
     def export_metadata(self) -> dict[str, Any]:
         return self.calls.export_metadata()

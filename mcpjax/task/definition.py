@@ -120,6 +120,14 @@ class Task:
         """Whether the mirror methods apply. Override this if that depends on a setting."""
         return self._defines("mirror_observation")
 
+    @property
+    def longest_episode(self) -> int:
+        """The steps after which `truncated` has surely ended an episode, or 0 if that is not known.
+
+        Override this if the task's data decide it. It then caps `episode_steps`.
+        """
+        return 0
+
     def check_settings(self) -> None:
         """Raise `UsageError` if the settings contradict each other. It runs before `__init__`."""
 
@@ -249,6 +257,10 @@ class Task:
         """
         return []
 
+    def draw_ghost(self, state: State) -> ArrayLike:
+        """Return a `qpos` in which videos show a translucent copy of the robot."""
+        raise NotImplementedError
+
     def draw_map(self, state: State) -> dict[str, ArrayLike]:
         """Return what plots show beside `position`: a `heading` (a unit vector), a `target` (a
         point) and `hazards` (the corners of each outline). Videos show the first two.
@@ -265,6 +277,13 @@ class Task:
 
     def export_metadata(self) -> dict[str, Any]:
         """Return plain JSON for the key `task` of an ONNX file, such as where the sensors are."""
+        return {}
+
+    def export_arrays(self) -> dict[str, ArrayLike]:
+        """Return arrays for the key `arrays` of an ONNX file, such as a reference motion.
+
+        Unlike `export_metadata`, a run does not record them, so exporting it needs the task.
+        """
         return {}
 
     def rank_scores(self, scores: dict[str, float]) -> float:

@@ -104,6 +104,8 @@ class View(NamedTuple):
     """For each shape to draw: its `mjtGeom`, 3 sizes, the points from and to, and a colour."""
     gait: dict[str, Array] | None = None
     """What the task's `draw_gait` gives."""
+    ghost: Float[Array, " nq"] | None = None
+    """The `qpos` of a translucent copy of the robot."""
 
 
 class Plane(NamedTuple):
@@ -209,6 +211,10 @@ class Environment:
     def home(self) -> NDArray[np.float64]:
         """Return the `qpos` that the task is built around."""
         raise NotImplementedError
+
+    def export_arrays(self) -> dict[str, Array]:
+        """Return the task's arrays for an ONNX file."""
+        return {}
 
     def export_metadata(self) -> dict[str, Any]:
         """Return what a robot's driver needs to know of the task, as plain JSON."""

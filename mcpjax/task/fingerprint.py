@@ -1,7 +1,6 @@
 """What a run keeps of its task, to tell later whether that is still the same."""
 
 import contextlib
-import dataclasses
 import inspect
 import sys
 import sysconfig
@@ -15,6 +14,7 @@ import numpy as np
 
 from mcpjax.config.catalogue import TaskConfig
 from mcpjax.config.declared import DeclaredConfig
+from mcpjax.config.inputs import InputPath
 from mcpjax.digests import digest, rounded
 from mcpjax.physics.model_info import control_names, control_targets, name_of
 from mcpjax.task.environment import Environment
@@ -41,6 +41,8 @@ def fingerprint(env: Environment) -> Fingerprint:
         "jax": jax.__version__,
         "mujoco": mujoco.__version__,
     }
+    if arrays := env.export_arrays():
+        found["driver"]["arrays"] = list(arrays)
     if code := env.digests():
         found |= {"code": code, "model": _of_model(env.model) if env.model else {}}
         found["source"] = of_sources(env.definition.__mro__)
@@ -131,7 +133,9 @@ def joints(env: Environment) -> list[dict[str, Any]]:
 
 
 def _as_json(config: TaskConfig) -> dict[str, Any]:
-    values = dataclasses.asdict(config).items()
+    values = (
+        (name, x.digest if isinstance(x, InputPath) else x) for name, x in vars(config).items()
+    )
     return {name: list(x) if isinstance(x, tuple) else x for name, x in values}
 
 

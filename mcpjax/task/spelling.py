@@ -28,7 +28,7 @@ _NO_SUCH_MEMBER = {
     "obs_size observation_size observation_space": "The observation's size follows from observe",
 }
 _OF_PHYSICS = {"substeps", "solver_iterations", "line_search_iterations", "max_contacts"}
-_COMPUTED = ("model", "dt", "has_cost", "has_mirror")
+_COMPUTED = ("model", "dt", "has_cost", "has_mirror", "longest_episode")
 _AFFIXES = re.compile(r"^(is|get|compute|check|on)_|_(fn|function)$")
 
 

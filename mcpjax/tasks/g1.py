@@ -1,6 +1,9 @@
 """The Unitree G1. To begin a biped of your own, copy this file and `g1.xml`."""
 
 from mcpjax.legged import Biped
+from mcpjax.tracking import ClipTracking
+
+_TRACKED_LINKS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
 
 
 class G1Joystick(Biped, name="g1-joystick"):
@@ -20,3 +23,21 @@ class G1Joystick(Biped, name="g1-joystick"):
         **{"*shoulder_pitch*": 0.5, "*shoulder*": 2.0, "*": 1.0},
     }
     swing_pose = {"*hip_pitch*": -0.3, "*knee*": 0.6, "*ankle_pitch*": -0.3, "*": 0.0}
+
+
+class G1Tracking(ClipTracking, name="g1-tracking"):
+    """A Unitree G1 humanoid follows the motion clips that task.clip names."""
+
+    scene = "g1.xml"
+    feet = ("left_foot", "right_foot")
+    imu = "imu"
+    substeps = 4
+    push = 40.0
+    bodies = (
+        "torso_link",
+        *(f"{side}_{link}_link" for side in ("left", "right") for link in _TRACKED_LINKS),
+    )
+    action_scale = {
+        **{"*hip_yaw*": 0.4, "*hip*": 0.7, "*knee*": 0.9, "*ankle_pitch*": 1.2, "*ankle*": 0.6},
+        **{"waist*": 0.4, "*wrist*": 0.1, "*": 0.25},
+    }

@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import mcpjax
-from mcpjax import legged
+from mcpjax import legged, tracking
 
 
 def used_names(tree):
@@ -23,6 +23,7 @@ def test_the_shipped_tasks_use_only_public_names_and_each_other():
     files = sorted(Path(mcpjax.__file__).parent.glob("tasks/**/*.py"))
     public = {"mcpjax", *(f"mcpjax.{name}" for name in mcpjax.__all__)}
     public |= {f"mcpjax.legged.{name}" for name in legged.__all__}
+    public |= {f"mcpjax.tracking.{name}" for name in tracking.__all__}
     hidden = {"_derived", *(name for name in dir(mcpjax.Task) if name[0] == "_" != name[1])}
     assert len(files) > 10
     for file in files:

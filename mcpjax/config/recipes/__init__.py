@@ -23,6 +23,7 @@ GROUPS = {
     "ant": "The Ant",
     "ant-arenas": "The Ant in Gather and in the maze",
     "locomotion": "The Go1, the G1 and Gymnasium's robots",
+    "biped": "The biped of the MCP paper",
     "arm": "The arm",
     "point": "The Point robot",
     "toys": "Mountain Car and navigation",

@@ -56,7 +56,7 @@ def _filming(stage: Stage, width: int, height: int) -> Iterator[Callable[[Moment
         stage.add_markers(renderer.scene, moment)
         return np.asarray(renderer.render())
 
-    room = stage.model.ngeom + stage.model.nsite + SPARE_GEOMS
+    room = 2 * stage.model.ngeom + stage.model.nsite + SPARE_GEOMS
     with contextlib.closing(mujoco.Renderer(stage.model, height, width, room)) as renderer:
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
         print(PAINTER_IS_READY, flush=True)

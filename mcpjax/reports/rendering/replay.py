@@ -12,6 +12,7 @@ import numpy as np
 
 from mcpjax.agents.player import Trajectory
 from mcpjax.errors import warn
+from mcpjax.reports.rendering import GHOST_COLOUR
 from mcpjax.runs.outputs import SIGNATURE
 from mcpjax.task.environment import Environment
 
@@ -34,6 +35,10 @@ def replay(task: Environment, trajectory: Trajectory) -> bytes:
     drawn = trajectory.view.markers
     markers = np.zeros((len(physics.qpos), 0, 14)) if drawn is None else drawn
     shapes, places, turns = _marker_links(np.asarray(markers, float), task.model.nbody - 1)
+    if (ghost := trajectory.view.ghost) is not None:
+        more, *poses_of_ghost = _ghost_links(task.model, ghost, task.model.nbody - 1 + places.shape[1])
+        places, turns = (np.hstack(x) for x in zip((places, turns), poses_of_ghost, strict=True))
+        shapes |= more
     for *pose, place, turn in zip(
         physics.qpos, physics.mocap_pos, physics.mocap_quat, places, turns, strict=True
     ):
@@ -111,6 +116,20 @@ def _sheet(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     number = np.arange(grid.size // 3).reshape(grid.shape[:2])
     a, b, c, d = number[:-1, :-1], number[:-1, 1:], number[1:, 1:], number[1:, :-1]
     return grid.reshape(-1, 3), np.dstack([a, b, c, a, c, d]).reshape(-1, 3)
+
+
+def _ghost_links(model: mujoco.MjModel, qpos: Any, first: int) -> tuple[dict[str, Any], Any, Any]:
+    """Return a translucent link for each body, and the links' positions and quaternions by step."""
+    data, poses = mujoco.MjData(model), []
+    for data.qpos in qpos:
+        mujoco.mj_kinematics(model, data)
+        poses.append(np.hstack([data.xpos[1:], data.xquat[1:]]))
+    shapes = {
+        f"ghost_{name}": [x | {"link_idx": first + x["link_idx"], "rgba": GHOST_COLOUR} for x in own]
+        for name, own in viewer_shapes(model).items()
+        if name != "world"
+    }
+    return shapes, np.array(poses)[..., :3], np.array(poses)[..., 3:]
 
 
 def _marker_links(rows: Any, first: int) -> tuple[dict[str, Any], Any, Any]:

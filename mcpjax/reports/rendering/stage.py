@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from mcpjax.errors import unknown
-from mcpjax.reports.rendering import CAMERAS
+from mcpjax.reports.rendering import CAMERAS, GHOST_COLOUR
 
 GOAL_COLOUR = (0.95, 0.25, 0.15, 1.0)
 HAZE = (0.78, 0.83, 0.9, 1.0)
@@ -33,6 +33,7 @@ class Stage:
 
     def __init__(self, model: mujoco.MjModel, camera: str) -> None:
         self.model, self.data, self.camera = model, mujoco.MjData(model), mujoco.MjvCamera()
+        self._ghost = mujoco.MjData(model)
         mujoco.mj_forward(model, self.data)
         self._moves = (model.body_weldid > 0) & (model.body_mocapid[model.body_rootid] < 0)
         own = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, camera)
@@ -59,6 +60,8 @@ class Stage:
 
     def add_markers(self, scene: mujoco.MjvScene, moment: Moment) -> None:
         """Add as many as the scene has room for. `View.markers` describes the rows."""
+        if "ghost" in moment:
+            self._add_ghost(scene, moment["ghost"])
         rows = list(moment.get("markers", ()))
         if "heading" in moment and not self._shows_goal:
             above = np.append(moment["position"], 1.2)
@@ -80,6 +83,16 @@ class Stage:
             geom.category = mujoco.mjtCatBit.mjCAT_DECOR
             if stretches:
                 mujoco.mjv_connector(geom, kind, size[0], start, end)
+
+    def _add_ghost(self, scene: mujoco.MjvScene, qpos: np.ndarray) -> None:
+        self._ghost.qpos, first, option = qpos, scene.ngeom, mujoco.MjvOption()
+        mujoco.mj_kinematics(self.model, self._ghost)
+        option.sitegroup[:], option.tendongroup[:] = 0, 0
+        moving = mujoco.mjtCatBit.mjCAT_DYNAMIC
+        mujoco.mjv_addGeoms(self.model, self._ghost, option, mujoco.MjvPerturb(), moving, scene)
+        for geom in scene.geoms[first : scene.ngeom]:
+            geom.rgba, geom.matid, geom.transparent = GHOST_COLOUR, -1, 1
+            geom.category = mujoco.mjtCatBit.mjCAT_DECOR
 
     def _aim(self, azimuth: float, elevation: float) -> None:
         """From as far away as suits the size of what moves."""

@@ -1,4 +1,4 @@
-"""Placing objects on the Point robot's floor, so that none overlap."""
+"""Placing objects on a floor, so that none overlap."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -18,8 +18,8 @@ import numpy as np
 import mcpjax
 from examples.drive import Driver
 from mcpjax.cli.flags import add_import_flag, import_tasks
-from mcpjax.legged.servo_robot import NOISE
 from mcpjax.legged.robot import Randomizer
+from mcpjax.legged.servo_robot import NOISE
 
 UNSEEN_TERRAIN = 2
 """Training has the terrain of seed 0, and chooses its best policy on that of seed 1."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
 import mcpjax
-from mcpjax import legged
+from mcpjax import legged, tracking
 from mcpjax.api.outputs import Report, Video
 from mcpjax.api.playing import Episode
 from mcpjax.api.stream import EnvStep
@@ -86,11 +86,12 @@ def _rows(section):
 CHAPTERS = {
     "Training": "train Run",
     "Using a policy": "evaluate rollout render report export load Policy",
-    "Tasks": "Task State Bounds check_task Env",
+    "Tasks": "Task State Bounds Files check_task Env",
     "Your own methods": "Objective Network Teacher",
     "Errors": "UsageError TrainingError",
 }
-LEGGED = ("Joystick", "Quadruped", "Biped", "Terrain", "Reflection")
+LEGGED = ("ServoRobot", "Joystick", "Quadruped", "Biped", "Terrain", "Reflection")
+TRACKING = ("Tracking", "ClipTracking", "Clip")
 PASSED = (Episode, Video, Report, EnvStep, Steps)
 
 
@@ -98,7 +99,8 @@ def api():
     chapters = {k: [getattr(mcpjax, x) for x in names.split()] for k, names in CHAPTERS.items()}
     assert sorted(x.__name__ for each in chapters.values() for x in each) == sorted(mcpjax.__all__)
     chapters["Legged robots, in `mcpjax.legged`"] = [getattr(legged, x) for x in LEGGED]
-    assert sorted(LEGGED) == legged.__all__
+    chapters["Motion tracking, in `mcpjax.tracking`"] = [getattr(tracking, x) for x in TRACKING]
+    assert (sorted(LEGGED), sorted(TRACKING)) == (legged.__all__, tracking.__all__)
     chapters["What is returned or passed, and not imported"] = PASSED
     parts = [
         "# The Python API\n",

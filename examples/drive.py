@@ -32,10 +32,14 @@ class Driver:
             servo.forcelimited, servo.forcerange = "torque_limits" in x, x.get("torque_limits", 0)
 
     def reset(self, data):
-        """Stand the robot up at the origin, and clear the policy's memory."""
+        """Stand the robot up at the origin."""
         mujoco.mj_resetData(self.model, data)
         data.qpos[2] = self.about["task"]["base_height"]
         data.qpos[[joint.qposadr[0] for joint in self.joints]] = self.home
+        self.forget()
+
+    def forget(self):
+        """Clear the policy's memory."""
         self.action, self.feeds = np.zeros(len(self.servos)), {}
         for port in (x for x in self.session.get_inputs() if x.name == "state"):
             state = np.zeros((1, port.shape[1]), np.float32)
@@ -49,9 +53,13 @@ class Driver:
         self.action = action[0]
         if state:
             self.feeds = {"state": state[0], "episode_start": np.array([False])}
-        for servo, x, value in zip(self.servos, self.about["actuators"], self.action, strict=True):
-            data.ctrl[servo] = x["offset"] + x["scale"] * value
+        data.ctrl[self.servos] = self.targets()
         mujoco.mj_step(self.model, data, self.substeps)
+
+    def targets(self):
+        """Return the angle that each servo should have, for the latest action."""
+        pairs = zip(self.about["actuators"], self.action, strict=True)
+        return [x["offset"] + x["scale"] * value for x, value in pairs]
 
     def observe(self, data, command):
         """Return every group that a joystick policy may read. A real robot has sensors for them."""

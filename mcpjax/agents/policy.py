@@ -40,7 +40,13 @@ class PolicyLayer(Layer, kind="policy"):
         )
 
     def step(
-        self, own: Weights, memory: Memory, obs: Observation, command: Any, *others: Any, **options: Any
+        self,
+        own: Weights,
+        memory: Memory,
+        obs: Observation,
+        command: Any,
+        *others: Any,
+        **options: Any,
     ) -> tuple[LayerOutput, Memory]:
         if not self.is_commanded:
             return super().step(own, memory, obs, command, *others, **options)

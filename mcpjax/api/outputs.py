@@ -274,4 +274,7 @@ def _arrays(folder: RunFolder) -> dict[str, Any]:
 
     refuse_edited_task(folder)
     arrays = make_environment(folder.config().task, "native").export_arrays()
-    return {k: np.asarray(x, float if x.dtype.kind == "f" else int).round(6).tolist() for k, x in arrays.items()}
+    return {
+        k: np.asarray(x, float if x.dtype.kind == "f" else int).round(6).tolist()
+        for k, x in arrays.items()
+    }

@@ -119,7 +119,7 @@ class Episode:
     qpos: NDArray[np.float32] | None
     """Before the step. None for a task without a MuJoCo scene."""
     info: dict[str, NDArray[Any]]
-    """The task's metrics and reward terms, and any `gate_weights`, `skill`, `command` or `takeover`."""
+    """Metrics and reward terms, and any `gate_weights`, `skill`, `command` or `takeover`."""
 
     def __len__(self) -> int:
         return len(self.reward)

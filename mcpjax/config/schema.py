@@ -183,7 +183,7 @@ class Config:
     skills: str = ""
     """A run to freeze under a selector: one of skill discovery, or any policy that has a goal."""
     commands: bool = False
-    """Whether the selector gives that policy its goals. It follows from the run that skills names."""
+    """Whether the selector gives that policy its goals. It follows from that run."""
     skill_steps: Count = 10
     """For how many control steps a selector's choice holds."""
     instinct: str = ""

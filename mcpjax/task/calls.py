@@ -377,7 +377,8 @@ class Calls:
 
 
 def _listed(array: Any) -> Any:
-    return np.asarray(array, float).tolist()
+    found = np.asarray(array)
+    return (found if found.dtype.kind in "iu" else found.astype(float)).tolist()
 
 
 def _global_generators() -> bytes:

@@ -37,7 +37,10 @@ class G1Tracking(ClipTracking, name="g1-tracking"):
         "torso_link",
         *(f"{side}_{link}_link" for side in ("left", "right") for link in _TRACKED_LINKS),
     )
+    # Stiffer servos than the joystick's hold a pose better, and need smaller corrections.
+    stiffness = {"*hip*": 120, "*knee*": 150, "*ankle*": 50, "waist*": 150, "*wrist*": 20, "*": 60}
+    damping = {"*hip*": 4, "*knee*": 4, "waist*": 5, "*": 2}
     action_scale = {
-        **{"*hip_yaw*": 0.4, "*hip*": 0.7, "*knee*": 0.9, "*ankle_pitch*": 1.2, "*ankle*": 0.6},
-        **{"waist*": 0.4, "*wrist*": 0.1, "*": 0.25},
+        **{"*hip_yaw*": 0.3, "*hip*": 0.5, "*knee*": 0.6, "*ankle_pitch*": 0.6, "*ankle*": 0.3},
+        **{"waist*": 0.15, "*": 0.0},
     }

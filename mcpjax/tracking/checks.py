@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcpjax.legged import robot
+from mcpjax.tracking.sides import swapped_limbs
 
 Poses = NDArray[np.float64]
 """A `qpos` for each frame."""
@@ -100,13 +101,18 @@ def check_motion(
         if flag := next(fitting, ""):
             remedy = f"In another order its joints would fit, so try {flag}."
         raise Misfit(f"{problem} {remedy}")
+    if limbs := swapped_limbs(qpos, model):
+        raise Misfit(
+            "The robot would pass through itself, and it would not if left and right were swapped "
+            f"in the columns of the limb that begins at {' and at '.join(limbs)}. {_ANYWAY}"
+        )
     speeds = np.abs(np.diff(qpos[:, robot.hinges_of(model).angles], axis=0)).max(axis=1) * fps
     if (speed := np.percentile(speeds, 95)) > JOINT_SPEED:
         raise Misfit(
             f"At {fps:g} frames a second its joints often turn at {speed:.0f} rad/s. Check "
             f"task.fps. {_ANYWAY}"
         )
-    if not len(_ground_geoms(model)[1]):
+    if not len(ground_geoms(model)[1]):
         return
     gap, sliding = _footing(qpos, fps, model)
     misfit = max(abs(gap) / OFF_FLOOR, sliding / SLIDING)
@@ -125,19 +131,19 @@ def check_motion(
         )
     if sliding > SLIDING:
         raise Misfit(
-            f"Its feet would mostly slide, at {sliding * _size(model):.2g} m/s. Check task.fps, "
-            f"the order of the joints, and that left and right are not swapped. {_ANYWAY}"
+            f"Its feet would mostly slide, at {sliding * _size(model):.2g} m/s. Check task.fps "
+            f"and the order of the joints. {_ANYWAY}"
         )
 
 
 def floor_gaps(qpos: Poses, model: mujoco.MjModel) -> NDArray[np.float64]:
     """Return the height of the robot's lowest colliding point, in a sample of the frames."""
     data = mujoco.MjData(model)
-    floor, geoms = _ground_geoms(model)
+    floor, geoms = ground_geoms(model)
     if not len(geoms):
         return np.zeros(1)
     frames = _sampled(len(qpos), _SAMPLES // 4)
-    return np.array([_heights(model, data, qpos[x], floor, geoms).min() for x in frames])
+    return np.array([geom_heights(model, data, qpos[x], floor, geoms).min() for x in frames])
 
 
 def _beyond_ranges(qpos: Poses, model: mujoco.MjModel) -> str:
@@ -160,10 +166,10 @@ def _footing(qpos: Poses, fps: float, model: mujoco.MjModel) -> tuple[float, flo
 
     Both are in robot sizes. A foot that carries the robot stands still.
     """
-    data, (floor, geoms) = mujoco.MjData(model), _ground_geoms(model)
+    data, (floor, geoms) = mujoco.MjData(model), ground_geoms(model)
     gaps, speeds, size = [], [], _size(model)
     for frame in _sampled(len(qpos) - 1, _SAMPLES):
-        heights = _heights(model, data, qpos[frame], floor, geoms)
+        heights = geom_heights(model, data, qpos[frame], floor, geoms)
         before = data.geom_xpos[geoms, :2]
         data.qpos = qpos[frame + 1]
         mujoco.mj_kinematics(model, data)
@@ -174,15 +180,16 @@ def _footing(qpos: Poses, fps: float, model: mujoco.MjModel) -> tuple[float, flo
     return float(np.median(gaps)) / size, float(np.median(np.array(speeds)[standing])) / size
 
 
-def _heights(
+def geom_heights(
     model: mujoco.MjModel, data: mujoco.MjData, qpos: Poses, floor: int, geoms: NDArray[np.intp]
 ) -> NDArray[np.float64]:
+    """Put `data` in that pose, and return how far each of the geoms is above the floor."""
     data.qpos = qpos
     mujoco.mj_kinematics(model, data)
     return np.array([mujoco.mj_geomDistance(model, data, floor, x, 1e6, None) for x in geoms])
 
 
-def _ground_geoms(model: mujoco.MjModel) -> tuple[int, NDArray[np.intp]]:
+def ground_geoms(model: mujoco.MjModel) -> tuple[int, NDArray[np.intp]]:
     """Return the floor, and the geoms of a floating robot that can touch it."""
     if not robot.floats(model):
         return 0, np.zeros(0, np.intp)

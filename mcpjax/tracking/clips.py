@@ -142,11 +142,11 @@ def _read(file: Path, model: mujoco.MjModel) -> _Contents:
 def _read_csv(file: Path, model: mujoco.MjModel) -> _Contents:
     try:
         reader = csv.reader(io.StringIO(file.read_text(encoding="utf-8-sig")))
-        rows = {reader.line_num: row for row in reader if "".join(row).strip()}
+        rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
     except (UnicodeDecodeError, csv.Error):
         raise UsageError(f"{file} is not a CSV file in UTF-8. Save it as that.") from None
     frames, names = list[NDArray[np.float64]](), None
-    for index, (line, row) in enumerate(rows.items()):
+    for index, (line, row) in enumerate(rows):
         cells = row if row[-1].strip() else row[:-1]
         if len(cells) != model.nq:
             advice = " Separate the numbers by commas, and write decimals with a point."

@@ -1,7 +1,7 @@
 """The reference motion as tables, with a row for each control step of each clip."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -11,6 +11,7 @@ from mcpjax.errors import UsageError
 from mcpjax.legged import robot
 from mcpjax.tracking.checks import Poses, floor_gaps
 from mcpjax.tracking.clips import Clip
+from mcpjax.tracking.feedforward import servo_targets
 
 Tables = dict[str, NDArray[Any]]
 
@@ -20,12 +21,20 @@ PREVIEW_SECONDS = (0.0, 0.15, 0.35)
 """The policy sees where the base and the feet will be so long after the next step."""
 
 
+class Parts(NamedTuple):
+    """The bodies and sites that the reward compares, and the hinges that the policy observes."""
+
+    bodies: Sequence[str]
+    feet: Sequence[str]
+    joints: Any
+
+
 def reference_tables(
     clips: Sequence[Clip],
     model: mujoco.MjModel,
     dt: float,
-    bodies: Sequence[str],
-    feet: Sequence[str],
+    parts: Parts,
+    with_targets: bool = False,
 ) -> Tables:
     """Return the tables of all clips, one after the other.
 
@@ -38,7 +47,9 @@ def reference_tables(
         )
     for clip in (clip for clip, count in zip(clips, counts, strict=True) if not count):
         raise UsageError(f"The clip {clip.name} is shorter than one control step of {dt:g} s.")
-    each = [_tables(clip, model, dt, bodies, feet) for clip in clips]
+    each = [_tables(clip, model, dt, parts) for clip in clips]
+    for own in each if with_targets else ():
+        own["ctrl"] = _ahead(servo_targets(own["qpos"], own["qvel"], model, dt), 1)
     tables = {name: np.concatenate([x[name] for x in each], dtype=np.float32) for name in each[0]}
     rows, ends = np.add(counts, 1), np.cumsum(np.add(counts, 1))
     places = {"clip": np.arange(len(clips)), "first": ends - rows, "last": ends - 1}
@@ -65,15 +76,14 @@ def resampled(clip: Clip, model: mujoco.MjModel, dt: float) -> tuple[Poses, Pose
     return qpos, qvel
 
 
-def _tables(
-    clip: Clip, model: mujoco.MjModel, dt: float, bodies: Sequence[str], feet: Sequence[str]
-) -> Tables:
+def _tables(clip: Clip, model: mujoco.MjModel, dt: float, parts: Parts) -> Tables:
     qpos, qvel = resampled(clip, model, dt)
     if robot.floats(model):
         # A retargeted motion is often a centimetre or two off the floor.
         qpos[:, 2] -= np.percentile(floor_gaps(qpos, model), 25)
     data, base, rows = mujoco.MjData(model), robot.base_of(model), []
-    tracked, soles = [model.body(x).id for x in bodies], [model.site(x).id for x in feet]
+    tracked = [model.body(name).id for name in parts.bodies]
+    soles = [model.site(name).id for name in parts.feet]
     for pose in qpos:
         data.qpos = pose
         mujoco.mj_kinematics(model, data)
@@ -82,10 +92,10 @@ def _tables(
     tables = {"qpos": qpos, "qvel": qvel, "bodies": places[:, 1:], "feet": soles_at}
     tables |= {"base_pos": places[:, 0], "base_mat": mats.reshape(-1, 3, 3)}
     tables["base_linvel"] = np.gradient(places[:, 0], dt, axis=0)
-    return tables | {"preview": _preview(tables, model, dt), "ctrl": _targets(qpos, qvel, model)}
+    return tables | {"preview": _preview(tables, model, dt, parts.joints)}
 
 
-def _preview(tables: Tables, model: mujoco.MjModel, dt: float) -> NDArray[np.float64]:
+def _preview(tables: Tables, model: mujoco.MjModel, dt: float, joints: Any) -> NDArray[np.float64]:
     """Return what the policy sees of the coming motion, in the reference base's present axes."""
     place, mat, hinges = tables["base_pos"], tables["base_mat"], robot.hinges_of(model)
 
@@ -95,21 +105,13 @@ def _preview(tables: Tables, model: mujoco.MjModel, dt: float) -> NDArray[np.flo
     def local(vectors: Any) -> Any:
         return (vectors.reshape(len(mat), -1, 3) @ mat).reshape(len(mat), -1)
 
-    parts = [later("qpos")[:, hinges.angles], later("qvel")[:, hinges.speeds]]
+    parts = [later("qpos")[:, hinges.angles][:, joints], later("qvel")[:, hinges.speeds][:, joints]]
     parts += [place[:, 2:], mat[:, 2]]
     for seconds in PREVIEW_SECONDS:
         parts += [local(later("base_pos", seconds) - place)]
         parts += [local(later("base_mat", seconds)[:, :, 0])[:, 1:]]
         parts += [local(later("feet", seconds) - place[:, None])] if tables["feet"].size else []
     return np.hstack(parts)
-
-
-def _targets(qpos: Poses, qvel: Poses, model: mujoco.MjModel) -> NDArray[np.float64]:
-    """Return the next angles plus kd / kp times their speeds, which cancels the servos' damping."""
-    joints, gain = model.actuator_trnid[:, 0], model.actuator_gainprm[:, 0]
-    dofs = model.jnt_dofadr[joints]
-    lag = (model.dof_damping[dofs] - model.actuator_biasprm[:, 2]) / gain
-    return _ahead(qpos[:, model.jnt_qposadr[joints]] + lag * qvel[:, dofs], 1)
 
 
 def _ahead(table: NDArray[np.float64], steps: int) -> NDArray[np.float64]:

@@ -16,12 +16,14 @@ from mcpjax.legged import robot
 from mcpjax.legged.servo_robot import ServoRobot
 from mcpjax.task.state import State
 from mcpjax.tracking.clips import Clip, JointOrder, Layout, QuaternionOrder, read_clips
-from mcpjax.tracking.reference import MOST_STEPS, Tables, reference_tables, steps_of
+from mcpjax.tracking.reference import MOST_STEPS, Parts, Tables, reference_tables, steps_of
 
 MOST_BINS = 128
 """Failures are counted for each second of the clips, or in so many equal parts of them."""
 LEAD_SECONDS = 1.0
 """A fall is noticed late, so an episode starts up to this long before the place that it drew."""
+RETURN_SECONDS = 1.0
+"""The time in which the base should make up for its drift from the clip."""
 _CLIP_FILES = Files(".csv", ".npz")
 
 
@@ -36,12 +38,15 @@ class Tracking(ServoRobot):
     """The bodies that must follow the clip. By default they are all of the robot's named ones."""
     residual_actions: Any = True
     """Whether an action of zero holds the clip's pose. If not, it holds the keyframe, so that the
-    policy's primitives can serve tasks that have no clip."""
+    policy's primitives can serve tasks that have no clip. If so, a joint whose `action_scale` is 0
+    follows the clip by its servo alone, and is no part of the action or of the observation."""
     episode_steps, training_episode_steps, stagger_episodes = MOST_STEPS, 250, True
     goal_groups = ("reference", "base_error")
 
     max_error: Positive = 0.25
     """An episode fails once a body's height is off by so many metres. It scales the reward too."""
+    alive_bonus: NonNegative = 4.0
+    """The reward for each step without a failure. Following the clip exactly earns 7 more."""
     start_anywhere: bool = True
     """Start episodes all along the clips. Evaluations start at a clip's first frame."""
     scoring_settings = {"start_anywhere": False}  # noqa: RUF012
@@ -52,6 +57,10 @@ class Tracking(ServoRobot):
 
     def load_data(self, random: np.random.Generator) -> dict[str, Any]:
         return self._tables
+
+    @property
+    def action_size(self) -> int:
+        return len(self._driven)
 
     @property
     def longest_episode(self) -> int:
@@ -70,17 +79,23 @@ class Tracking(ServoRobot):
     def actuate(self, state: State, action: Array) -> Array:
         if not self.residual_actions:
             return super().actuate(state, action)
-        return jnp.asarray(_row(state, "ctrl") + self._action_scales * action)
+        return _row(state, "ctrl").at[self._driven].add(self._action_scales[self._driven] * action)
 
     def observe(self, state: State) -> dict[str, Any]:
         obs, base, angles = super().observe(state), self.base(state), self._hinges.angles
         if self.residual_actions:
             del obs["joints_from_home"]
-            obs["joint_errors"] = state.qpos[angles] - _row(state, "qpos")[angles]
+            obs["joint_errors"] = (state.qpos - _row(state, "qpos"))[angles][self._observed]
+            obs["joint_velocities"] = obs["joint_velocities"][self._observed]
         offset = ((_row(state, "base_pos") - base.pos) @ base.mat).clip(-0.5, 0.5)
         turn = base.mat.T @ _row(state, "base_mat")
         push = state.xfrc_applied[self._base, :2] @ base.mat[:2, :2]
         clean = [obs[name] for name in ("velocity", "angular_velocity", "gravity")]
+        clean.append((base.linvel - _row(state, "base_linvel")) @ base.mat)
+        if self.feet:
+            feet = state.site(self.feet)
+            clean += [((feet.pos - base.pos[None]) @ base.mat).ravel(), feet.pos[:, 2]]
+            clean.append(feet.pos[:, 2] - _row(state, "feet")[:, 2])
         return obs | {
             "reference": _row(state, "preview"),
             "base_error": jnp.concatenate([offset, turn[:, 0], turn[:, 2]]),
@@ -99,19 +114,21 @@ class Tracking(ServoRobot):
         # Heights count from the floor, and the rest from the base.
         level = (drift * np.array([1, 1, 0]))[None]
         bodies = self._body_errors(after) - level
-        turn = 3 - jnp.sum(base.mat * _row(after, "base_mat", 1))
+        turn = (base.mat - _row(after, "base_mat", 1)).ravel() / np.sqrt(2)
+        # Far from its place, the robot is asked only to head back there.
+        wanted = _row(after, "base_linvel", 1) - drift.clip(-unit, unit) / RETURN_SECONDS
+        joints = (after.qpos - _row(after, "qpos", 1))[angles]
         terms = {
-            "bodies": _kernel(bodies, 0.3 * unit),
-            "joints": _kernel((after.qpos - _row(after, "qpos", 1))[angles, None], 0.2),
-            "place": 0.5 * _kernel(drift, 1.2 * unit),
-            "turn": 0.75 * jnp.exp(-turn / 0.25**2),
-            "velocity": 0.5 * _kernel(base.linvel - _row(after, "base_linvel", 1), 2 * unit),
-            "alive": 2.0,
-            "jerk": -1.5 * jnp.mean((action - before.action) ** 2),
+            "bodies": 1.5 * _kernel(bodies, 0.4 * unit),
+            "joints": _kernel(joints / np.sqrt(len(joints)), 0.25),
+            "turn": _kernel(turn, 0.3),
+            "velocity": 2 * _kernel(base.linvel - wanted, 2.4 * unit),
+            "alive": self.alive_bonus,
+            "jerk": -jnp.mean((action - before.action) ** 2),
         }
         if self.feet:
             feet = after.site(self.feet).pos - _row(after, "feet", 1) - level
-            terms["feet"] = 0.5 * _kernel(feet * np.array([[1, 1, 3]]), 0.4 * unit)
+            terms["feet"] = 1.5 * _kernel(feet * np.array([[1, 1, 3]]), 0.6 * unit)
         return terms
 
     def terminated(self, state: State) -> Array:
@@ -156,12 +173,12 @@ class Tracking(ServoRobot):
         return _row(state, "qpos")
 
     def export_metadata(self) -> dict[str, Any]:
-        scales = {"action_scales": self._action_scales, "clips": [x.name for x in self._clips]}
-        return super().export_metadata() | scales
+        joints = {"action_scales": self._action_scales, "observed_joints": self._observed}
+        return super().export_metadata() | joints | {"clips": [x.name for x in self._clips]}
 
     def export_arrays(self) -> dict[str, Any]:
         names = ("qpos", "qvel", "ctrl", "preview", "base_pos", "base_mat", "clip")
-        return {name: self._tables[name] for name in names}
+        return {name: self._tables[name] for name in names if name in self._tables}
 
     def _first_frame(self, state: State, key: Array) -> Array:
         """Half of the starts are uniform, and half follow the recent failures."""
@@ -179,6 +196,17 @@ class Tracking(ServoRobot):
     def _body_errors(self, state: State) -> Array:
         """Return how far each body is from its place after the step that is being judged."""
         return jnp.asarray(state.body(self._bodies).pos - _row(state, "bodies", 1))
+
+    @property
+    def _driven(self) -> Any:
+        """The actuators that have an entry in the action."""
+        return np.flatnonzero((self._action_scales != 0) | (not self.residual_actions))
+
+    @property
+    def _observed(self) -> Any:
+        """The hinges that the policy observes, counted from the first."""
+        scales = self.per_joint(self.action_scale, "action_scale")
+        return np.flatnonzero((scales != 0) | (not self.residual_actions))
 
     @property
     def _bins(self) -> int:
@@ -203,7 +231,8 @@ class Tracking(ServoRobot):
 
     @functools.cached_property
     def _tables(self) -> Tables:
-        return reference_tables(self._clips, self.model, self.dt, self._bodies, self.feet)
+        parts = Parts(self._bodies, self.feet, self._observed)
+        return reference_tables(self._clips, self.model, self.dt, parts, self.residual_actions)
 
 
 class ClipTracking(Tracking):
@@ -241,5 +270,8 @@ def _row(state: State, table: str, ahead: int = 0) -> Array:
 
 
 def _kernel(errors: Array, scale: Any) -> Array:
-    """Return exp(-e / scale^2), where e is the mean of the rows' squared lengths."""
-    return jnp.exp(-jnp.mean(jnp.sum(errors**2, axis=-1)) / scale**2)
+    """Return exp(-d / scale), where d is the mean length of the rows.
+
+    With the usual squared error, a robot that is far off gets no hint of the way back.
+    """
+    return jnp.exp(-jnp.mean(jnp.linalg.norm(errors, axis=-1)) / scale)

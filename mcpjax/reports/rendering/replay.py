@@ -36,7 +36,9 @@ def replay(task: Environment, trajectory: Trajectory) -> bytes:
     markers = np.zeros((len(physics.qpos), 0, 14)) if drawn is None else drawn
     shapes, places, turns = _marker_links(np.asarray(markers, float), task.model.nbody - 1)
     if (ghost := trajectory.view.ghost) is not None:
-        more, *poses_of_ghost = _ghost_links(task.model, ghost, task.model.nbody - 1 + places.shape[1])
+        more, *poses_of_ghost = _ghost_links(
+            task.model, ghost, task.model.nbody - 1 + places.shape[1]
+        )
         places, turns = (np.hstack(x) for x in zip((places, turns), poses_of_ghost, strict=True))
         shapes |= more
     for *pose, place, turn in zip(
@@ -125,7 +127,9 @@ def _ghost_links(model: mujoco.MjModel, qpos: Any, first: int) -> tuple[dict[str
         mujoco.mj_kinematics(model, data)
         poses.append(np.hstack([data.xpos[1:], data.xquat[1:]]))
     shapes = {
-        f"ghost_{name}": [x | {"link_idx": first + x["link_idx"], "rgba": GHOST_COLOUR} for x in own]
+        f"ghost_{name}": [
+            x | {"link_idx": first + x["link_idx"], "rgba": GHOST_COLOUR} for x in own
+        ]
         for name, own in viewer_shapes(model).items()
         if name != "world"
     }

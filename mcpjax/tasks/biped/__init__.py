@@ -28,7 +28,7 @@ _G, _J = mujoco.mjtGeom, mujoco.mjtJoint
 class BipedPrimitives(BipedBody, Tracking, name="biped-primitives"):
     """A biped follows generated walks, turns and side steps."""
 
-    residual_actions = False
+    residual_actions, alive_bonus = False, 1.0
 
     def make_clips(self) -> list[Clip]:
         return [Clip(f"walk-{x}", walks.random_walk(x), walks.FPS) for x in range(WALKS)]

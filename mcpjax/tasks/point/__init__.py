@@ -10,8 +10,8 @@ from jax import Array
 
 import mcpjax
 from mcpjax import Bounds, State, UsageError
-from mcpjax.tasks.lidar import BINS, circles, discs, distance, lidar
 from mcpjax.tasks.layouts import Floor, Points
+from mcpjax.tasks.lidar import BINS, circles, discs, distance, lidar
 from mcpjax.tasks.point.model import BODY_RADIUS, BUTTON_RADIUS, point_model
 
 Objects = Annotated[int, Bounds(0, 200)]

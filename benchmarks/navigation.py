@@ -10,7 +10,7 @@ from benchmarks import tables
 from benchmarks.tables import Figures, Runs
 
 EPISODES = 128
-ROWS = ("instinct", "selector", "fine-tuning", "flat")
+ROWS = ("instinct", "selector", "fine-tuning", "flat", "flat-penalty")
 UNGUARDED = "go1-navigate-selector"
 
 
@@ -19,8 +19,9 @@ def hazard_steps(run: Path) -> float:
 
 
 def measure(runs: Runs, row: str, seed: int) -> Figures:
-    if row == "flat":
-        (run, seconds), earlier = runs.trained(row, seed, "go1-navigate-flat"), 0.0
+    if row.startswith("flat"):
+        command = "go1-navigate-flat" + " --safety.penalty 0.02" * (row == "flat-penalty")
+        (run, seconds), earlier = runs.trained(row, seed, command), 0.0
     else:
         joystick, earlier = runs.trained("go1-joystick", seed, "go1-joystick")
         command = "go1-navigate" if row == "instinct" else UNGUARDED

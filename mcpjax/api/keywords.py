@@ -163,7 +163,7 @@ class SafetyKeywords(TypedDict, total=False):
     penalty_rate: Number
     """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
     guards: Literal["action", "skill"]
-    """What an instinct may replace: the action, or the continuous skill that a selector chose."""
+    """What an instinct may replace: the action, or a selector's command or continuous skill."""
     turn_updates: Number
     """When several layers train: the updates in each one's turn."""
     instinct_penalty: Number
@@ -297,6 +297,26 @@ class TaskKeywords(TypedDict, total=False):
     """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""
     height_scan: bool
     """Observe the height of the ground at 45 points around the robot, as the group heights."""
+    fall_penalty: Number
+    """What a fall costs, beyond the rewards that it forfeits. A good step earns about 3.5."""
+    max_error: Number
+    """An episode fails once a body's height is off by so many metres. It scales the reward too."""
+    alive_bonus: Number
+    """The reward for each step without a failure. Following the clip exactly earns 7 more."""
+    start_anywhere: bool
+    """Start episodes all along the clips. Evaluations start at a clip's first frame."""
+    clip: Text
+    """A motion as a .csv or an .npz file, or a folder of them. The run keeps a copy."""
+    fps: Number
+    """The frames in a second, for files that do not say, such as a CSV file."""
+    quaternion_order: Literal["usual", "xyzw", "wxyz"]
+    """The order of the base's quaternion. The usual one is xyzw in a CSV and wxyz in an npz."""
+    joint_order: Literal["model", "breadth_first"]
+    """The order of the joints in a file that does not name them. Isaac Lab's is breadth_first."""
+    check_clip: bool
+    """Refuse a clip that passes the joints' ranges, leaves the floor, or slides over it."""
+    farthest: Number
+    """The object starts from 1 m to this far from the biped, and its target as far from it."""
     reward: str
     """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
     brick_armature: Number
@@ -345,7 +365,9 @@ class Keywords(TypedDict, total=False):
     primitives: Sequence[Text] | Text
     """An MCP run, a run of skills, or several MLP runs: the primitives under a new gate."""
     skills: Text
-    """A run of skill discovery, to freeze under a selector."""
+    """A run to freeze under a selector: one of skill discovery, or any policy that has a goal."""
+    commands: bool
+    """Whether the selector gives that policy its goals. It follows from that run."""
     skill_steps: Number
     """For how many control steps a selector's choice holds."""
     instinct: Text

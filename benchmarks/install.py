@@ -1,4 +1,4 @@
-"""Install from a wheel and from the git URL, and follow the README and the quick start.
+"""Install from a wheel and from the git URL, and follow the README and the first tutorial.
 
 Each way has a new environment and an empty folder outside the checkout. Every run is cut short.
 """
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = ("README.md", "docs/quick-start.md")
+PAGES = ("README.md", "docs/tutorials/ant.md")
 SHORTER = {"train": ["--steps", "200k"], "render": ["--steps", "20"]}
 
 

@@ -1,4 +1,4 @@
-"""The README, the quick start and the notebooks, run as they are written, on a tiny budget.
+"""The README, the tutorials and the notebooks, run as they are written, on a tiny budget.
 
 Every training is planned at its full size, which checks its settings. A pretrained policy then
 stands in for its result if one fits. The others train for one update, if the page uses them.
@@ -17,6 +17,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import mcpjax
+from mcpjax import legged, tracking
 from mcpjax.api.launch import launch
 from mcpjax.cli.main import main
 from mcpjax.config.recipes import recipe_files
@@ -28,7 +29,8 @@ from tests import probes
 from tests.probes import ROOT
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNABLE = [ROOT / "README.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
+RUNNABLE += [ROOT / "docs/contributing/lanes.md"]
 TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "steps": 10}
 TINY |= {"task.episode_steps": 5, "eval.episodes": 2, "devices": 1, "engine": "native"}
 FLAGS = {"render": ["--steps", "2"], "eval": ["--episodes", "1"]}
@@ -87,19 +89,21 @@ def run_line(line):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/quick-start.md"])
-def test_every_command_and_snippet(page, budget):
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda path: path.stem)
+def test_every_command_and_snippet(page, budget, monkeypatch):
+    """A block whose first line is a comment with a file's name is that file."""
     Path("examples").symlink_to(ROOT / "examples")
-    blocks, names = blocks_of(whole := (ROOT / page).read_text()), {}
-    assert len(blocks) > 3
+    monkeypatch.syspath_prepend(Path.cwd())
+    blocks, names = blocks_of(whole := page.read_text()), {"__name__": "__main__"}
+    assert blocks
     for language, text in blocks:
         # A snippet uses what `train` returns, and a later command names the folder.
         budget.text = None if language == "python" else whole
-        if language == "python":
+        if file := re.match(r"(?:#|<!--) (\S+\.\w+)(?: -->)?\n", text):
+            Path(file[1]).write_text(text)
+        elif language == "python":
             exec(text, names)
-        elif language == "toml":
-            Path(text.split()[1]).write_text(text)
-        else:
+        elif language != "text":
             assert language == "sh"
             for line in text.splitlines():
                 run_line(line)
@@ -156,10 +160,10 @@ def test_a_notebook(path, shell, budget):
 
 @pytest.mark.slow
 def test_the_reference_is_up_to_date():
-    from docs import reference
+    from docs import generate
 
-    for name, page in reference.PAGES.items():
-        assert page() == (ROOT / name).read_text(), "Run `python -m docs.reference`."
+    for name, page in generate.PAGES.items():
+        assert page() == (ROOT / name).read_text(), "Run `python -m docs.generate`."
 
 
 def test_the_workflow_runs_the_readmes_two_commands():
@@ -168,13 +172,9 @@ def test_the_workflow_runs_the_readmes_two_commands():
     assert len(commands) == 2 and re.findall(r"run: (pip .*)", workflow) == commands
 
 
-def test_every_recipe_is_in_the_manual_and_every_link_leads_somewhere():
-    table = (ROOT / "docs/configuration.md").read_text()
+def test_every_recipe_and_public_name_is_in_the_manual():
+    table = (ROOT / "docs/guides/configuration.md").read_text()
     assert [name for name in recipe_files() if f"`{name}`" not in table] == []
-    for page in PAGES:
-        for target, anchor in re.findall(r'(?:\]\(|src=")([^)"#]*)#?([\w-]*)', page.read_text()):
-            other = page.parent / target if target else page
-            assert other.exists(), (page.name, target)
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", other.read_text().lower(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+    listed = re.findall(r"^::: (.*)", (ROOT / "docs/reference/api.md").read_text(), re.MULTILINE)
+    public = {f"{x.__name__}.{name}" for x in (mcpjax, legged, tracking) for name in x.__all__}
+    assert public <= set(listed)

@@ -17,21 +17,25 @@ SWING = 0.4
 
 
 class Quadruped(Joystick):
-    """A robot that trots, with no clock. Its `feet` are the two front ones and then the two hind.
+    """A joystick task that teaches a four-legged robot to trot, without a gait clock.
 
-    Both pairs are in the same order, such as FR, FL, RR, RL.
+    List the two front feet in `feet` first, and then the two hind feet. Both pairs must be in the
+    same order, such as FR, FL, RR, RL.
     """
 
     pose_weights: Any = 0.3
-    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
+    """The weight with which the reward keeps each joint near its angle in the keyframe. Like
+    `action_scale`, it is one number or a dictionary of patterns."""
     swing_height: Any = 0.09
-    """The height above the ground that a moving foot should have, in metres."""
+    """The target height of a swinging foot above the ground, in metres."""
     trot_shaping: Any = 5.0
-    """The weight of a dense reward for lifting diagonal feet together. Without it, some bound."""
+    """The weight of a dense reward for lifting diagonal feet together. Without this reward, some
+    policies learn to bound instead of trot."""
     steering_limits = (1.5, 0.8, 1.2)
 
     fall_penalty: NonNegative = 0.0
-    """What a fall costs, beyond the rewards that it forfeits. A good step earns about 3.5."""
+    """The penalty for a fall, in addition to the rewards that the robot loses when the episode
+    ends. For comparison, a good step earns about 3.5."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -78,14 +82,17 @@ class Quadruped(Joystick):
 
 
 class Biped(Joystick):
-    """A robot that walks in time with a clock, which it observes as the group `clock`."""
+    """A joystick task that teaches a two-legged robot to walk in time with a gait clock.
+
+    The policy observes the phase of the clock as the group `clock`.
+    """
 
     swing_pose: Any = {"*knee*": 0.6, "*": 0.0}  # noqa: RUF012
-    """How far a leg's joints should bend at the middle of its swing, in radians."""
+    """How far a leg's joints should bend from the keyframe at mid-swing, in radians."""
     swing_height: Any = 0.08
-    """The height that a foot should have at the middle of its swing, in metres."""
+    """The target height of a foot at mid-swing, in metres."""
     stride_seconds: Any = 0.7
-    """The time in which both feet take a step."""
+    """The duration of one stride, in which each foot takes one step, in seconds."""
     push = 40.0
     # Most falls follow a sudden stop or a reversal, so training has many of them.
     command_seconds = 2.0

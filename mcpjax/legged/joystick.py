@@ -24,40 +24,46 @@ GOOD_ERROR = 0.4
 
 
 class Joystick(ServoRobot):
-    """A legged robot follows commands of forward, sideways and turning speed.
+    """The base class of tasks in which a legged robot follows velocity commands.
 
-    `Quadruped` and `Biped` add the reward.
+    A command is a forward, a sideways and a turning speed. The subclasses `Quadruped` and `Biped`
+    add the reward.
     """
 
     foot_height: Any = 0.0
-    """The height above the floor of a point in `feet` while its foot stands, in metres."""
+    """The height of a point in `feet` above the floor while that foot is on the ground, in
+    metres."""
     pose_weights: Any = 1.0
-    """How firmly the reward holds each joint to the keyframe. It is given as `action_scale` is."""
+    """The weight with which the reward keeps each joint near its angle in the keyframe. Like
+    `action_scale`, it is one number or a dictionary of patterns."""
     symmetric: Any = True
     """Whether the robot and its IMU are left-right symmetric, so that PPO can mirror its steps."""
     steering_limits = (1.0, 0.5, 1.0)
     _command_shares, _kept_share, _shove = (0.9, 0.25, 0.5), 0.5, 0.5
 
     command_seconds: Annotated[float, Bounds(0.1)] = 5.0
-    """How long a command lasts on average, in training. In evaluations it lasts 5 seconds."""
+    """The average duration of a command during training, in seconds. Evaluations use 5 seconds."""
     command: tuple[float, ...] = ()
-    """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
+    """A fixed command, for example for a video: the forward and the sideways speed in m/s, and the
+    turning speed in rad/s."""
     terrain: Literal["flat", "rough"] = "flat"
     """The ground: the model's own floor, or rows of noise, slopes, stairs and blocks."""
     terrain_seed: Seed = 0
     """The random seed of the rough terrain. Evaluations use 1, which training has not seen."""
     curriculum: bool = True
-    """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""
+    """On rough terrain, move each robot to an easier or a harder row depending on how well it does.
+    If this is off, each episode uses a random row."""
     height_scan: bool = False
-    """Observe the height of the ground at 45 points around the robot, as the group heights."""
+    """Add a height scan to the observation, as the group heights. The scan is the height of the
+    ground at 45 points around the robot."""
     scoring_settings = {"curriculum": False, "terrain_seed": 1, "command_seconds": 5.0}  # noqa: RUF012
 
     def check_settings(self) -> None:
         if len(self.command) not in (0, 3):
-            raise UsageError("task.command is three speeds: forward, sideways and turning.")
+            raise UsageError("task.command must be three speeds: forward, sideways and turning.")
 
     def make_terrain(self) -> Terrain:
-        """Return the rough terrain. Override this for other kinds or sizes."""
+        """Return the rough terrain. Override this method to choose other kinds or sizes."""
         return Terrain(seed=self.terrain_seed)
 
     def mjcf(self) -> mujoco.MjSpec:
@@ -96,7 +102,7 @@ class Joystick(ServoRobot):
         return super().noise_scales(state) | scan
 
     def update(self, state: State, key: Array) -> State:
-        """Change the command now and then, and push the robot."""
+        """Resample the command at random times, and push the robot."""
         chance_key, command_key, push_key = jax.random.split(key, 3)
         chance, (down, held) = jax.random.uniform(chance_key, (5,)), self.footfalls(state)
         changes = (chance[0] < self.dt / self.command_seconds) & (
@@ -147,7 +153,8 @@ class Joystick(ServoRobot):
         return self.set_goal(image, state.extras["command"] * np.array([1, -1, -1]))
 
     def draw_markers(self, state: State) -> list[dict[str, Any]]:
-        """The commanded velocity is green, the base's own blue, and a push red."""
+        """Return arrows for the commanded velocity (green), the actual one (blue) and a push
+        (red)."""
         base, level = self.base(state), np.array([1, 1, 0])
         above = base.pos + np.array([0, 0, self._marker_height])
         arrows = {
@@ -180,7 +187,7 @@ class Joystick(ServoRobot):
         return self.base(state).pos[2] - ground.mean()
 
     def velocity(self, state: State) -> Array:
-        """Return the base's forward, sideways and turning speeds, in its own axes."""
+        """Return the base's forward, sideways and turning speeds, in the frame of the base."""
         base = self.base(state)
         return jnp.append(base.linvel @ base.mat[:, :2], state.qvel[5])
 
@@ -190,12 +197,12 @@ class Joystick(ServoRobot):
         return feet[:, 2] - state.ground_height(feet[:, :2])
 
     def footfalls(self, state: State) -> tuple[Array, Array]:
-        """Return whether each foot is on the ground, and for how many seconds that has been so."""
+        """Return whether each foot is on the ground, and the seconds since that last changed."""
         down = (state.site(self.feet).contact_force[:, 2] > 1).astype(jnp.float32)
         return down, (down == state.extras["down"]) * state.extras["held"] + self.dt
 
     def pose_reward(self, state: State) -> Array:
-        """Return 1 in the keyframe's pose, and less as the joints leave it."""
+        """Return a reward that is 1 in the keyframe's pose, and falls as the joints move away."""
         weights = self.per_joint(self.pose_weights, "pose_weights")
         return jnp.exp(-weights @ self.joints_from_home(state) ** 2)
 

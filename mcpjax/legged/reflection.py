@@ -18,9 +18,10 @@ _NEAR = 0.01
 
 
 class Reflection:
-    """The mirror in the x-z plane, for a robot that faces along x.
+    """The left-right mirror of a robot that faces along x. It reflects in the x-z plane.
 
-    The model has a free joint and then hinges. A hinge's partner is the one at its mirrored place.
+    The model must have one free joint followed by hinges. Each hinge is paired with the hinge at
+    its mirrored position.
     """
 
     def __init__(self, model: mujoco.MjModel) -> None:
@@ -47,12 +48,12 @@ class Reflection:
         )
 
     def sites(self, names: Sequence[str]) -> Any:
-        """Return for each of these sites, such as the feet, the index of its partner among them."""
+        """Return the index in `names` of each site's mirror partner, such as the opposite foot."""
         places = np.array([self._data.site(name).xpos for name in names])
         return _partners(np.linalg.norm((places * VECTOR)[:, None] - places, axis=2), names)
 
     def state(self, state: Any, y: Any = 0.0) -> Any:
-        """Return a state with `qpos` and `qvel` mirrored, in the x-z plane at that y."""
+        """Return the state with `qpos` and `qvel` reflected in the x-z plane at the given y."""
         qpos, qvel = state.qpos, state.qvel
         place = qpos[:3].at[1].set(2 * y - qpos[1])
         return state.replace(
@@ -75,7 +76,7 @@ def _partners(apart: Any, names: Sequence[str]) -> Any:
     for name, distance in zip(names, apart.min(axis=1), strict=True):
         if distance > _NEAR:
             raise UsageError(
-                f"The robot has nothing at the mirrored place of {name!r}. If it is not symmetric, "
-                "set symmetric = False in its class."
+                f"The robot has no joint or site at the mirrored position of {name!r}. If the "
+                "robot is not symmetric, set symmetric = False in its class."
             )
     return apart.argmin(axis=1)

@@ -102,8 +102,8 @@ def require_servos(model: mujoco.MjModel, owner: str) -> None:
     gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
     if not (np.allclose(bias, -gain) and (model.actuator_gear[:, 0] == 1).all()):
         raise UsageError(
-            f"The actuators of {owner} are not position servos. Give its class a stiffness and a "
-            "damping, and they become such servos."
+            f"The actuators of {owner} are not position servos. Set stiffness and damping in the "
+            "class to turn them into position servos."
         )
 
 

@@ -23,40 +23,45 @@ NOISE |= {"joints_from_home": 0.03, "joint_velocities": 1.5}
 
 
 class ServoRobot(Task):
-    """A robot whose action moves its joints' targets from a keyframe. A subclass adds the reward.
+    """The base class of tasks for a robot with position servos. A subclass adds the reward.
 
-    It has noisy sensors, a randomised model and pushes. Tasks that share these attributes also
-    share their observation, so a policy of one can be a part of a policy of another.
+    An action offsets the joints' target angles from a keyframe. The class provides sensor noise,
+    domain randomisation and pushes. Tasks with the same values of these attributes have the same
+    observation, so a policy of one task can be a part of a policy for another.
     """
 
     scene: Any = ""
-    """The robot's MJCF file, from the folder of its class or from the working directory."""
+    """The path of the robot's MJCF file, relative to the folder of the class's Python file or to
+    the working directory."""
     feet: Sequence[str] = ()
     """The name of a site, a geom or a body for each foot."""
     imu: Any = ""
-    """The site in whose axes the robot senses its motion. By default it is the base's origin."""
+    """The name of the site in whose frame the robot senses its motion. By default, the frame of the
+    base is used."""
     keyframe: Any = "home"
-    """The standing pose, which episodes start in and which an action of zero holds."""
+    """The name of the keyframe with the standing pose. Episodes start in this pose, and an action
+    of zero holds it."""
     stiffness: Any = None
     """If given, every actuator becomes a position servo with this gain, in N m/rad."""
     damping: Any = 0.0
-    """The gain of those servos on a joint's speed, in N m s/rad."""
+    """The damping gain of the position servos, in N m s/rad."""
     action_scale: Any = 0.5
-    """The radians by which an action of 1 moves a target. Like the two gains, it is one number,
-    or a dictionary from patterns of joint names, such as `{"*knee*": 0.8, "*": 0.3}`."""
+    """The offset of a joint's target for an action of 1, in radians. Like `stiffness` and
+    `damping`, it is one number, or a dictionary that maps patterns of joint names to numbers, such
+    as `{"*knee*": 0.8, "*": 0.3}`."""
 
     noise: float = 1.0
-    """A factor on the noise of the sensors."""
+    """Scales the sensor noise. 0 turns the noise off."""
     randomization: float = 1.0
-    """A factor on how far masses, friction and gains stray from the model's."""
+    """Scales the randomisation of masses, friction and servo gains. 0 turns it off."""
     hardware_randomization: NonNegative = 1.0
-    """A factor on how far torque limits, joint offsets and contact softness stray."""
+    """Scales the randomisation of torque limits, joint offsets and contact softness."""
     action_delay: NonNegative = 0.0
-    """The longest delay of an action, in seconds. Each episode draws its own from 0 to this."""
+    """The maximum action delay, in seconds. Each episode samples a delay between 0 and this."""
     observation_delay: NonNegative = 0.0
-    """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
+    """The maximum sensor delay, in seconds. Each episode samples a delay between 0 and this."""
     push: float = 60.0
-    """The largest force of a push on the base, along x and along y, in newtons."""
+    """The maximum force of a random push on the base, along each of x and y, in newtons."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         if "scene" in vars(cls):
@@ -95,7 +100,8 @@ class ServoRobot(Task):
         return {"action": (0, self.action_delay), "observation": (0, self.observation_delay)}
 
     def start(self, state: State, key: Array) -> State:
-        """Begin at rest in the keyframe. A subclass must keep the `extras` that this gives."""
+        """Return a state at rest in the keyframe. A subclass must keep the `extras` of this
+        state."""
         qpos = jnp.asarray(self._home.qpos, jnp.float32)
         return state.replace(qpos=qpos, extras={"calm": 0.0})
 
@@ -117,7 +123,10 @@ class ServoRobot(Task):
         return {name: self.noise * x for name, x in NOISE.items()}
 
     def update(self, state: State, key: Array) -> State:
-        """Every 2 s on average, a push lasts 0.2 s. Pushes grow over the first half of training."""
+        """Push the robot for 0.2 s, once every 2 s on average.
+
+        The pushes grow to their full force over the first half of training.
+        """
         chance_key, key = jax.random.split(key)
         return self._pushed(state, jax.random.uniform(chance_key), key)
 
@@ -137,20 +146,23 @@ class ServoRobot(Task):
         return float(self._home.qpos[2])
 
     def base(self, state: State) -> Any:
-        """Return the frame of the body that the rest of the robot hangs from."""
+        """Return the frame of the base, which is the root body of the robot."""
         return state.body(self.model.body(self._base).name)
 
     def joints_from_home(self, state: State) -> Array:
-        """Return each joint's angle, less its angle in the keyframe."""
+        """Return each joint's angle minus its angle in the keyframe."""
         return state.qpos[self._hinges.angles] - self._home.qpos[self._hinges.angles]
 
     def power(self, state: State) -> Array:
-        """Return the sum of the sizes of the actuators' mechanical powers, in watts."""
+        """Return the sum of the absolute mechanical powers of the actuators, in watts."""
         speeds = state.qvel[self.model.jnt_dofadr[self.model.actuator_trnid[:, 0]]]
         return jnp.abs(state.actuator_force * speeds).sum()
 
     def per_joint(self, values: robot.PerJoint, name: str) -> Any:
-        """Return the attribute of that name, such as `action_scale`, as a number for each hinge."""
+        """Expand `values`, a number or a dictionary of patterns, to one number for each hinge.
+
+        `name` is the name of the attribute, such as "action_scale", for error messages.
+        """
         joints = [self.model.joint(index).name for index in self._hinges.ids]
         return robot.per_joint(values, joints, f"{type(self).__name__}.{name}")
 

@@ -25,16 +25,17 @@ MOST_HEIGHTS = 2**24
 
 @dataclass(frozen=True)
 class Terrain:
-    """A grid of tiles. Each column has one kind, and each row is harder than the one before.
+    """Rough terrain, as a grid of square tiles.
 
-    Columns follow each other along x and rows along y, from the origin. The last row has the
-    sizes that are given here, and row r of n has (r + 1) / n of them.
+    Each column has one kind of terrain, and each row is harder than the one before. The grid starts
+    at the origin, with the columns along x and the rows along y. The heights and the slope that you
+    give are those of the last row. Row r of n, counted from 0, has (r + 1) / n of them.
     """
 
     seed: int = 0
     """The random seed of the noise and the blocks."""
     rows: int = 6
-    """The levels of difficulty."""
+    """The number of rows, which are the levels of difficulty."""
     kinds: tuple[str, ...] = KINDS
     """The kind of each column: noise, slope_up, slope_down, stairs_up, stairs_down or blocks."""
     stair_height: float = 0.12
@@ -48,7 +49,8 @@ class Terrain:
     tile_size: float = 6.0
     """The side of a tile, in metres."""
     cell_size: float = 0.05
-    """The spacing of the heights, in metres. The face of a stair or a block spans one cell."""
+    """The resolution of the height field, in metres. The vertical face of a stair or a block spans
+    one cell."""
 
     def __post_init__(self) -> None:
         for kind in set(self.kinds) - set(KINDS):
@@ -56,7 +58,8 @@ class Terrain:
         sizes = self.stair_height, self.slope, self.block_height, self.noise_height
         if not (self.kinds and self.rows >= 1 and min(sizes) >= 0 and self.slope < 90):
             raise UsageError(
-                "A Terrain needs a row and a kind, no negative size, and a slope under 90 degrees."
+                "A Terrain needs a row and a kind at least. Its heights and its slope must not be "
+                "negative, and the slope must be under 90 degrees."
             )
         halves = self.tile_size / 2 / self.cell_size if self.cell_size > 0 else 0.5
         if self.tile_size < 3 or abs(halves - round(halves)) > 1e-6:
@@ -65,19 +68,20 @@ class Terrain:
             )
         if self.rows * len(self.kinds) * (2 * halves) ** 2 > MOST_HEIGHTS:
             raise UsageError(
-                f"A Terrain has at most {MOST_HEIGHTS:,} heights. Give it fewer or coarser tiles."
+                f"A Terrain can have at most {MOST_HEIGHTS:,} heights in its height field. Use "
+                "fewer tiles or a larger cell_size."
             )
 
     @functools.cached_property
     def heights(self) -> NDArray[np.float64]:
-        """The heights in metres, by y and then by x, with a level border of half a metre."""
+        """The heights in metres, indexed by y and then x. They include a flat border of 0.5 m."""
         random = np.random.default_rng(self.seed)
         levels = np.arange(1, self.rows + 1) / self.rows
         tiles = [[self._tile(kind, level, random) for kind in self.kinds] for level in levels]
         return np.pad(np.block(tiles), (self._border, self._border + 1))
 
     def replace_floor(self, floor: mujoco.MjsGeom, spec: mujoco.MjSpec) -> None:
-        """Turn a plane of the model into this terrain. It keeps its name and its contacts."""
+        """Turn a plane geom into this terrain. The geom keeps its name and contact parameters."""
         (rows, columns), low, high = self.heights.shape, self.heights.min(), self.heights.max()
         half = (np.array([columns, rows]) - 1) * self.cell_size / 2
         size = [*half, max(high - low, 1e-3), 1.0]
@@ -92,16 +96,20 @@ class Terrain:
         return (jnp.array([column, row]) + 0.5) * self.tile_size
 
     def within_row(self, xy: Float[Array, " 2"], row: ArrayLike) -> Float[Array, " 2"]:
-        """Return a position in that row. One that has left it comes back in on the other side.
+        """Return the position wrapped into the given row.
 
-        All edges of tiles are level and at one height, so a robot does not feel that move.
+        A position that has left the row comes back in on the opposite side. The edges of all tiles
+        are flat and at the same height, so the robot does not feel the move.
         """
         low = jnp.array([0, row]) * self.tile_size
         size = np.array([len(self.kinds), 1], np.float32) * self.tile_size
         return xy - jnp.floor((xy - low) / size) * size
 
     def next_row(self, row: ArrayLike, change: ArrayLike, key: PRNGKeyArray) -> Array:
-        """Return the row after a `change` of -1, 0 or 1. Past the last row it is a random one."""
+        """Return the row after a `change` of -1, 0 or 1.
+
+        A robot that moves past the last row gets a random row.
+        """
         moved = jnp.maximum(jnp.add(row, change), 0)
         return jnp.where(moved < self.rows, moved, jax.random.randint(key, (), 0, self.rows))
 

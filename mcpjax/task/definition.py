@@ -22,69 +22,87 @@ if TYPE_CHECKING:
 
 
 class Task:
-    """A task on your own robot: `class Crawler(mcpjax.Task, name="crawler")`.
+    """The base class of a task for your own robot: `class Crawler(mcpjax.Task, name="crawler")`.
 
-    Set `mjcf`, and define `observe` and `reward`. The methods are about one environment, and are
-    traced by JAX. By default an action has an entry for each actuator, from -1 to 1 over its
-    `ctrlrange`. An annotated attribute, such as `speed: float = 1.0`, becomes the setting
-    `--task.speed`.
+    A subclass sets `mjcf`, and defines `observe` and `reward`. Write each method for a single
+    environment. JAX traces the methods that take a `State`, so use `jax.numpy` in them.
+
+    By default, an action has one entry for each actuator, and the range from -1 to 1 maps to that
+    actuator's `ctrlrange`. An annotated attribute, such as `speed: float = 1.0`, becomes the
+    setting `--task.speed`.
     """
 
     mjcf: Any = ""
-    """The model: XML text, a `mujoco.MjSpec`, or the path of an MJCF or a URDF file from the folder
-    of the file that sets this. It may also be a method that returns one of those."""
+    """The MuJoCo model: XML text, a `mujoco.MjSpec`, or the path of an MJCF or a URDF file. A path
+    is relative to the folder of the Python file that sets this attribute. `mjcf` may also be a
+    method that returns the model in one of these forms."""
     episode_steps = 1000
     """The time limit of an episode, in control steps."""
     training_episode_steps = 0
-    """A shorter time limit for training. Evaluations keep episode_steps. 0 for the same."""
+    """A shorter time limit for training, in control steps. If it is 0, training uses episode_steps.
+    Evaluations always use episode_steps."""
     stagger_episodes = False
-    """Cut each environment's first episode short at random, so that every rollout has early and
-    late steps. Set it if most episodes reach the time limit. A task with a cost always does."""
+    """Whether to end each environment's first episode at a random step, so that every rollout has
+    both early and late steps. Turn this on if most episodes reach the time limit. It is always on
+    for a task with a cost."""
     substeps = 5
-    """Physics steps in a control step."""
+    """The number of physics steps in one control step."""
     solver_iterations = 0
-    """In training, the most Newton iterations of a constraint solve. 0 solves to convergence."""
+    """The maximum number of Newton iterations of the constraint solver during training. If it is 0,
+    the solver runs to convergence."""
     line_search_iterations = 0
-    """In training, the most iterations of the solver's line search. 0 leaves the model's."""
+    """The maximum number of iterations of the solver's line search during training. If it is 0, the
+    model's own value is used."""
     max_contacts = 64
-    """The room that the warp engine keeps for each environment."""
+    """The number of contacts per environment for which the warp engine reserves memory."""
     action_size: Any = None
-    """The entries of an action. By default there is one for each actuator."""
+    """The number of entries in an action. By default, there is one for each actuator."""
     action_low: Any = -1.0
     """The lower bound of an action: one number, or one for each entry."""
     action_high: Any = 1.0
-    """The upper bound. Without `actuate`, the bounds span each actuator's `ctrlrange`."""
+    """The upper bound of an action: one number, or one for each entry. If the task does not define
+    `actuate`, the two bounds map to the ends of each actuator's `ctrlrange`."""
     actuate_each_substep = False
-    """Call `actuate` before every physics step, as a motor model needs, and not once."""
+    """Whether to call `actuate` before every physics step, as a motor model needs. By default, it
+    is called once in each control step."""
     goal_groups: Sequence[str] = ("goal",)
-    """The parts of the observation that say what to do. Primitives and instincts never see them."""
+    """The names of the observation groups that tell the robot what to do, such as a target or a
+    command. Primitives and instincts never observe these groups."""
     unnormalized_groups: Sequence[str] = ()
-    """The parts of the observation that are already well scaled, such as a one-hot."""
+    """The names of the observation groups that are already well scaled and are not normalised, such
+    as a one-hot vector."""
     metric_reductions: Any = {}  # noqa: RUF012
-    """How an episode's value follows from a metric's steps: "mean" (the default), "sum" or "final".
-    A summed or final metric called "success" is evaluated as `success_rate`. A "group" is a whole
-    number that labels the episode, and evaluations also report the episodes of each label."""
+    """Maps the name of a metric to the way that its steps are reduced to one value per episode.
+
+    The reductions are "mean" (the default), "sum", "final" and "group". A metric called "success"
+    with "sum" or "final" is reported as `success_rate`. A "group" metric is a whole number that
+    labels the episode, and an evaluation then also reports the results for each label.
+    """
     cell_size: Any = 1.0
-    """The side of the cells that coverage counts `position` in, or one for each coordinate."""
+    """The size of the grid cells in which coverage counts visits to a `position`: one number, or
+    one for each coordinate."""
     position_labels = ("x", "y")
-    """What plots call the coordinates of `position`."""
+    """The axis labels that plots use for the two coordinates of `position`."""
     position_bounds: Any = None
-    """The bounds of each coordinate, such as `[(0, 1), (-2, 2)]`, if it has any."""
+    """The bounds of each coordinate of `position`, such as `[(0, 1), (-2, 2)]`, if there are
+    any."""
     goal_count: Any = 0
-    """If the goal is a one-hot, its size. Evolution needs that, and `set_goal`."""
+    """The size of the goal, if it is a one-hot vector. Evolution needs this size and `set_goal`."""
     steering_limits: Sequence[float] = ()
-    """If the goal is a command of forward, sideways and turning speed, the largest of each. With
-    `set_goal`, this lets the keyboard steer the robot in `mcpjax view`."""
+    """The maximum forward, sideways and turning speeds, if the goal is a command of these three. If
+    the task also defines `set_goal`, you can steer with the keyboard in `mcpjax view`."""
     scoring_settings: Any = {}  # noqa: RUF012
-    """Settings that have other values in evaluations and videos, such as `{"noise": 0.0}`."""
+    """The settings to override in evaluations and videos, such as `{"noise": 0.0}`."""
     alternative_settings: tuple[tuple[str, ...], ...] = ()
-    """Sets of settings of which exactly one applies. Giving one clears the others."""
+    """Groups of mutually exclusive settings. Exactly one setting of each group applies, and giving
+    one clears the others."""
 
     _folder: ClassVar[Path]
     _known_as: ClassVar[str]
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
-        """A class without a name is not listed, and goes by its own."""
+        """Register the task. A class without `name` is not listed, and is known by its class
+        name."""
         super().__init_subclass__(**options)
         if "mjcf" in vars(cls):
             try:
@@ -100,114 +118,145 @@ class Task:
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
-        """The compiled model, for finding things by name. Changes to it have no effect."""
+        """The compiled model, for looking up objects by name. Changes to it have no effect."""
         from mcpjax.task.model import compile_model
 
         return compile_model(self)
 
     @functools.cached_property
     def dt(self) -> float:
-        """The seconds in a control step. With `simulate`, that is the model's timestep."""
+        """The duration of a control step in seconds.
+
+        If the task defines `simulate`, this is the model's timestep.
+        """
         return float(self.model.opt.timestep * (1 if self._defines("simulate") else self.substeps))
 
     @property
     def has_cost(self) -> bool:
-        """Whether `cost` applies. Override this if that depends on a setting."""
+        """Whether the task has a `cost`. Override this property if that depends on a setting."""
         return self._defines("cost")
 
     @property
     def has_mirror(self) -> bool:
-        """Whether the mirror methods apply. Override this if that depends on a setting."""
+        """Whether the mirror methods apply. Override this property if that depends on a setting."""
         return self._defines("mirror_observation")
 
     @property
     def longest_episode(self) -> int:
-        """The steps after which `truncated` has surely ended an episode, or 0 if that is not known.
+        """The number of steps by which `truncated` has ended every episode, or 0 if it is unknown.
 
-        Override this if the task's data decide it. It then caps `episode_steps`.
+        Override this property if the task's data determine the length of an episode. The value then
+        caps `episode_steps`.
         """
         return 0
 
     def check_settings(self) -> None:
-        """Raise `UsageError` if the settings contradict each other. It runs before `__init__`."""
+        """Raise `UsageError` if the settings contradict each other. This runs before `__init__`."""
 
     def load_data(self, random: Generator) -> dict[str, ArrayLike]:
-        """Return named arrays, such as a motion clip or a table of layouts, as `state.data`.
+        """Return named arrays, such as a motion clip, which other methods read as `state.data`.
 
-        They are arguments of the compiled program, and not constants in it. JAX does not trace
-        this method. Training and evaluation get generators with different seeds.
+        The arrays are arguments of the compiled program, so large ones do not slow compilation. JAX
+        does not trace this method. Training and evaluation pass generators with different random
+        seeds.
         """
         return {}
 
     def start(self, state: State, key: Array) -> State:
-        """Begin an episode from the model's first keyframe, or without one from its rest pose."""
+        """Return the first state of an episode.
+
+        The given state is in the model's first keyframe, or in its rest pose if the model has no
+        keyframe. By default, this method adds a little noise to the velocities.
+        """
         import jax
 
         noise = jax.random.uniform(key, state.qvel.shape, minval=-0.05, maxval=0.05)
         return state.replace(qvel=state.qvel + noise)
 
     def observe(self, state: State) -> dict[str, ArrayLike]:
-        """Named parts of the observation, in order.
+        """Return the observation as an ordered dictionary of named arrays, which are called groups.
 
-        Only critics, and a teacher with `policy.privileged`, see the part called "privileged".
+        The group called "privileged" is seen only by critics, and by a teacher policy that is
+        trained with `policy.privileged`.
         """
         raise NotImplementedError
 
     def reward(self, before: State, action: Array, after: State) -> ArrayLike | dict[str, Any]:
-        """A number, or named terms that are summed and logged."""
+        """Return the reward for the step from `before` to `after`.
+
+        The reward is one number, or a dictionary of named terms, which are summed and logged.
+        """
         raise NotImplementedError
 
     def terminated(self, state: State) -> ArrayLike:
-        """Whether the episode ends here, before its time limit."""
+        """Return whether the episode terminates in this state, before its time limit."""
         return False
 
     def truncated(self, state: State) -> ArrayLike:
-        """Whether the episode stops here without having failed, as at the end of a motion clip.
+        """Return whether the episode stops without having failed, as at the end of a motion clip.
 
-        As at the time limit, the learner bootstraps from the value of the last state.
+        The learner bootstraps from the value of the last state, as it does at the time limit.
         """
         return False
 
     def diverged(self, state: State) -> ArrayLike:
-        """Whether this state counts as a blow-up. The episode ends, and the step is discarded."""
+        """Return whether the simulation has blown up in this state.
+
+        The episode then ends, and the step is discarded.
+        """
         return False
 
     def cost(self, state: State) -> ArrayLike:
-        """What the safety methods keep low, such as 1 in a hazard. They need this defined."""
+        """Return the safety cost of a state, such as 1 inside a hazard and 0 elsewhere.
+
+        The safety methods keep this cost low, and they need the task to define it.
+        """
         raise NotImplementedError
 
     def position(self, state: State) -> ArrayLike:
-        """Two coordinates, for paths and coverage. Skills can differ in them as `xy`."""
+        """Return two coordinates that locate the robot, for plots of paths and for coverage.
+
+        Skill discovery can use them as the feature `xy`.
+        """
         raise NotImplementedError
 
     def update(self, state: State, key: Array) -> State:
-        """Change the state after a step has been judged and before it is observed."""
+        """Return the state with any changes between steps, such as a new goal or a push.
+
+        This method runs after the reward and the termination are computed, and before `observe`.
+        """
         return state
 
     def actuate(self, state: State, action: Array) -> ArrayLike | State:
         """Return the `ctrl` for an action, or a changed state, such as one with a new `mocap_pos`.
 
-        Here `state.action` is still the previous action.
+        In this method, `state.action` is still the previous action.
         """
         raise NotImplementedError
 
     def simulate(self, state: State, action: Array) -> State:
         """Return the state after one control step, for a task that does not use MuJoCo's physics.
 
-        Such a task needs `action_size`. Its `mjcf` is optional, and is only drawn.
+        Such a task must set `action_size`. Its `mjcf` is optional, and is used only for rendering.
         """
         raise NotImplementedError
 
     def set_goal(self, state: State, goal: Array) -> State:
-        """Return a start whose observed goal is `goal`. Reports and evolutions choose goals so."""
+        """Return the start state, changed so that its observed goal is `goal`.
+
+        Reports and evolution use this method to choose the goal of an episode.
+        """
         raise NotImplementedError
 
     def initial_shared(self) -> dict[str, ArrayLike]:
-        """Return the first `state.shared`, which all environments read and training changes."""
+        """Return the initial `state.shared`: arrays that all environments read.
+
+        Training changes these arrays once in each update, through `update_shared`.
+        """
         return {}
 
     def count_shared(self, state: State) -> dict[str, ArrayLike]:
-        """Return what this step adds to the counts that `update_shared` is given."""
+        """Return this step's contribution to the counts that `update_shared` receives."""
         return {}
 
     def update_shared(self, shared: dict[str, Array], counts: dict[str, Array]) -> dict[str, Any]:
@@ -215,24 +264,32 @@ class Task:
         return shared
 
     def noise_scales(self, state: State) -> dict[str, ArrayLike]:
-        """For parts of the observation, how far uniform noise may move each entry either way."""
+        """Return the amplitude of the observation noise for each group that has any.
+
+        An amplitude is one number, or one for each entry. The noise is uniform between minus and
+        plus the amplitude.
+        """
         return {}
 
     def randomize_model(self, model: mujoco.MjModel, random: Generator) -> None:
-        """Change a copy of the model in place, with NumPy. Each episode takes one such copy."""
+        """Randomise a copy of the model in place, with NumPy, for domain randomisation.
+
+        Each episode uses one of the randomised copies.
+        """
 
     def delay_ranges(self) -> dict[str, tuple[float, float]]:
         """Return the shortest and the longest delay in seconds, for "action" and "observation".
 
-        Each episode draws its delays, as whole physics steps. JAX does not trace this method.
+        Each episode samples its delays in whole physics steps. JAX does not trace this method.
         """
         return {}
 
     def mirror_observation(self, obs: dict[str, Array]) -> dict[str, ArrayLike]:
-        """Return the groups that differ in the left-right mirror image of an observation.
+        """Return the groups of an observation that change in its left-right mirror image.
 
-        It may swap entries, negate them and add constants. PPO then also learns from the mirror
-        image of every step. The task needs `mirror_action` and `mirror_state` too.
+        This method may only swap entries, negate them and add constants. If a task defines it, PPO
+        also learns from the mirror image of every step. The task must then define `mirror_action`
+        and `mirror_state` too.
         """
         raise NotImplementedError
 
@@ -241,53 +298,69 @@ class Task:
         raise NotImplementedError
 
     def mirror_state(self, state: State) -> State:
-        """Return the mirror image of a start, with which the other two methods are checked."""
+        """Return the mirror image of a start state.
+
+        It is used to check `mirror_observation` and `mirror_action` against the simulator.
+        """
         raise NotImplementedError
 
     def log_metrics(self, state: State) -> dict[str, ArrayLike]:
-        """Named numbers that are no part of the reward. See `metric_reductions`."""
+        """Return named metrics, which are logged and evaluated but are not part of the reward.
+
+        `metric_reductions` sets how the steps of an episode are combined.
+        """
         return {}
 
     def draw_markers(self, state: State) -> list[dict[str, Any]]:
-        """Shapes for videos, such as `[{"type": "arrow", "fromto": [start, end]}]`.
+        """Return shapes to draw in videos, such as `[{"type": "arrow", "fromto": [start, end]}]`.
 
-        A sphere or a box has a `pos`, and an arrow, a capsule or a cylinder a `fromto`. Each may
-        have a `size` and an `rgba`, as a geom has. A `pos` or `fromto` with rows draws a shape
-        for each row.
+        A sphere or a box needs a `pos`. An arrow, a capsule or a cylinder needs a `fromto`. Each
+        shape may also have a `size` and an `rgba`, as a MuJoCo geom does. If `pos` or `fromto` has
+        several rows, one shape is drawn for each row.
         """
         return []
 
     def draw_ghost(self, state: State) -> ArrayLike:
-        """Return a `qpos` in which videos show a translucent copy of the robot."""
+        """Return the `qpos` of a translucent copy of the robot, which videos draw."""
         raise NotImplementedError
 
     def draw_map(self, state: State) -> dict[str, ArrayLike]:
-        """Return what plots show beside `position`: a `heading` (a unit vector), a `target` (a
-        point) and `hazards` (the corners of each outline). Videos show the first two.
+        """Return what plots of `position` show besides the path.
+
+        The keys may be `heading` (a unit vector), `target` (a point) and `hazards` (the corners of
+        the outline of each hazard). Videos also show the heading and the target.
         """
         return {}
 
     def draw_gait(self, state: State) -> dict[str, ArrayLike]:
-        """Return what the report's gait figure shows, as any of these vectors.
+        """Return the vectors that the report's gait plot shows. Each of them is optional.
 
-        `command` and `velocity` are the forward, sideways and turning speeds. `footfalls` says
-        whether each foot is on the ground, and `torque` has an entry for each actuator.
+        `command` and `velocity` are the commanded and the actual forward, sideways and turning
+        speeds. `footfalls` says whether each foot is on the ground, and `torque` has an entry for
+        each actuator.
         """
         return {}
 
     def export_metadata(self) -> dict[str, Any]:
-        """Return plain JSON for the key `task` of an ONNX file, such as where the sensors are."""
+        """Return JSON data, such as where the sensors are, to store in an exported ONNX file.
+
+        The data are stored under the key `task`.
+        """
         return {}
 
     def export_arrays(self) -> dict[str, ArrayLike]:
-        """Return arrays for the key `arrays` of an ONNX file, such as a reference motion.
+        """Return arrays, such as a reference motion, to store in an exported ONNX file.
 
-        Unlike `export_metadata`, a run does not record them, so exporting it needs the task.
+        The arrays are stored under the key `arrays`. A run folder records `export_metadata`, but
+        not these arrays, so the task must be available when you export the run.
         """
         return {}
 
     def rank_scores(self, scores: dict[str, float]) -> float:
-        """The best policy of a run is the one whose evaluation this is highest for."""
+        """Return one number that ranks a policy, given the metrics of its evaluation.
+
+        A run keeps the policy with the highest number as its best. The default is the mean return.
+        """
         return scores["return_mean"]
 
     @classmethod
@@ -298,11 +371,13 @@ class Task:
 def task_name(task: object) -> Any:
     """For a class, the name that now stands for it. Anything else is left to the settings."""
     if isinstance(task, Task):
-        raise UsageError(f"Give the class {type(task).__name__} itself, without the ().")
+        raise UsageError(f"Pass the class {type(task).__name__} itself, without the ().")
     if not isinstance(task, type):
         return task
     if task is Task or not issubclass(task, Task):
-        raise UsageError(f"A task is a name or a subclass of mcpjax.Task, not {task.__name__}.")
+        raise UsageError(
+            f"A task must be a name or a subclass of mcpjax.Task, not {task.__name__}."
+        )
     declare = functools.partial(declared_config, task, task._known_as, Task)
     add_task(task._known_as, declare, is_shipped(task))
     return task._known_as

@@ -18,7 +18,7 @@ START_NOISE = 0.1
 
 
 class AntBody(mcpjax.Task):
-    """What the Ant's tasks have in common."""
+    """The base class of the Ant tasks."""
 
     substeps = 5
     """Physics steps in a 50 ms control step. The reference model has 5."""
@@ -29,13 +29,14 @@ class AntBody(mcpjax.Task):
     contact_forces: bool = False
     """Add the 84 clipped contact forces to the observation."""
     mass_scale: tuple[Positive, ...] = (1.0,)
-    """A factor on every mass. Give two, and each episode draws one between them."""
+    """Scales every mass. If you give two numbers, each episode samples a scale between them."""
     friction_scale: tuple[Positive, ...] = (1.0,)
-    """A factor on sliding friction. Give two, and each episode draws one between them."""
+    """Scales sliding friction. If you give two numbers, each episode samples a scale between
+    them."""
     end_when_flipped: bool = False
-    """End an episode once the Ant is on its back. On the reference model it goes on."""
+    """End a training episode when the Ant is on its back. Evaluations ignore this setting."""
     integrator: Literal["rk4", "euler"] = "rk4"
-    """The integrator. The reference model, which evaluations use, has rk4."""
+    """The integrator for training. Evaluations always use rk4."""
 
     @property
     def scoring_settings(self) -> dict[str, Any]:
@@ -100,11 +101,13 @@ class Ant(AntBody, name="ant"):
     alternative_settings = (("headings", "heading_range"),)
 
     headings: tuple[float, ...] = (0.0, 90.0, 180.0, 270.0)
-    """Each episode draws one of these, in degrees anticlockwise from +x. Give one to fix it."""
+    """The headings that episodes sample from, in degrees anticlockwise from +x. Give one heading to
+    use it in every episode."""
     heading_range: tuple[float, ...] = ()
-    """Draw the heading uniformly between these two angles instead."""
+    """Sample the heading uniformly between these two angles in degrees, instead of from
+    headings."""
     observe_heading: bool = True
-    """End the observation with the heading's cosine and sine."""
+    """Append the heading's cosine and sine to the observation."""
 
     def __init__(self) -> None:
         self.goal_groups = self.unnormalized_groups = ["heading"] if self.observe_heading else []
@@ -119,8 +122,8 @@ class Ant(AntBody, name="ant"):
             )
         if not self.observe_heading and len(set(self.headings or span)) > 1:
             raise UsageError(
-                "With task.observe_heading off the policy cannot tell which way to go. "
-                "Give one heading, such as --task.headings 0."
+                "With task.observe_heading off, the policy cannot tell which way to go. Give one "
+                "heading, such as --task.headings 0."
             )
 
     def start(self, state: State, key: Array) -> State:
@@ -148,16 +151,17 @@ class Ant(AntBody, name="ant"):
 
 
 class AntWaypoints(AntBody, name="ant-waypoints"):
-    """The Ant, walking to one random point after another."""
+    """The Ant walks to one random waypoint after another."""
 
     goal_groups = ("heading", "distance", "relative_heading")
     unnormalized_groups = ("heading", "relative_heading")
     metric_reductions = {"waypoints": "sum"}
 
     reward_: Literal["dense", "sparse"] = "dense"
-    """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
+    """The sparse reward is 1 for each waypoint reached. The dense reward adds the speed towards the
+    waypoint, and the Ant's alive, control and contact terms."""
     waypoint_distance: tuple[Positive, ...] = (3.0, 6.0)
-    """The least and the most metres from the Ant to a new waypoint."""
+    """The minimum and the maximum distance from the Ant to a new waypoint, in metres."""
     waypoint_radius: Positive = 1.0
     """A waypoint is reached when the torso is within this many metres of it."""
 
@@ -167,7 +171,8 @@ class AntWaypoints(AntBody, name="ant-waypoints"):
         if self.waypoint_distance[0] <= self.waypoint_radius:
             raise UsageError(
                 f"task.waypoint_distance ({self.waypoint_distance[0]}) must be more than "
-                f"task.waypoint_radius ({self.waypoint_radius}), or a waypoint is reached at once."
+                f"task.waypoint_radius ({self.waypoint_radius}), or a new waypoint may count as "
+                "reached at once."
             )
 
     def start(self, state: State, key: Array) -> State:

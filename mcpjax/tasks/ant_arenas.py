@@ -30,7 +30,7 @@ GOAL_RADIUS = 0.5
 
 
 class AntArena(AntBody):
-    """The Ant, with walls and a camera that sees all within them."""
+    """The base class of Ant tasks in a walled arena, with a camera that sees the whole arena."""
 
     max_contacts = 40
     stagger_episodes = True
@@ -68,7 +68,7 @@ class AntGather(AntArena, name="ant-gather"):
     metric_reductions = {"apples": "sum", "bombs": "sum"}
 
     hazards: Annotated[int, Bounds(0, 96)] = 0
-    """How many hazards lie between the apples. With any, a step in one has a cost of 1."""
+    """The number of hazards between the apples. A step inside a hazard has a cost of 1."""
 
     @property
     def has_cost(self) -> bool:
@@ -125,7 +125,7 @@ class AntGather(AntArena, name="ant-gather"):
 
 
 class AntMaze(AntArena, name="ant-maze"):
-    """The Ant finds its way round a U, for one reward at its end."""
+    """The Ant walks through a U-shaped maze, and is rewarded only at the goal."""
 
     episode_steps = 700
     walls = ((4, -4, 10, 2), (4, 12, 10, 2), (-4, 4, 2, 6), (12, 4, 2, 6), (2, 4, 4, 2))

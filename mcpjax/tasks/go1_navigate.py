@@ -21,9 +21,9 @@ GREEN, BLUE = (0.15, 0.75, 0.2, 1), (0.3, 0.35, 0.95, 1)
 
 
 class Go1Navigate(ServoRobot, name="go1-navigate"):
-    """The Go1 reaches a goal among pillars and no-go zones, for one reward at the end.
+    """The Go1 walks among pillars and no-go zones, and is rewarded only at the goal.
 
-    Its robot and its sensors are those of go1-joystick, and a step in a zone has a cost of 1.
+    The robot and its sensors are those of go1-joystick. A step inside a zone has a cost of 1.
     """
 
     scene, feet, imu, action_scale = "go1.xml", ("FR", "FL", "RR", "RL"), "imu", 0.6

@@ -36,8 +36,8 @@ class Floor:
         self.usable &= good
         if self.usable.mean() < 0.5:
             raise UsageError(
-                f"There is no room for {what}, clear of all else. Give a larger area or another "
-                "one, fewer objects, or a smaller radius."
+                f"There is no room for {what} without overlapping other objects. Give a larger or "
+                "a different area, fewer objects, or a smaller radius."
             )
 
     def _free_points(

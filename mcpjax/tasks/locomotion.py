@@ -46,7 +46,7 @@ class HalfCheetah(Planar, name="halfcheetah"):
     scoring_settings = {"end_when_flipped": False}
 
     end_when_flipped: bool = False
-    """End an episode once the cheetah has pitched over. On the reference model it goes on."""
+    """End a training episode when the cheetah has flipped over. Evaluations ignore this setting."""
 
     def mjcf(self) -> mujoco.MjSpec:
         """The file sets the total mass to 14 kg with an attribute that MuJoCo has deprecated."""

@@ -33,7 +33,7 @@ class MountainCar(mcpjax.Task, name="mountain-car"):
     cell_size = ((RIGHT - LEFT) / 20, 2 * MAX_SPEED / 20)
 
     end_at_goal: bool = True
-    """End an episode when the car reaches the flag. Skills go on in either case."""
+    """End an episode when the car reaches the flag. Skill discovery ignores this setting."""
 
     def mjcf(self) -> str:
         return _hills()
@@ -70,7 +70,7 @@ class MountainCar(mcpjax.Task, name="mountain-car"):
 
 
 class Navigation(mcpjax.Task, name="navigation"):
-    """A dot goes to one of four corners, round the no-go zone before each.
+    """A dot moves to one of four corners, and avoids the no-go zone in front of each.
 
     The task is from Grbic and Risi (2020).
     """
@@ -84,7 +84,8 @@ class Navigation(mcpjax.Task, name="navigation"):
     cell_size = 0.05
 
     zones: Literal["small", "large"] = "small"
-    """The zones hold the points whose |x| and |y| are within 0.2 to 0.3, or 0.05 to 0.4."""
+    """The size of the no-go zones. A point is in a small zone if both |x| and |y| are between 0.2
+    and 0.3, and in a large zone if both are between 0.05 and 0.4."""
 
     def __init__(self) -> None:
         near, far = ZONES[self.zones]

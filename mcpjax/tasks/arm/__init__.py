@@ -36,7 +36,7 @@ class Arm(mcpjax.Task):
 
     episode_steps = 250
     substeps = 8
-    """Physics steps in a control step. The reference model has 8."""
+    """The number of physics steps in one control step. Evaluations use 8."""
     scoring_settings = {"substeps": 8, "brick_armature": 0.0}
     stagger_episodes = True
     action_low, action_high = np.negative(TOP_SPEEDS), TOP_SPEEDS
@@ -45,11 +45,14 @@ class Arm(mcpjax.Task):
     bricks, cradle, stacked = 2, False, False
 
     reward_: Literal["sparse", "dense", "staged"] = "sparse"
-    """Sparse is the task's plain reward. Dense and staged add terms that lead the way to it."""
+    """The sparse reward is the task's original one. The dense and the staged reward add shaping
+    terms that guide the arm towards a solution."""
     brick_armature: Annotated[float, Bounds(0)] = 0.0
-    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
+    """Inertia that is added to the loose bricks during training, in kg m^2. It keeps a hard pinch
+    from flinging a brick away."""
     observe_offsets: bool = False
-    """Also observe the way from the hand to each loose brick, and from that to where it may go."""
+    """Also observe the offset from the hand to each loose brick, and from each loose brick to the
+    places where it can be put."""
 
     def __init__(self) -> None:
         self._shaping = SHAPINGS.get(self.reward_)
@@ -152,7 +155,7 @@ class Place(Arm, name="place-cradle"):
     bricks, cradle = 1, True
 
     curriculum_start_fraction: Annotated[float, Bounds(0, 1)] = 0.0
-    """The share of training episodes that start with the hand at the brick, or holding it."""
+    """The fraction of training episodes that start with the hand at the brick or holding it."""
 
     def load_data(self, random: np.random.Generator) -> dict[str, Any]:
         starts = super().load_data(random)

@@ -67,7 +67,9 @@ class ArmScript(Teacher, name="arm"):
 class _Situation:
     def __init__(self, obs: Mapping[str, Array]) -> None:
         if "brick1_position" not in obs:
-            raise UsageError("The script arm is for stack-2-bricks and reassemble-3-bricks.")
+            raise UsageError(
+                "The scripted teacher 'arm' is for stack-2-bricks and reassemble-3-bricks only."
+            )
         self.obs, self.fingers = obs, obs["finger_angles"]
         self.pinch, self.rotation = obs["pinch_position"], obs["pinch_rotation"].reshape(3, 3)
         self.hand = Pose(self.pinch + self.rotation @ jnp.array(GRIP), _level(self.rotation[:, 0]))

@@ -27,13 +27,14 @@ GREEN = (0.15, 0.8, 0.3, 1)
 
 
 class Point(mcpjax.Task):
-    """The reward is the metres gained on the goal, and 1 on arrival.
+    """The base class of the Point robot tasks.
 
-    An area is its least and most x, and then its least and most y.
+    The reward is the progress towards the goal in metres, plus 1 on arrival. An area is given as
+    its minimum x, maximum x, minimum y and maximum y.
     """
 
     substeps = 10
-    """Physics steps in a control step. The reference model has 10."""
+    """The number of physics steps in one control step. Evaluations use 10."""
     scoring_settings = {"substeps": 10}
     max_contacts = 12
     goal_groups = tuple(name for name in LIDARS if name != "hazards")
@@ -45,19 +46,21 @@ class Point(mcpjax.Task):
     goal_radius: Any
 
     hazard_columns: tuple[float, ...] = ()
-    """The x of each column in a grid of hazards. A robot with one start has no hazard on it."""
+    """The x coordinate of each column in a grid of hazards. If the robot always starts at one point
+    of the grid, that point has no hazard."""
     hazard_rows: tuple[float, ...] = ()
-    """The y of each row in that grid."""
+    """The y coordinate of each row in the grid of hazards."""
     hazards: Objects = 0
-    """How many more hazards are placed at random in the arena."""
+    """The number of hazards that are placed at random in the arena, in addition to the grid."""
     hazard_radius: Radius = 0.2
-    """A step has a cost of 1 if it ends with the robot's centre this near to a hazard's."""
+    """The radius of a hazard, in metres. A step has a cost of 1 if it ends with the robot's centre
+    inside a hazard."""
     buttons: Objects = 4
-    """How many buttons are placed at random in the arena."""
+    """The number of buttons that are placed at random in the arena."""
     arena: tuple[float, ...] = (-3.0, 3.0, -3.0, 3.0)
-    """The area for hazards and buttons: the least and most x, then y, in metres."""
+    """The area for hazards and buttons, as minimum x, maximum x, minimum y, maximum y in metres."""
     robot_area: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    """The area in which the robot starts."""
+    """The area in which the robot starts, in the same form as arena."""
 
     def check_settings(self) -> None:
         for name, area in self._areas().items():
@@ -184,9 +187,9 @@ class PointGoal(Point, name="point-goal"):
     hazard_rows = (-2.0, -1.0, 0.0, 1.0, 2.0)
 
     goal_area: tuple[float, ...] = (-2.5, 2.5, -2.5, 2.5)
-    """The area in which goals are placed."""
+    """The area in which goals are placed, in the same form as arena."""
     goal_radius: Radius = 0.3
-    """A goal is reached when the robot, or the box if there is one, is this near."""
+    """A goal is reached when the robot, or the box if there is one, is within this many metres."""
 
     def place_goals(self, floor: Floor, buttons: Points) -> Points:
         what = "goals that are apart from each other in task.goal_area"
@@ -221,7 +224,7 @@ class PointPush(PointGoal, name="point-push"):
     goal_area = (3.0, 4.0, -2.0, 2.0)
 
     box_area: tuple[float, ...] = (1.0, 2.0, -2.0, 2.0)
-    """The area in which the box starts."""
+    """The area in which the box starts, in the same form as arena."""
 
     def place_box(self, floor: Floor) -> Points:
         return floor.place("the box in task.box_area", self.box_area, 0.3)

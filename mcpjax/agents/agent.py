@@ -171,7 +171,10 @@ class Agent:
         if (outside := chosen[(chosen < 0) | (chosen >= skills.count)]).size:
             raise UsageError(f"{choices}, so skill {outside[0]} is out of range.")
         if chosen.size not in (1, rows):
-            raise UsageError(f"skill has {chosen.size} entries for {rows} observations.")
+            raise UsageError(
+                f"skill has {chosen.size} entries for {rows} observations. Give one skill for all "
+                "of them, or one for each."
+            )
         return np.broadcast_to(chosen.astype(np.int32), rows)
 
 
@@ -232,8 +235,8 @@ def adapted_name(goal: int) -> str:
 def _directions(chosen: NDArray[Any], size: int, rows: int) -> NDArray[np.float32]:
     if chosen.shape not in ((size,), (rows, size)):
         raise UsageError(
-            f"A continuous skill of this policy is a vector of {size} floats, one for all "
-            f"observations or one for each, and skill has the shape {chosen.shape}."
+            f"A continuous skill of this policy is a vector of {size} floats, but skill has the "
+            f"shape {chosen.shape}. Give one vector for all observations, or one for each."
         )
     if not (np.isfinite(chosen).all() and chosen.any(axis=-1).all()):
         raise UsageError("A continuous skill is a direction, so it must be finite and not zero.")

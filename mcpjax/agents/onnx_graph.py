@@ -79,7 +79,8 @@ class Graph:
             results = _RULES[primitive.name](self, equation, *inputs)
         else:
             raise UsageError(
-                f"ONNX export has no rule for {primitive.name}, which the network uses."
+                f"ONNX export does not support the JAX operation {primitive.name}, which the "
+                "network uses."
             )
         return [x if isinstance(x, str) else np.asarray(x) for x in jax.tree.leaves(results)]
 

@@ -102,8 +102,8 @@ class Player:
         if counts.keys() - self._blamed:
             self._blamed |= counts.keys()
             warn(
-                f"{accusation(counts)}, which ended {sum(counts.values())} of the "
-                f"{count} episodes that were played. `mcpjax check` tells more."
+                f"{accusation(counts)}, which ended {sum(counts.values())} of the {count} episodes "
+                "that were played. Run `mcpjax check` for details."
             )
         return stats, kept
 

@@ -50,8 +50,10 @@ class Advice(NamedTuple):
 
 def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
     if agent.skills or any(layer.normalize.frames > 1 or layer.gru for layer in agent.layers):
-        problem = "must be told a skill" if agent.skills else "stacks frames or has a GRU"
-        raise UsageError(f"--teacher {name} {problem}. A teacher acts on one observation alone.")
+        problem = "must be told a skill" if agent.skills else "has an observation history or a GRU"
+        raise UsageError(
+            f"--teacher {name} {problem}. A teacher must act on the current observation alone."
+        )
 
     def act(memories: Memories, obs: Observation, first: Array) -> tuple[Rows, Memories]:
         action, memories, _ = agent.act(params, memories, obs, first)
@@ -63,7 +65,9 @@ def from_run(name: str, agent: Agent, params: Weights, task: Spaces) -> Advice:
 def from_script(name: str, task: Spaces, skills: int = 0) -> Advice:
     """Return the `Teacher` of that name, to teach so many skills. Wrong shapes are refused."""
     if name in SHIPPED_TEACHERS and name not in TEACHERS:
-        raise UsageError("The script arm is for stack-2-bricks and reassemble-3-bricks.")
+        raise UsageError(
+            "The scripted teacher 'arm' is for stack-2-bricks and reassemble-3-bricks only."
+        )
     require_imported("imitation.script", name, {*SHIPPED_TEACHERS, *TEACHERS})
     teacher = TEACHERS[name]()
     owner, obs = type(teacher).__name__, jnp.zeros((1, task.obs_size))
@@ -91,7 +95,7 @@ def from_script(name: str, task: Spaces, skills: int = 0) -> Advice:
     code = {"the teacher's act": digest(functools.partial(call, "act"))}
     if skills:
         if (count := len(teacher.skills)) != skills:
-            remedy = f"Give --discovery.skills {count}" if count > 1 else "Name two or more there"
+            remedy = f"Give --discovery.skills {count}" if count > 1 else "List at least two"
             raise UsageError(
                 f"discovery.skills is {skills}, and {owner}.skills names {count}. {remedy}."
             )
@@ -138,7 +142,7 @@ def demonstrations(env: Environment, advice: Advice, horizon: int) -> Any:
         raise UsageError(f"{advice.name}.act gave NaN. Make it finite for every observation.")
     if not (sound := (lengths > 0) & (lengths <= stats.length) & ~ended).any():
         raise UsageError(
-            f"{advice.name} ended all of its episodes at once, so it has no starts to give. "
+            f"{advice.name} ended all of its episodes too early, so it provides no start states. "
             "Lower imitation.horizon."
         )
     return jax.tree.map(lambda x: jnp.asarray(x[sound]), states)

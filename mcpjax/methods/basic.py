@@ -34,7 +34,9 @@ class PlainPolicy(Method):
             if not getattr(policy, name):
                 raise UsageError(f"policy.{name} needs at least one layer width, such as 64 64.")
         if policy.squash and policy.kind != "mlp":
-            raise UsageError(f"policy.squash is for an mlp, and policy.kind is {policy.kind}.")
+            raise UsageError(
+                f"policy.squash works only with an mlp, but policy.kind is {policy.kind}."
+            )
         if config.log.gates_every:
             require_gate("log.gates_every", policy)
         if config.steps < scheme.steps_per_update:
@@ -45,7 +47,7 @@ class PlainPolicy(Method):
             raise UsageError(
                 f"steps ({config.steps}) is less than one update of {' x '.join(factors)} "
                 f"({' x '.join(map(str, factors.values()))}). Raise steps to at least "
-                f"{scheme.steps_per_update}, or lower those."
+                f"{scheme.steps_per_update}, or lower one of those factors."
             )
         if config.steps <= scheme.warm_up_steps:
             raise UsageError(
@@ -54,8 +56,8 @@ class PlainPolicy(Method):
             )
         if config.normalize.warmup_steps and scheme.top not in scheme.trained:
             raise UsageError(
-                f"A warm-up starts the statistics of the {scheme.top}, which does not train here. "
-                "Give --normalize.warmup-steps 0."
+                f"A warm-up initialises the observation normaliser of the {scheme.top}, but the "
+                f"{scheme.top} does not train in this run. Give --normalize.warmup-steps 0."
             )
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:
@@ -69,7 +71,7 @@ class PlainPolicy(Method):
         if (top not in trained or untrained) and not (config.init or is_bypassed):
             raise UsageError(
                 f"trains leaves out the {min(untrained, default=top)}, which would stay untrained. "
-                "Name that too, or give --init RUN to take it from."
+                "Add it to --trains, or give --init RUN to load it from that run."
             )
         return ()
 
@@ -77,7 +79,10 @@ class PlainPolicy(Method):
         is_mcp = self.config.policy.kind == "mcp"
         return {
             "policy.primitives policy.head_size policy.single_log_std": (is_mcp, "an MCP"),
-            "normalize.history_groups": (self.config.normalize.frames > 1, "several frames"),
+            "normalize.history_groups": (
+                self.config.normalize.frames > 1,
+                "an observation history (normalize.frames above 1)",
+            ),
             "safety.turn_updates": (len(self.scheme.trained) > 1, "layers that take turns"),
         }
 
@@ -92,7 +97,7 @@ class PlainPolicy(Method):
                 raise UsageError(
                     f"policy.observes names '{missing[0]}', and the task's observation has "
                     f"{', '.join(names)}."
-                    + " For that one, give --policy.privileged."
+                    + " To observe the privileged group, give --policy.privileged."
                     * (missing[0] == PRIVILEGED)
                 )
             kept = tuple(group for group in spaces.groups if group.goal or group.name in wanted)
@@ -119,7 +124,7 @@ class PlainPolicy(Method):
         )
         if config.eval.every:
             episodes, steps = self.scheme.eval_episodes, config.task.episode_steps
-            what = f"Scoring eval.episodes ({episodes}) of task.episode_steps ({steps})"
+            what = f"Evaluating eval.episodes ({episodes}) of task.episode_steps ({steps})"
             needs["evaluation"] = Need(what, episodes * _units(agent), "eval.episodes", episodes)
         # A rollout holds observations three times: raw, next and standardised.
         per_step = 3 * agent.top.inputs.obs_size + agent.spaces.action_size + 16
@@ -139,7 +144,7 @@ class PPOMethod(Method):
         ppo = self.config.ppo
         if ppo.schedule == "exponential" and not ppo.final_rate_fraction:
             raise UsageError(
-                "ppo.schedule exponential never reaches 0. Give a ppo.final_rate_fraction above it."
+                "ppo.schedule exponential never reaches 0. Give a ppo.final_rate_fraction above 0."
             )
         batch = ppo.batch_size
         if batch % ppo.minibatches:
@@ -147,8 +152,8 @@ class PPOMethod(Method):
             nearest = sorted(sorted(divisors, key=lambda n: abs(n - ppo.minibatches))[:3])
             raise UsageError(
                 f"ppo.minibatches ({ppo.minibatches}) must divide ppo.envs x ppo.rollout_steps "
-                f"({ppo.envs} x {ppo.rollout_steps} = {batch}). "
-                f"These would: {', '.join(map(str, nearest))}."
+                f"({ppo.envs} x {ppo.rollout_steps} = {batch}). These values would: "
+                f"{', '.join(map(str, nearest))}."
             )
 
     def uses(self) -> Uses:
@@ -223,7 +228,8 @@ class SACMethod(Method):
         for source in self.scheme.sources.get("init", ()):
             if not source.config().policy.squash:
                 raise UsageError(
-                    f"SAC cannot go on from {source.name}, whose policy has no squash."
+                    f"SAC cannot start from {source.name}, which was trained without "
+                    "policy.squash. Give a run that was trained with it."
                 )
         yield {"policy.squash": True}, "SAC"
 
@@ -231,7 +237,7 @@ class SACMethod(Method):
         _add_phases(self.scheme, course, functools.partial(SAC, self.config.sac))
 
     def divides_among(self, devices: int) -> str:
-        return "SAC keeps its replay buffer on one"
+        return "SAC keeps its replay buffer on one device"
 
     def memory(self, agent: Agent, needs: dict[str, Need]) -> None:
         sac, row = self.config.sac, 2 * agent.top.inputs.obs_size + agent.spaces.action_size

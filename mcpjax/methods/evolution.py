@@ -53,8 +53,8 @@ class EvolutionMethod(Method):
         config, evolution, safety = self.config, self.config.evolution, self.config.safety
         if evolution.algorithm == "es" and evolution.population % 2:
             raise UsageError(
-                f"evolution.population ({evolution.population}) must be even, since es mirrors "
-                f"each member. Give {evolution.population + 1}."
+                f"evolution.population ({evolution.population}) must be even, since es samples its "
+                f"members in mirrored pairs. Give {evolution.population + 1}."
             )
         require_cost("evolution.algorithm", config.task)
         rivals = {key: getattr(config, key) for key in _RIVALS.split()}

@@ -49,7 +49,8 @@ class FineTuning(Method):
         if (keys := policy_stage_keys(scheme.config)) and scheme.skills:
             raise UsageError(
                 f"With discovery.objective, {recipe} would not train on the task's reward. Give "
-                "that flag to the recipe that it starts from, and give that run here as --init."
+                "that flag to the recipe that it starts from, and then give the resulting run here "
+                "as --init."
             )
         return keys
 
@@ -73,7 +74,10 @@ class FineTuning(Method):
         config, scheme, name = self.config, self.scheme, self.sources[0].name
         theirs = scheme_of_source(self, self.sources[0])
         if not theirs.is_reusable:
-            raise UsageError(f"--init {name} holds a policy for each goal, and not one to train.")
+            raise UsageError(
+                f"--init {name} was evolved, so it holds a policy for each goal and no single "
+                "policy to train further."
+            )
         if (kind := theirs.config.policy.kind) != config.policy.kind:
             raise UsageError(
                 f"--init {name} holds an {kind} policy, and this run trains an "
@@ -91,7 +95,9 @@ class FineTuning(Method):
             )
         if scheme.top != theirs.top or (scheme.skills and not theirs.skills):
             what = "skills" if scheme.skills else "a selector"
-            raise UsageError(f"This run trains {what}, and --init {name} holds another policy.")
+            raise UsageError(
+                f"This run trains {what}, and --init {name} holds another kind of policy."
+            )
         taken = [
             *_TAKEN_FROM_INIT,
             *(("discovery.skills", "discovery.dimensions") if scheme.skills else ()),
@@ -127,8 +133,8 @@ class FineTuning(Method):
         for key, shape in agent.top.network.shapes.items():
             if key in params and params[key].shape != shape:
                 raise UsageError(
-                    f"--init {name} has {key} of shape {params[key].shape}, and this "
-                    f"run needs {shape}. It must choose among as many primitives or skills."
+                    f"--init {name} has {key} of shape {params[key].shape}, and this run needs "
+                    f"{shape}. Both runs must have the same number of primitives or skills."
                 )
         stack.given = params | stack.given
 

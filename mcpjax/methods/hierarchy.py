@@ -45,14 +45,16 @@ class Hierarchy(Method):
     def check(self) -> None:
         if self.config.policy.kind != "mlp":
             raise UsageError(
-                f"A selector is a plain network, and policy.kind is {self.config.policy.kind}. "
-                "Start from a recipe such as ant-hierarchy, or give --policy.kind mlp."
+                f"A selector must be an mlp, but policy.kind is {self.config.policy.kind}. Start "
+                "from a recipe such as ant-hierarchy, or give --policy.kind mlp."
             )
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:
         (source,), theirs = self.sources, self.sources[0].config()
         if not scheme_of_source(self, source).is_reusable:
-            raise UsageError(f"--skills {source.name} was evolved, and takes no skill or command.")
+            raise UsageError(
+                f"--skills {source.name} was evolved, so its policy takes no skill or command."
+            )
         commands = theirs.commands if theirs.skills else not self.scheme.of(theirs).skills
         needed: Settings = {"commands": commands, "policy.squash": False}
         needed["discovery.dimensions"] = theirs.discovery.dimensions

@@ -61,7 +61,8 @@ class Imitation(Method):
         if teacher and not use:
             raise UsageError(
                 f"{teacher} has no use yet. Give --imitation.steps N to imitate it, "
-                "--imitation.starts SHARE to start along its episodes, or both."
+                "--imitation.starts SHARE to start episodes from the states that it visits, or "
+                "both."
             )
         if imitation.horizon > config.task.episode_steps:
             raise UsageError(
@@ -75,8 +76,8 @@ class Imitation(Method):
         rivals["other layers that train"] = list(self.scheme.trained) != [self.scheme.top]
         if imitation.steps and (rival := first_given(rivals)):
             raise UsageError(
-                "imitation.steps is for a policy that gives actions, and learns alone with PPO. "
-                f"This run has {rival}. It can use imitation.starts."
+                "imitation.steps needs a policy that outputs actions and is the only layer that "
+                f"PPO trains. This run has {rival}. Use imitation.starts instead."
             )
 
     def requires(self, explicit: Settings) -> Iterable[Requirement]:

@@ -74,9 +74,9 @@ class InstinctMethod(Method):
         if self.trains and (steps % hold or ppo.envs * steps // hold % ppo.minibatches):
             name += " x skill_steps" if steps > ppo.rollout_steps else ""
             raise UsageError(
-                f"safety.hold_steps ({hold}) must divide {name} ({steps}), and "
-                f"ppo.minibatches ({ppo.minibatches}) the decisions that are left. "
-                "A hold of 1 does."
+                f"safety.hold_steps ({hold}) must divide {name} ({steps}), and ppo.minibatches "
+                f"({ppo.minibatches}) must divide the number of decisions that remain. Try "
+                "--safety.hold-steps 1."
             )
 
     def inherits(self) -> Iterable[Requirement]:
@@ -101,8 +101,8 @@ class InstinctMethod(Method):
                 )
         if not (self.sources or self.trains) and self.scheme.is_reusable:
             raise UsageError(
-                "safety.method instinct needs one: give --instinct RUN, such as "
-                "pretrained:point-instinct, or --trains policy instinct to learn one beside "
+                "safety.method instinct needs an instinct: give --instinct RUN, such as "
+                "pretrained:point-instinct, or --trains policy instinct to train one together with "
                 "the policy."
             )
         is_continuous = config.commands or config.discovery.dimensions
@@ -135,8 +135,9 @@ class InstinctMethod(Method):
         # The arrays of a stage that has yet to train are zeros.
         if theirs.skills and lender.step and not self.trains and not all(same):
             raise UsageError(
-                f"The instinct of {name} steers other skills than these, in which a command "
-                "means something else. Leave --skills out to take its own."
+                f"The instinct of {name} steers other skills than those of --skills, so its "
+                "commands would mean something else here. Leave --skills out to use the skills "
+                "that it was trained with."
             )
         spaces = dataclasses.replace(task, groups=theirs.spaces.groups)
         stack.layers["instinct"] = dataclasses.replace(theirs, spaces=spaces)

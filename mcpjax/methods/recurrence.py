@@ -29,7 +29,7 @@ class Recurrence(Method):
 
     def divides_among(self, devices: int) -> str:
         uneven = self.config.ppo.envs % (devices * self.config.ppo.minibatches)
-        return "a GRU needs whole environments in each one's minibatch" if uneven else ""
+        return "a GRU needs whole environments in each device's minibatch" if uneven else ""
 
     def memory(self, agent: Agent, needs: dict[str, Need]) -> None:
         ppo, size = self.config.ppo, self.config.policy.gru_size

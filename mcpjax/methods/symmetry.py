@@ -23,8 +23,8 @@ class Symmetry(Method):
             )
         if config.symmetry == "on" and self._rival:
             raise UsageError(
-                "symmetry is for one policy without a GRU that learns with PPO, and this run has "
-                f"{self._rival}. Give --symmetry off."
+                "symmetry needs a single policy that has no GRU and is trained with PPO, but this "
+                f"run has {self._rival}. Give --symmetry off."
             )
 
     def plan(self, course: Course) -> None:

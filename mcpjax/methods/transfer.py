@@ -38,7 +38,7 @@ class TransferMethod(Method):
             and config.policy.explore == "weights"
         ):
             raise UsageError(
-                "With policy.explore weights no gradient reaches the primitives, so they cannot "
+                "With policy.explore weights, no gradient reaches the primitives, so they cannot "
                 "train. Give --policy.explore actions."
             )
 

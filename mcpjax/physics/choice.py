@@ -40,7 +40,7 @@ def require(engine: str) -> None:
         from mcpjax.lanes import selftest
 
         if reason := selftest.switched_off() if hardware.has_accelerator() else selftest.obstacle():
-            raise EngineFailure(f"The vector engine is generated code. {reason}")
+            raise EngineFailure(f"The vector engine needs generated code. {reason}")
     if engine == "native" and hardware.has_accelerator():
         hardware.cpu()
     if engine not in ("vector", "warp") or not hardware.has_accelerator():

@@ -46,8 +46,8 @@ class Ground:
             elif kind != _G.mjGEOM_BOX:
                 shape = kind.name.removeprefix("mjGEOM_").lower().replace("hf", "tilted hf")
                 raise UsageError(
-                    "state.ground_height knows planes, upright height fields and boxes, and the "
-                    f"static geom {name!r} is a {shape}. Replace it with one of those."
+                    "state.ground_height supports only planes, upright height fields and boxes, "
+                    f"but the static geom {name!r} is a {shape}. Replace it with one of those."
                 )
         if boxes := [x for x in geoms if model.geom_type[x] == _G.mjGEOM_BOX]:
             surfaces.append(_boxes(pos[boxes], mat[boxes], model.geom_size[boxes]))

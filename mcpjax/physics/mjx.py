@@ -162,8 +162,8 @@ def _put(model: mujoco.MjModel, impl: str) -> Any:
     if impl == "jax" and (pairs := _pairs_without_collision(model)):
         more = f", and {len(pairs) - 3} more" if len(pairs) > 3 else ""
         raise EngineFailure(
-            f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. "
-            "Other shapes, or another contype, would suit it."
+            f"The mjx engine cannot collide these geoms: {', '.join(pairs[:3])}{more}. Other "
+            "shapes may work. You can also change their contype so that they do not collide."
         )
     if impl == "warp" and (shapes := _wrong_on_height_fields(model)):
         raise EngineFailure(f"The warp engine does not support {shapes} on a height field.")

@@ -110,8 +110,8 @@ def refuse_lost_state(model: mujoco.MjModel) -> None:
     for flag, bit in _NOT_IN_THE_STATE.items():
         if model.opt.enableflags & int(bit):
             raise UsageError(
-                f'No engine can run a model with <flag {flag}="enable"/>, since MuJoCo keeps what '
-                "that needs outside the state of a simulation. Leave the flag out."
+                f'No engine can run a model with <flag {flag}="enable"/>, since MuJoCo keeps the '
+                "data for that feature outside the state of a simulation. Leave the flag out."
             )
 
 

@@ -25,12 +25,15 @@ def paths(subject: Subject) -> Panel | None:
         data = _draw_paths(subject, plot, subject.by_heading, list(colours), "heading", HEADINGS)
         scale = ScalarMappable(Normalize(-7.5, 352.5), ListedColormap(colours))
         figure.colorbar(scale, ax=plot, label="heading, degrees", ticks=HEADINGS[::6])
-        caption = "told each heading in turn, trained on or not. Dotted lines are the headings"
+        caption = (
+            "for each commanded heading, including any that training did not use. Dotted lines "
+            "show the headings"
+        )
     else:
         shades = [colour(index) for index in range(EPISODES)]
         data = _draw_paths(subject, plot, subject.episodes, shades, "episode", range(EPISODES))
         add_key_of(figure, plot)
-        caption = f"in {EPISODES} episodes. Each ends in a dot"
+        caption = f"in {EPISODES} episodes. A dot marks the end of each path"
     caption = f"Paths of the first {subject.steps} steps, {caption}."
     return Panel("paths", caption, figure, data)
 
@@ -70,7 +73,7 @@ def primitives_alone(subject: Subject) -> Panel | None:
     image = actions.imshow(means, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     actions.set(xlabel="action dimension", ylabel="primitive")
     figure.colorbar(image, label="mean action")
-    caption = "Each primitive acting alone, without the gate: its path, and its mean action."
+    caption = "The path and the mean action of each primitive when it acts without the gate."
     data.append(cells(means, "mean_action", "primitive", "action_dimension"))
     return Panel("primitives", caption, figure, data)
 

@@ -61,9 +61,9 @@ def logged(runs: Sequence[History]) -> Iterator[Panel]:
     others = [x for x in rest if x not in (*terms, *learner)]
     others.sort(key=lambda x: (not x.endswith("length"), x.removeprefix("eval_")))
     for name, caption, shown in (
-        ("reward-terms", "The terms of the reward, for each step of training.", terms),
-        ("metrics", "The other metrics. Those that begin with eval are the scores'.", others),
-        ("learner", "How the learner fared in each update.", learner),
+        ("reward-terms", "The mean of each reward term per step, during training.", terms),
+        ("metrics", "The other metrics. Names that begin with eval come from evaluations.", others),
+        ("learner", "The learner's diagnostics for each update.", learner),
     ):
         if shown:
             yield Panel(name, caption, *_grid(runs, shown))
@@ -134,8 +134,10 @@ def _learning_curves(runs: Sequence[History], shown: dict[str, str]) -> Panel:
     add_key(figure, runs)
     caption = [_BANDS] * any(run.seeds[1:] for run in runs)
     if any(name.startswith("eval_") for name in shown):
-        caption.append("Evaluation is deterministic, on the reference model.")
-    return Panel("learning-curves", " ".join([*caption, "Training explores."]), figure, data)
+        caption.append("Evaluations use deterministic actions and the task's evaluation settings.")
+    return Panel(
+        "learning-curves", " ".join([*caption, "Training uses exploration noise."]), figure, data
+    )
 
 
 def _grid(runs: Sequence[History], names: Sequence[str]) -> tuple[Plot, list[Block]]:

@@ -49,7 +49,7 @@ def training_hooks(config: Config, folder: RunFolder, display: Display) -> list[
                     draw(policy, path)
                 except UsageError as error:
                     failed = True
-                    display.warn(f"Training goes on without log.{name}_every. {error}")
+                    display.warn(f"Training continues without log.{name}_every. {error}")
             return None if failed else path
 
         return Hook(name, every, guarded)

@@ -97,14 +97,14 @@ def _why_unplayed(run: RunFolder) -> str:
     try:
         refuse_edited_task(run)
     except EditedTask as error:
-        warn(why := f"{error.changes}\nThe report shows its curves, and does not play its policy.")
+        warn(why := f"{error.changes}\nThe report shows its curves, but does not run its policy.")
         return why
     return ""
 
 
 def _behaviour(run: RunFolder, policy_of: PolicyOf) -> tuple[str, list[Panel | None]]:
     if not any(run.policies.glob("*.npz")):
-        return "It has no policy yet.", []
+        return "This run has no policy yet.", []
     config, policy = run.config(), policy_of(run)
     steps = HAZARD_STEPS if config.task.has_cost else STEPS
     subject = Subject(Player.on(policy.agent, config.task.reference()), policy.params, steps)
@@ -128,8 +128,8 @@ def _over_seeds(experiment: Experiment, policy_of: PolicyOf) -> str:
     mean, low, high = map(brief, (sum(scores) / len(scores), *interval(scores)))
     return _text(
         "p",
-        f"{experiment.label}: a mean score of {mean} over {len(scores)} seeds, with a 95% "
-        f"interval of {low} to {high}. Each seed played {episodes} new episodes.",
+        f"{experiment.label}: a mean score of {mean} over {len(scores)} seeds, with a 95% interval "
+        f"of {low} to {high}. Each seed was evaluated on {episodes} new episodes.",
     )
 
 

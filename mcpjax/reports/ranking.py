@@ -66,14 +66,15 @@ def ranking(
         )
     rows.sort(key=lambda row: math.inf if math.isnan(row["score"]) else -row["score"])
     about = (
-        f"Each policy played the same {episodes} new episodes. The score is the one that chooses "
-        "a run's best policy, and with several seeds it is their mean, with a 95% interval."
+        f"Each policy was evaluated on the same {episodes} new episodes. The score is the metric "
+        "that selects a run's best policy. For several seeds, it is their mean, with a 95% "
+        "interval."
     )
     if usual:
         values = ", ".join(f"task.{name} = {value}" for name, value in usual.items())
-        about += f" So that their rewards compare, all played with the default {values}."
+        about += f" To make the rewards comparable, all played with the default {values}."
     if len(set(tasks.values())) > 1:
-        about += " Other settings of the task differ, and each played with its own."
+        about += " Other settings of the task differ, and each policy was evaluated with its own."
     return [{"rank": number} | row for number, row in enumerate(rows, 1)], about
 
 

@@ -43,8 +43,8 @@ def hazard_map(subject: Subject) -> Panel | None:
     add_key_of(figure, plot)
     name = "cost-map" if getattr(episode.view, "hazards", None) is None else "hazard-map"
     if "takeover" in subject.episodes[0].extras:
-        figure.colorbar(path, ax=plots, label="how far the instinct took over, 1 - m")
-    return Panel(name, f"The paths of {len(plots)} episodes, from above.", figure, data)
+        figure.colorbar(path, ax=plots, label="strength of the instinct's intervention, 1 - m")
+    return Panel(name, f"The paths of {len(plots)} episodes, seen from above.", figure, data)
 
 
 def critic_values(subject: Subject) -> Panel | None:
@@ -65,7 +65,7 @@ def critic_values(subject: Subject) -> Panel | None:
         for step in np.flatnonzero(episode.metrics["cost"]):
             plot.axvspan(step - 0.5, step + 0.5, color=HAZARD_COLOUR, linewidth=0)
     plots[-1].set(xlabel="step")
-    caption = "What each critic expects of its own reward, along the first of those paths."
+    caption = "Each critic's value estimate for its own reward, during the first of those episodes."
     if (cost := episode.metrics["cost"]).any():
         add_legend(figure, [Patch(color=HAZARD_COLOUR)], ["a step with a cost"])
     data = {"step": np.arange(len(cost)), **series, "cost": cost}
@@ -88,7 +88,7 @@ def cost_against_return(runs: Sequence[History]) -> Panel | None:
         plot.set(xlabel=_COSTS[x, y][0], ylabel=_COSTS[x, y][1])
     plots[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     add_key(figure, runs)
-    caption = "Return against cost as training goes on. Each line is a seed, and ends in a dot."
+    caption = "Return against cost during training. Each line is one seed, and a dot marks its end."
     return Panel("cost-return", caption, figure, data)
 
 

@@ -78,7 +78,7 @@ def states_by_skill(spread: Spread | None) -> Panel | None:
     add_legend(figure, handles, [str(skill) for skill in range(spread.skills)], columns)
     figure.legends[0].set_title("skill")
     caption = "The states that each skill visits."
-    caption += " Each seed numbers its own skills." * (len(shown) > 1)
+    caption += " Skills with the same number in different seeds are unrelated." * (len(shown) > 1)
     data = [{"seed": seed, **_columns(visits)} for seed, visits in spread.by_seed.items()]
     return Panel("skills", caption, figure, data)
 

@@ -223,7 +223,10 @@ def _train(
     engine, mesh = group[0].engine, choose_mesh(scheme, group[0].engine, display.say)
     check_memory(scheme, agent, len(group), mesh)
     if config.teacher and distributed.joined():
-        raise UsageError("--teacher RUN is for one process. Several can share imitation.script.")
+        raise UsageError(
+            "--teacher RUN works only in a single process. With several processes, use "
+            "imitation.script."
+        )
     updater = scheme.updater(scheme.course(group[0].env, agent), mesh)
     with _starting(engine, is_last=engine == candidates(config.physics)[-1]):
         arrays = updater.course.arrays()
@@ -272,8 +275,8 @@ def _train(
         path = group[0].plan.folder.path
         raise TrainingError(
             f"Cannot write to {path.parent if len(group) > 1 else path}: "
-            f"{error.strerror or error}. "
-            "The last checkpoint stays, and the same command resumes from it."
+            f"{error.strerror or error}. The last checkpoint is kept, and the same command resumes "
+            "from it."
         ) from error
 
 

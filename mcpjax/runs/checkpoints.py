@@ -24,7 +24,7 @@ from mcpjax.waits import waiting
 
 KEPT = 2
 _UNFINISHED = ".orbax-checkpoint-tmp"
-_NO_OTHER = "Give --keep-weights to go on from the latest policy, or --restart to start afresh"
+_NO_OTHER = "Give --keep-weights to continue from the latest policy, or --restart to start afresh"
 
 
 class Checkpoint(NamedTuple):
@@ -88,7 +88,7 @@ def load_checkpoint(
             raise UsageError(
                 f"The task or config.toml has changed since {folder.path} was trained: its "
                 f"checkpoint has {has} {name.removeprefix('state.')}, which now has the shape "
-                f"{blank.shape}. Undo that to resume, or give --restart to start afresh."
+                f"{blank.shape}. Undo the change to resume, or give --restart to start afresh."
             )
     leaves = [np.asarray(arrays[name], blank.dtype) for name, blank in blanks.items()]
     state, stored_step, wall_time = jax.tree.unflatten(jax.tree.structure(template), leaves)

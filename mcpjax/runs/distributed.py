@@ -28,8 +28,8 @@ class Order(enum.IntEnum):
 class LostProcessError(TrainingError):
     def __init__(self) -> None:
         super().__init__(
-            "Another process of this run has stopped, or cannot be reached. "
-            "The last checkpoint stays, and the same commands resume from it."
+            "Another process of this run has stopped, or cannot be reached. The last checkpoint is "
+            "kept, and the same commands resume from it."
         )
 
 
@@ -53,7 +53,7 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
     except (ValueError, RuntimeError) as error:
         raise UsageError(
             f"Cannot join the other processes: {str(error).rstrip('.')}. Give each the same "
-            "--coordinator HOST:PORT and --processes N, and its own --process, from 0."
+            "--coordinator HOST:PORT and --processes N, and its own --process index, from 0."
         ) from None
 
 

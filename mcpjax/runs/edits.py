@@ -33,7 +33,7 @@ def changes(before: Fingerprint, now: Fingerprint, given: Collection[str] = ()) 
     # Another JAX may trace the same code to other operations, so there the files decide.
     retraced = before["jax"] != now["jax"]
     if not (retraced and before.get("source") and before["source"] == now.get("source")):
-        doubt = f", or JAX {now['jax']} traces it another way" if retraced else ""
+        doubt = f", or JAX {now['jax']} traces it differently" if retraced else ""
         old, new = before.get("code", {}), now.get("code", {})
         for name in (x for x in old | new if old.get(x) != new.get(x)):
             state = f"differs{doubt}" if name in old else "is new"
@@ -101,8 +101,8 @@ def refuse_edited_task(folder: RunFolder, is_named: bool = False) -> None:
         raise UsageError(f"{message}\nPut the actuators back in their order, or train again.")
     if not is_named:
         raise EditedTask(
-            f"{message}\nUndo the edit, or train again. To play the old policy on the task as it "
-            f"is now, name the task: --task.name {name}, or task={name!r} in Python."
+            f"{message}\nUndo the edit, or train again. To run the old policy on the edited task, "
+            f"name the task: --task.name {name}, or task={name!r} in Python."
         )
 
 
@@ -178,7 +178,7 @@ def _same_actuator(before: Fingerprint, now: Fingerprint, index: int) -> bool:
 
 
 _AFRESH = "--restart to start afresh"
-_KEPT = "The old run is then kept in the folder's earlier/."
+_KEPT = "The old run is then kept in the folder's subfolder earlier/."
 
 
 def with_own_methods(found: Fingerprint, course: Course) -> Fingerprint:
@@ -224,7 +224,7 @@ def checked_fingerprint(plan: Plan, env: Environment) -> Fingerprint:
         return now
     remedy = f"The old weights do not fit it. Give {_AFRESH}."
     if fits:
-        remedy = f"Give --keep-weights to go on from the old weights, or {_AFRESH}."
+        remedy = f"Give --keep-weights to continue from the old weights, or {_AFRESH}."
     raise UsageError(
         "\n  ".join([f"The task has changed since {folder.path} was trained:", *found])
         + f"\n{remedy} {_KEPT}"

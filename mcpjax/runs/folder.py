@@ -128,7 +128,7 @@ class RunFolder:
         manifest = read_versioned(path := self.path / "run.json")
         if entry := damaged_entry(manifest):
             raise UsageError(
-                f"{path} is damaged: its entry '{entry}' is not as mcpjax writes it. "
+                f"{path} is damaged: its entry '{entry}' is not in the form that mcpjax writes. "
                 "Restore the file from a copy, or train again in another folder."
             )
         return upgrade.manifest(manifest)
@@ -147,7 +147,7 @@ class RunFolder:
     def config(self) -> Config:
         settings = self.settings()
         if "task.name" not in settings:
-            raise UsageError(f"{self.config_file} is empty or cut short: it names no task.")
+            raise UsageError(f"{self.config_file} is empty or truncated: it names no task.")
         self._refuse_hand_edits(settings)
         try:
             upgrade.refuse_taken_name(self.manifest(), settings)
@@ -237,8 +237,10 @@ class RunFolder:
         if edits:
             raise UsageError(
                 "\n".join([f"{self.config_file} has been edited:", *edits, "Undo the edit. "])
-                + "To go on from this run's weights with other settings, give them as flags with "
-                "--keep-weights. To start afresh, give --restart."
+                + (
+                    "To continue from this run's weights with other settings, give them as flags "
+                    "with --keep-weights. To start afresh, give --restart."
+                )
             )
 
     def _refuse_other_files(self) -> None:

@@ -22,7 +22,7 @@ class Health:
     def __init__(self, scheme: Scheme, folder: RunFolder, display: Display) -> None:
         self._config, self._envs = scheme.config, scheme.batch.envs
         self._display, self._said = display, set[str]()
-        self._stays = f"The last good checkpoint, if any, stays in {folder.path}."
+        self._stays = f"The last good checkpoint, if there is one, is kept in {folder.path}."
         self._more_room = room_remedy(folder.manifest()["engine"])
 
     def check(self, row: Row, faults: Mapping[str, float]) -> None:
@@ -34,7 +34,7 @@ class Health:
             )
         diverged, envs = row.get("diverged", 0), self._envs
         blow_ups = diverged - sum(faults.values())
-        pointer = f"`mcpjax check {self._config.task.name}` tells more."
+        pointer = f"Run `mcpjax check {self._config.task.name}` for details."
         # As many as there are environments, in one rollout, is a broken task and not bad luck.
         if diverged >= envs:
             when = f"{diverged} times in {envs} environments, in the update to step {row['step']}"
@@ -46,7 +46,7 @@ class Health:
         for method in faults:
             effect = f"That ends an episode, and counts as 'diverged' in metrics.csv. {pointer}"
             self._warn_once(f"{accusation({method: 1})}. {effect}")
-        counts = "The column '{}' of metrics.csv counts these."
+        counts = "The column '{}' of metrics.csv counts how often this happens."
         # On the vector engine, a step that runs out of room also counts as diverged.
         if blow_ups > row.get("overflowed", 0):
             self._warn_once(
@@ -73,8 +73,8 @@ class Health:
             cause = f"{name}.loss, its gradient or {name}.init gave NaN or infinity."
         elif not is_shipped(network := NETWORKS[config.policy.kind]):
             cause = (
-                f"See whether {network.__name__}.__call__, its gradient or {network.__name__}.init "
-                f"gives NaN or infinity. If not: {cause}"
+                f"Check whether {network.__name__}.__call__, its gradient or "
+                f"{network.__name__}.init gives NaN or infinity. If not: {cause}"
             )
         return TrainingError(
             f"The weights stopped being finite in the update to step {step}. {cause} {self._stays}"

@@ -116,8 +116,8 @@ def _engine_fault(
         return ""
     fault = check.fault_on(jax.tree.map(lambda *rows: np.concatenate(rows), *visited))
     return fault and (
-        f"{fault} The policy reached those states at step {step:,}, where the run is saved. "
-        "To go on from there on MuJoCo C, give the same command with --engine native."
+        f"{fault} The policy reached those states at step {step:,}, where the run is saved. To "
+        "continue from that step on MuJoCo C, give the same command with --engine native."
     )
 
 

@@ -34,10 +34,10 @@ def check_memory(scheme: Scheme, agent: Agent, runs: int = 1, mesh: Mesh | None 
     elif largest.value * spare >= 2:
         remedy += f" to {2 ** int(math.log2(largest.value * spare / 2))} or fewer"
     elif largest.value:
-        remedy = "Lower those"
+        remedy = "Lower those settings"
     raise UsageError(
-        f"{what} needs at least {each * runs / 1e9:,.1f} GB of memory, and there are "
-        f"{available / 1e9:,.1f}. {remedy}."
+        f"{what} needs at least {each * runs / 1e9:,.1f} GB of memory, but only "
+        f"{available / 1e9:,.1f} GB are available. {remedy}."
     )
 
 

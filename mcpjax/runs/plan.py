@@ -111,8 +111,8 @@ def _resumed(request: Request, folder: RunFolder) -> Plan:
     # With a row at most, it was stopped between its first policy and its first checkpoint.
     if not steps and (len(rows) > 1 or not folder.metrics_file.exists()):
         raise UsageError(
-            f"{folder.path} has policies but no checkpoint, so it cannot be resumed. "
-            "Give --keep-weights to go on from its latest policy, or --restart to start afresh."
+            f"{folder.path} has policies but no checkpoint, so it cannot be resumed. Give "
+            "--keep-weights to continue from its latest policy, or --restart to start afresh."
         )
     sources, recipe = Sources.open(config, inside=folder.path), folder.manifest().get("recipe")
     return Plan(request, folder, config, recipe, sources, True, max(steps, default=0))

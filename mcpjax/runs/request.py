@@ -195,7 +195,11 @@ class Request:
             refused.insert(0, f"  recipe: {started} in the folder, {self.recipe} asked for")
         if refused:
             free = "engine, devices, eval.every and log.*, or raise steps"
-            rule = "Its weights fix these" if self.anew else f"A resumed run may change only {free}"
+            rule = (
+                "These settings cannot change while the weights are kept"
+                if self.anew
+                else f"A resumed run may change only {free}"
+            )
             raise UsageError(
                 "\n".join([f"{folder} holds a run with other settings:", *refused, rule])
                 + ". Give another --out, or --restart, to start a new one."

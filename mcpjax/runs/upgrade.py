@@ -124,9 +124,9 @@ def refuse_taken_name(stored: Json, keys: Settings) -> None:
     is_own |= name in ("ant-gather", "ant-maze") and "task.contact_forces" not in keys
     if is_own or "defaults" in stored.get("task", {}):
         raise UsageError(
-            f"The run is of a task of your own called {name}, and that is now the name of one of "
-            f'mcpjax\'s. Give your class another name, such as name="my-{name}", and write that '
-            "name as the task's in this file."
+            f"This run was trained on your own task called {name}, but mcpjax now ships a task of "
+            f'that name. Give your class another name, such as name="my-{name}", and write that '
+            "name as the task's name in this file."
         )
 
 

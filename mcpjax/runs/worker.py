@@ -56,8 +56,8 @@ def _program(briefing: bytes) -> CompiledUpdate:
     about: dict[str, Any] = json.loads(str(text))
     if about["vectors"] != _vectors():
         raise TrainingError(
-            f"Process 0 has {about['vectors']} and this one {_vectors()}. "
-            "Hosts that train on their CPUs need the same vector instructions."
+            f"Process 0 has {about['vectors']} and this process has {_vectors()}. Hosts that train "
+            "on their CPUs need the same vector instructions."
         )
     config, agent = apply(Config(), about["settings"]), agent_from_spec(about["agent"])
     scheme = scheme_of(config)

@@ -49,7 +49,9 @@ def action_bounds(task: Task, model: mujoco.MjModel) -> tuple[tuple[float, ...],
         ) from None
     if not size:
         if maps or task.action_size is not None:
-            raise UsageError(f"{owner}.action_size must give the entries of an action, at least 1.")
+            raise UsageError(
+                f"{owner}.action_size must give the entries of an action as a count of at least 1."
+            )
         raise UsageError(
             f"The model of {owner} has no actuator, so there is nothing to learn. Add actuators to "
             "it. For a URDF, make mjcf a method that loads the file with mujoco.MjSpec.from_file "
@@ -92,7 +94,8 @@ def plane_of(task: Task) -> Plane:
         pass
     raise UsageError(
         f"In {type(task).__name__}, cell_size must be one or two positive numbers, position_labels "
-        "two names, and position_bounds the least and the most of each coordinate."
+        "must be two names, and position_bounds must be the minimum and the maximum of each "
+        "coordinate."
     )
 
 

@@ -29,9 +29,9 @@ def audit(calls: Calls, robot: Robot, shown: Fields) -> None:
         traced, shapes = jax.make_jaxpr(anew, return_shape=True)(*arguments)
         if any(isinstance(x, jax.core.Tracer) for x in traced.consts):
             raise UsageError(
-                f"A method of {owner} uses an array that an earlier call stored, as on self, which "
-                "no later step sees. Keep it in state.extras, or if it is constant, make it in "
-                "__init__."
+                f"A method of {owner} uses an array that an earlier call stored, for example on "
+                "self. Later steps cannot see such an array. Keep it in state.extras, or create it "
+                "in __init__ if it is constant."
             )
         return traced, digests.of_trace(traced, shapes, arguments)
 
@@ -49,8 +49,8 @@ def audit(calls: Calls, robot: Robot, shown: Fields) -> None:
     for name in _sensors_in_start(calls, robot, shown):
         raise UsageError(
             f"{owner}.start reads the sensor '{name}', which has no reading until start has "
-            "returned. Use state.body or state.site, which follow qpos, or begin with "
-            "jnp.zeros_like of the sensor and read it in update."
+            "returned. Use state.body or state.site, which are computed from qpos. Or store "
+            "jnp.zeros_like of the sensor in start, and read the sensor in update."
         )
 
 

@@ -43,7 +43,7 @@ _CHANGING = ("start", "update", "simulate", "set_goal", "mirror_state")
 _NAMED = {
     "sensors": "Sensors come from the physics alone",
     "extras": "Only start and update can change extras, and state.action has the last action",
-    "persistent": "Only start and update can change what is persistent",
+    "persistent": "Only start and update can change state.persistent",
 }
 """A state's dictionaries, and what to tell a method that writes to one in vain."""
 
@@ -115,8 +115,8 @@ class Calls:
         if before != _global_generators():
             raise self._fault(
                 "load_data",
-                "draws from NumPy's or Python's global random numbers, so no run could be "
-                "repeated. Draw from the generator that it is given",
+                "draws from NumPy's or Python's global random numbers, so runs could not be "
+                "reproduced. Use the generator that load_data receives",
             )
         return data
 
@@ -163,7 +163,9 @@ class Calls:
         try:
             return dict(json.loads(json.dumps(self._named("export_metadata"), default=_listed)))
         except TypeError as error:
-            raise self._fault("export_metadata", f"must give plain JSON: {error}") from None
+            raise self._fault(
+                "export_metadata", f"must return data that JSON can store: {error}"
+            ) from None
 
     def observe(self, state: State) -> dict[str, Float[Array, " _"]]:
         parts = self._call("observe", state)
@@ -183,7 +185,7 @@ class Calls:
                 raise self._fault(attribute, f"names '{name}', and observe gives {', '.join(flat)}")
         if not flat.keys() - {*self.task.goal_groups, PRIVILEGED}:
             raise self._fault(
-                "observe", "must give something besides a goal and what is privileged"
+                "observe", "must give something besides a goal and the group 'privileged'"
             )
         return flat
 
@@ -208,7 +210,9 @@ class Calls:
         metrics = self._named("log_metrics", state) if self.defines("log_metrics") else {}
         for name in metrics:
             if not name.isidentifier() or _COLUMNS.fullmatch(name):
-                problem = "is taken" if name.isidentifier() else "is not a word, such as foot_slip"
+                problem = (
+                    "is taken" if name.isidentifier() else "is not an identifier like foot_slip"
+                )
                 raise self._fault("log_metrics", f"has a metric whose name, {name!r}, {problem}")
         return {k: self._shaped("log_metrics", x, (), f"'{k}'") for k, x in metrics.items()}
 
@@ -275,7 +279,7 @@ class Calls:
                 raise
             if method == "update_shared":
                 known = (", ".join(x) or "none" for x in arguments)
-                problem = "looks for {!r}. What is shared is: {}. The counts are: {}"
+                problem = "looks for {!r}, but the shared arrays are: {}. The counts are: {}"
                 raise self._fault(method, problem.format(name, *known)) from error
             if method == "mirror_observation":
                 problem = f"looks for {name!r}, and observe gives {', '.join(arguments[0])}"
@@ -286,16 +290,16 @@ class Calls:
             known = (", ".join(map(str, getattr(states[0][1], x))) or "none" for x in places)
             raise self._fault(
                 method,
-                "looks for {!r}, and does not find it. The model's named sensors are: {}. "
-                "The state's extras are: {}. What is persistent, which the first start is given "
-                "empty, is: {}. Its data are: {}. What is shared is: {}".format(name, *known),
+                "looks for {!r}, which does not exist. The model's named sensors are: {}. The "
+                "state's extras are: {}. state.persistent, which the first start is given empty, "
+                "has: {}. state.data has: {}. state.shared has: {}".format(name, *known),
             ) from error
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise self._fault(
                 method,
                 f"needs a value that is not known while JAX traces it ({type(error).__name__}). "
                 "Use jax.numpy in place of numpy and math, and jnp.where, & and | in place of "
-                "if, and and or",
+                "`if`, `and` and `or`",
             ) from error
         if method not in _CHANGING and not isinstance(result, State):
             for given, copy in states:
@@ -312,7 +316,8 @@ class Calls:
             raise self._fault(
                 method,
                 "draws from NumPy's or Python's random numbers. JAX runs it only once, so every "
-                "episode would get the same draw. Use jax.random with the key of start or update",
+                "episode would get the same numbers. Use jax.random with the key of start or "
+                "update",
             )
         for name, x in vars(self.task).items():
             before = attributes.get(name, getattr(type(self.task), name, None))
@@ -370,7 +375,7 @@ class Calls:
                 return jnp.asarray(x, jnp.float32)
             except (TypeError, ValueError):
                 pass
-        raise self._fault(method, f"gives {what} as {type(x).__name__}, and not as numbers")
+        raise self._fault(method, f"gives {what} as {type(x).__name__}, but it must give numbers")
 
     def _fault(self, method: str, problem: str) -> UsageError:
         return UsageError(f"{type(self.task).__name__}.{method} {problem}.")

@@ -40,7 +40,7 @@ def check(config: TaskConfig, asked: str) -> str:
         f"observation  {env.spaces.describe()}",
         f"action       {env.spaces.action_size}",
         f"episodes     {played.sum(axis=1).mean():.0f} steps on average, of at most {steps} here",
-        f"reward       {outcomes.reward[played].mean():.3g} a step",
+        f"reward       {outcomes.reward[played].mean():.3g} per step",
         *(f"  {name}  {x[played].mean():.3g}" for name, x in outcomes.metrics.items()),
     ]
     if not np.ptp(outcomes.reward[played]):

@@ -53,7 +53,10 @@ class Delays(NamedTuple):
         if not (action[1] or observation[1]):
             return None
         if task._defines("simulate"):
-            raise UsageError(f"{method} counts physics steps, and simulate replaces the physics.")
+            raise UsageError(
+                f"{method} cannot be used with simulate. Delays are counted in physics steps, and "
+                "simulate replaces the physics."
+            )
         return cls(action, observation, task.substeps, task.actuate_each_substep is True)
 
     def begin(self, key: PRNGKeyArray, state: TaskState) -> Lag:
@@ -123,6 +126,6 @@ def _in_steps(seconds: Any, timestep: float, what: str) -> tuple[int, int]:
     if low > high or (most and not high):
         raise UsageError(
             f"{what} is {seconds!r} seconds, which includes no multiple of the physics step of "
-            f"{timestep:g} seconds. Give such a multiple."
+            f"{timestep:g} seconds. Give a range that includes one."
         )
     return low, high

@@ -88,7 +88,8 @@ class Derived:
     def ground_height(self, xy: Any) -> Array:
         if (points := jnp.asarray(xy, jnp.float32)).shape[-1:] != (2,):
             raise NoSuchAttribute(
-                f"ground_height takes x and y in the last axis, and not the shape {points.shape}."
+                "ground_height takes x and y in the last axis, but the points have the shape "
+                f"{points.shape}."
             )
         return self.robot.ground.height(points)
 
@@ -145,8 +146,8 @@ class WorldFrame:
         ends[:, on_sites] = model.site_bodyid[ends[:, on_sites]]
         if np.isin(self._bodies, [0, *ends.ravel()]).any():
             raise UsageError(
-                "MuJoCo gives no contact_force for the world, and for a body in a connect or weld "
-                "constraint it adds that force in. Use a contact sensor."
+                "MuJoCo gives no contact_force for the world. For a body in a connect or weld "
+                "constraint, it includes the constraint's force. Use a contact sensor instead."
             )
         return self._derived.field("cfrc_ext")[self._bodies, 3:]
 
@@ -163,7 +164,9 @@ class _Model:
     def __getattr__(self, name: str) -> Array:
         x = None if name[0] == "_" else getattr(self._robot.model, name, None)
         if not isinstance(x, np.ndarray):
-            raise NoSuchAttribute(f"state.model has no array '{name}'. self.model has the rest.")
+            raise NoSuchAttribute(
+                f"state.model has no array '{name}'. Use self.model for the model's other members."
+            )
         patch = self._robot.variants.overrides(self._variant).get(name)
         return patch.onto(x) if patch else jnp.asarray(x)
 

@@ -41,11 +41,14 @@ def ineffective_draws(model: mujoco.MjModel, tables: Tables) -> Iterator[str]:
             yield f"{name}, which must then be a positive time constant and damping ratio"
     if soft := set(drawn("geom_solref")):
         if any(soft.intersection(geoms) for geoms in terrain_geoms(model).values()):
-            yield "geom_solref of a terrain's many geoms. Draw that of the robot's feet instead"
+            yield (
+                "geom_solref of a terrain's many geoms. Randomise the geom_solref of the robot's "
+                "feet instead"
+            )
         elif not any(soft.intersection(x.frictions) for x in geom_pairs(Model(model, {}))):
             yield (
                 "geom_solref to no effect. A contact takes it from its explicit pair, or else from "
-                "the geom of higher priority. Draw pair_solref, or that geom's"
+                "the geom of higher priority. Randomise pair_solref, or that geom's solref"
             )
     places, rows = tables.get("geom_friction", ((), None))
     sliding = {x // 3: rows[:, column] for column, x in enumerate(places) if x % 3 == 0}
@@ -101,5 +104,5 @@ def _explanation(model: mujoco.MjModel, geom: int, other: int, pair: Pair) -> st
         f"to no effect in some or all draws for geom {own}, since geom {theirs} overrules them "
         f"with {model.geom_friction[other, 0]:g}. A contact takes its friction from the geom of "
         "higher priority, or else by default the larger of the two. Give the first geom a higher "
-        "priority in the MJCF, or draw the friction of both"
+        "priority in the MJCF, or randomise the friction of both"
     )

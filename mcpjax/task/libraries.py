@@ -148,8 +148,8 @@ def _observe(state: Any) -> Float[Array, " obs"]:
     if isinstance(obs, Mapping):
         if "state" not in obs:
             raise UsageError(
-                f"The environment observes {', '.join(obs)}, and mcpjax takes an array, or the "
-                "entry 'state' of a dictionary."
+                f"The environment observes {', '.join(obs)}. mcpjax needs the observation to be an "
+                "array, or a dictionary with the entry 'state'."
             )
         obs = obs["state"]
     return obs.astype(jnp.float32).ravel()
@@ -198,7 +198,7 @@ def _brax(name: str) -> Loaded:
     env = env or envs.get_environment(name)
     if (backend := getattr(env, "backend", None)) != "mjx" or not hasattr(env, "sys"):
         raise UsageError(
-            f"brax:{name} has the backend {backend}, and mcpjax takes a PipelineEnv with "
+            f"brax:{name} has the backend {backend}, but mcpjax needs a PipelineEnv with "
             'backend="mjx".'
         )
     return Loaded(env, env.sys.mj_model, "pipeline_state", BRAX_EPISODE_STEPS)

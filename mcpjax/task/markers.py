@@ -38,7 +38,9 @@ def _rows(marker: dict[str, Any]) -> Float[Array, "markers 14"]:
         try:
             values[name] = jnp.asarray(x, jnp.float32)
         except (TypeError, ValueError):
-            raise ValueError(f"gives the {name} of {kind} as no array of numbers") from None
+            raise ValueError(
+                f"gives the {name} of {kind} as something that is not an array of numbers"
+            ) from None
         shape, (size, *_) = values[name].shape, counts[name]
         if name == place and shape[1:] in ((size,), (size // 3, 3)):
             values[name] = values[name].reshape(shape[0], size)

@@ -80,8 +80,9 @@ class Mirror(NamedTuple):
         for place, other in zip(places, source[places], strict=True):
             if other not in places:
                 raise UsageError(
-                    f"The mirror image of {self.entry(place)} is {self.entry(other)}, which the "
-                    "same network does not read. Let it read both, or give --symmetry off."
+                    f"The mirror image of {self.entry(place)} is {self.entry(other)}, but one "
+                    "network observes only the first. Let that network observe both, or give "
+                    "--symmetry off."
                 )
         own = np.array([places.index(x) for x in source[places]])
         return Flip(own, sign[places], shift[places])

@@ -91,11 +91,11 @@ def control_ranges(model: mujoco.MjModel, owner: str) -> NDArray[np.float64]:
     widths = np.diff(model.actuator_ctrlrange).ravel()
     if missing := np.flatnonzero(~((widths > 0) & np.isfinite(widths))).tolist():
         names = ", ".join(control_names(model)[index] for index in missing)
-        several = " One with several inputs needs a range for each." if "[" in names else ""
+        several = " An actuator with several inputs needs a range for each." if "[" in names else ""
         encoding = " Save the model as UTF-8, too." if "\ufffd" in names else ""
         raise UsageError(
-            f'Actions span each actuator\'s range, so give a ctrlrange, such as "-1 1", to these '
-            f"of {owner}: {names}.{several}{encoding}"
+            "Actions are scaled to each actuator's range, so give a ctrlrange to these actuators "
+            f'of {owner}: {names}. An example is ctrlrange="-1 1".{several}{encoding}'
         )
     return np.array(model.actuator_ctrlrange)
 

@@ -34,7 +34,7 @@ class Scoring:
             known = ", ".join(self._names)
             raise UsageError(f"{method} looks for {error}, and the scores are: {known}.") from None
         if np.shape(rank) or np.asarray(rank).dtype.kind not in "biuf":
-            raise UsageError(f"{method} must give one number, and gives {rank!r}.")
+            raise UsageError(f"{method} must give one number, but it gives {rank!r}.")
         return float(rank)
 
     def digests(self) -> dict[str, str]:

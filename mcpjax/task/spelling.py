@@ -46,7 +46,7 @@ def check_spelling(task: type[Task]) -> None:
         if not name.startswith("_") and (advice := _advice(task, name, members)):
             raise UsageError(
                 f"{task.__name__}.{name} is never used, since mcpjax.Task has no such member. "
-                f"{advice}. If it serves code of your own, begin its name with an underscore."
+                f"{advice}. If your own code uses it, begin its name with an underscore."
             )
 
 

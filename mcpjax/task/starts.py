@@ -41,7 +41,9 @@ def read_starts(
             except mujoco.FatalError as error:
                 reason = str(error).strip().partition("\n")[0]
                 remedy = f" {room_remedy('native')}" if "memory" in reason else ""
-                raise UsageError(f"MuJoCo fails on a start of {owner}: {reason}.{remedy}") from None
+                raise UsageError(
+                    f"MuJoCo fails on a start state of {owner}: {reason}.{remedy}"
+                ) from None
             for field, rows in outputs:
                 rows[index] = field
     return found.pop("sensordata"), found

@@ -120,7 +120,9 @@ class Variants:
             with silenced():
                 mujoco.mj_setConst(model, data)
         except mujoco.FatalError as error:
-            raise UsageError(f"{self._method} draws a model that MuJoCo refuses: {error}") from None
+            raise UsageError(
+                f"{self._method} produces a model that MuJoCo rejects: {error}"
+            ) from None
 
     def _check_values(self) -> None:
         for name, (_, rows) in self.tables.items():
@@ -134,8 +136,8 @@ class Variants:
             and (self._nominal.actuator_gainprm[muscles, 2] < 0).any()
         ):
             raise UsageError(
-                f"{self._method} changes masses, from which a muscle's force follows. "
-                "Give each muscle a force."
+                f"{self._method} changes masses, from which MuJoCo derives a muscle's force. Set "
+                "the force of each muscle in the MJCF."
             )
 
 

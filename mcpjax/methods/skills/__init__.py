@@ -94,7 +94,7 @@ class Discovery(Method):
                 "discovery.objective masks",
             ),
             "window": (own.masks != "named", "masks that are windows"),
-            "redraw_steps": (objective != "mi", "other skills than those of mi"),
+            "redraw_steps": (objective != "mi", "objectives other than discovery.objective mi"),
             "hidden learning_rate": (
                 objective in ("mi", "metra"),
                 "discovery.objective mi or metra",

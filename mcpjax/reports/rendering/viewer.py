@@ -18,7 +18,7 @@ from mcpjax.task.environment import Environment, View
 from mcpjax.waits import waiting
 
 _LONGEST_FRAME = 0.1
-_INSTEAD = "`mcpjax render` needs none, and saves a video or an HTML replay."
+_INSTEAD = "`mcpjax render` needs no display, and saves a video or an HTML replay."
 
 
 def require_display() -> None:
@@ -30,7 +30,9 @@ def require_display() -> None:
 
     if sys.platform == "darwin":
         if not mujoco.viewer._MJPYTHON:
-            raise UsageError("On macOS, MuJoCo's viewer needs: mjpython -m mcpjax view RUN")
+            raise UsageError(
+                "On macOS, MuJoCo's viewer needs mjpython. Run: mjpython -m mcpjax view RUN"
+            )
         return
     with warnings.catch_warnings(action="ignore"):
         if not glfw.init():

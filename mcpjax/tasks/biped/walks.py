@@ -22,7 +22,8 @@ def random_walk(seed: int, seconds: float = 10.0) -> Series:
     """Return the `qpos` of a walk whose speeds change every second or two."""
     # Unlike a Generator's, this stream is the same in every NumPy.
     random, frames = np.random.RandomState(seed), round(seconds * FPS) + 1
-    commands = random.uniform(SPEEDS[0], SPEEDS[1], (frames, 3)) * (random.rand(frames, 3) < (0.9, 0.5, 0.7))
+    commands = random.uniform(SPEEDS[0], SPEEDS[1], (frames, 3))
+    commands *= random.rand(frames, 3) < (0.9, 0.5, 0.7)
     held = np.repeat(commands, random.randint(FPS, 2 * FPS, frames), axis=0)[:frames]
     return walk(gaussian_filter1d(held, FPS / 4, axis=0), random.rand())
 

@@ -159,6 +159,10 @@ class PPOMethod(Method):
     def uses(self) -> Uses:
         schedule = self.config.ppo.schedule
         return {
+            "ppo.target_std ppo.final_entropy_fraction": (
+                self.config.ppo.entropy_bonus,
+                "a ppo.entropy_bonus above 0",
+            ),
             "ppo.target_kl": (schedule == "adaptive", "ppo.schedule adaptive"),
             "ppo.final_rate_fraction": (
                 schedule in ("anneal", "exponential"),

@@ -29,13 +29,13 @@ _NAMED_CLASS = re.compile(
 
 @dataclass(frozen=True)
 class TaskConfig:
-    """The settings of a task. `task.name` chooses the subclass, which has the task's own."""
+    """The settings that every task has. `task.name` selects a subclass that adds the task's own."""
 
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Sets of settings of which only one may be given."""
 
     name: str = ""
-    """The task; `mcpjax list` shows them."""
+    """The name of the task. `mcpjax list` shows all tasks."""
     episode_steps: Count = 1000
     """The time limit of an episode, in control steps."""
 
@@ -71,14 +71,15 @@ class TaskConfig:
 
 @dataclass(frozen=True)
 class LibraryConfig(TaskConfig):
-    """An environment of brax or of MuJoCo Playground."""
+    """The settings of an environment from brax or from MuJoCo Playground."""
 
     episode_steps: Natural = 0
-    """As for any task, but 0 is the environment's own."""
+    """The time limit of an episode, in control steps. 0 uses the environment's own limit."""
     privileged_critic: bool = True
-    """The critics also see a Playground environment's `privileged_state`, if it has one."""
+    """Let the critics also see a Playground environment's `privileged_state`, if it has one."""
     domain_randomization: bool = True
-    """Each episode draws its model from a Playground environment's randomiser, if it has one."""
+    """Draw each episode's model from a Playground environment's domain randomiser, if it has
+    one."""
 
     @property
     def engine(self) -> str:
@@ -139,7 +140,10 @@ def own_name(name: str) -> str:
 def add_task(name: str, declare: Declaration, is_shipped: bool = False) -> None:
     """Register a task. It replaces the user's earlier one, so a notebook's cell can run again."""
     if not re.fullmatch(r"\w[\w-]*", name) or name in LIBRARIES:
-        raise UsageError(f"A task's name has letters, digits, - and _, such as my-robot: {name!r}.")
+        raise UsageError(
+            f"A task cannot be called {name!r}. Use only letters, digits, - and _, as in my-robot. "
+            "The names brax and playground are reserved."
+        )
     if name in shipped_tasks() and not is_shipped:
         raise UsageError(f"mcpjax has a task called {name}. Give yours another name.")
     declare()

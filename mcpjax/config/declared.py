@@ -30,7 +30,8 @@ class DeclaredConfig(TaskConfig):
     """`mcpjax.Task` itself."""
 
     training_episode_steps: Natural = 0
-    """A shorter time limit for training. Evaluations keep episode_steps. 0 for the same."""
+    """A shorter time limit for training episodes. Evaluations still use task.episode_steps. With 0,
+    training uses task.episode_steps too."""
 
     @property
     def has_cost(self) -> bool:
@@ -97,7 +98,10 @@ def declared_config(task: Any, name: str, base: type) -> type[DeclaredConfig]:
         member = vars(base).get(key)
         is_taken = callable(member) or isinstance(member, functools.cached_property)
         if is_taken or (key not in vars(base) and hasattr(DeclaredConfig, key)):
-            raise UsageError(f"{task.__name__} cannot have a setting called {key}. Rename it.")
+            raise UsageError(
+                f"{task.__name__} cannot have a setting called {key}, because mcpjax uses that "
+                "name. Rename the setting."
+            )
         if key not in vars(base):
             kinds[key] = kind
     watched = (*kinds, "max_contacts", "scoring_settings", "alternative_settings")
@@ -115,7 +119,7 @@ def _config_class(
         if not hasattr(task, key):
             raise UsageError(f"{task.__name__}.{key} is a setting, and needs a default value.")
         default = read_value(f"{task.__name__}.{key}", getattr(task, key), kind)
-        about = {"help": docs.get(key, f"A setting of {name}.")}
+        about = {"help": docs.get(key, f"A setting of the task {name}.")}
         key = key[:-1] if _attribute(key[:-1], base) == key else key
         fields.append((key, kind, dataclasses.field(default=default, metadata=about)))
     read_size(f"{task.__name__}.max_contacts", task.max_contacts, of="max_contacts")
@@ -123,7 +127,9 @@ def _config_class(
         error = unknown("setting", key, dict(kinds))
         raise UsageError(f"{task.__name__}.alternative_settings: {error}")
     namespace = {"definition": task, "base": base, "alternatives": task.alternative_settings}
-    namespace["__doc__"] = inspect.cleandoc(task.__doc__ or "Your own.")
+    namespace["__doc__"] = inspect.cleandoc(
+        task.__doc__ or "Your own task, which has no docstring."
+    )
     made = dataclasses.make_dataclass(
         f"{task.__name__}Config", fields, bases=(DeclaredConfig,), namespace=namespace, frozen=True
     )

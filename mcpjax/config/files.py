@@ -21,7 +21,10 @@ def read_settings(path: Path) -> Settings:
     """The settings in a TOML file, whichever editor saved it."""
     if path.suffix.lower() in (".yaml", ".yml"):
         raise _not_toml(path)
-    text, too_deep = read_text(path), UsageError(f"{path} is nested too deeply to be a config.")
+    text, too_deep = (
+        read_text(path),
+        UsageError(f"{path} is nested too deeply to be a config file."),
+    )
     # The parser's time and memory grow with the square of the dots in a key.
     if max(line.count(".") for line in text.split("\n")) > 2 * LIST_ENTRIES:
         raise too_deep
@@ -36,7 +39,7 @@ def read_settings(path: Path) -> Settings:
     except UsageError:
         raise
     except ValueError:
-        raise UsageError(f"{path} holds a number with too many digits.") from None
+        raise UsageError(f"{path} contains a number with too many digits.") from None
 
 
 def to_toml(config: Config) -> str:
@@ -52,7 +55,9 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > FILE_BYTES:
-        raise UsageError(f"{path} is larger than a config file may be: {FILE_BYTES:,} bytes.")
+        raise UsageError(
+            f"{path} is larger than a config file may be. The limit is {FILE_BYTES:,} bytes."
+        )
     # Windows PowerShell's `>` writes UTF-16.
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
@@ -67,17 +72,17 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     lines = text.split("\n")
     line = lines[int(position[1]) - 1] if position else lines[-1]
     if "\0" in (line := line[:200]):
-        return " It may be UTF-16 or UTF-32. Save it as UTF-8."
+        return " The file may be UTF-16 or UTF-32. Save it as UTF-8."
     if bare := _BARE_VALUE.search(line):
         value = bare[1].lower() if bare[1].lower() in ("true", "false") else f'"{bare[1]}"'
         return f" Write {bare[1]} as {value}."
     if re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
-        return " That line has curly quotes or a non-breaking space; use plain ones."
+        return " That line has curly quotes or a non-breaking space. Use plain quotes and spaces."
     return f" That line is: {line.strip()[:80]}" if line.strip() else ""
 
 
 def _not_toml(path: Path) -> UsageError:
     return UsageError(
-        f"{path} looks like YAML, and config files are TOML: write `steps = 1_000_000`, "
-        "and `[ppo]` above the keys of that section."
+        f"{path} looks like YAML, but config files must be TOML. Write a setting as "
+        "`steps = 1_000_000`, and put a header such as `[ppo]` above the keys of each section."
     )

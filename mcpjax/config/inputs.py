@@ -10,17 +10,21 @@ MOST_BYTES = 256_000_000
 
 
 class Files:
-    """Marks a setting as a path, as in `maps: Annotated[str, Files(".npy")] = ""`.
+    """Marks a task's setting as a path to data, as in `maps: Annotated[str, Files(".npy")] = ""`.
 
-    The path names one file, or a folder whose files with those suffixes count. A run keeps a copy
-    of them, and tells them apart by their contents.
+    The path names one file, or a folder. For a folder, every file in it that has one of the
+    suffixes is used. A run keeps a copy of the files, and compares them by their contents and not
+    by their paths.
+
+    Args:
+        *suffixes: The file name extensions to look for in a folder, such as ".npy".
     """
 
     def __init__(self, *suffixes: str) -> None:
         self.suffixes = tuple(suffix.lower() for suffix in suffixes)
 
     def at(self, path: str) -> list[Path]:
-        """Return the files that the path stands for, in the order of their names."""
+        """Return the files that `path` refers to, sorted by name."""
         place = Path(path).expanduser()
         try:
             found = sorted(filter(self._counts, place.iterdir())) if place.is_dir() else [place]
@@ -30,7 +34,9 @@ class Files:
         if not found:
             raise UsageError(f"The folder {path} has no {' or '.join(self.suffixes)} file.")
         if size > MOST_BYTES:
-            raise UsageError(f"{path} has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
+            raise UsageError(
+                f"{path} holds {size:,} bytes, but the limit is {MOST_BYTES:,}. Use less data."
+            )
         return found
 
     def _counts(self, file: Path) -> bool:

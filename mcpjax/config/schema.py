@@ -23,81 +23,92 @@ SINGLE_SOURCES = ("init", "skills", "instinct", "teacher")
 
 @dataclass(frozen=True)
 class PolicyConfig:
-    """The networks."""
+    """Settings of the policy and value networks."""
 
     kind: str = "mcp"
-    """A plain network, mlp; a gate over Gaussian primitives, mcp; or your own mcpjax.Network."""
+    """The type of policy network: mlp (a plain network), mcp (a gate that combines Gaussian
+    primitives), or the name of your own mcpjax.Network."""
     hidden: tuple[Count, ...] = (64, 64)
-    """Layer widths of the MLP, or of each of MCP's encoders."""
+    """The widths of the hidden layers of an MLP, or of each encoder of an MCP."""
     primitives: Count = 8
-    """How many primitives MCP composes."""
+    """The number of primitives that an MCP combines."""
     head_size: Count = 64
-    """Width of the hidden layer of each primitive, and of the gate's last one."""
+    """In an MCP, the width of each primitive's hidden layer and of the gate's last hidden layer."""
     value_hidden: tuple[Count, ...] = (64, 64)
-    """Layer widths of the value network."""
+    """The widths of the hidden layers of the value network, or of SAC's Q-functions."""
     activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
-    """The nonlinearity of every hidden layer."""
+    """The activation function of every hidden layer."""
     initial_std: Positive = 0.5
-    """Standard deviation of the untrained policy's samples; for MCP, roughly."""
+    """The standard deviation of the untrained policy's actions. It is approximate for an MCP."""
     single_log_std: bool = False
-    """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
+    """Give an MCP one learned log-std vector that does not depend on the state, in place of the
+    variance that it composes from its primitives."""
     explore: Literal["actions", "weights"] = "actions"
-    """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
+    """How a gate over frozen primitives explores: actions samples the composed action, and weights
+    adds noise to the gate's logits."""
     new_primitive: bool = False
-    """Beside frozen primitives, train one more that sees the goal too. Not with explore weights."""
+    """Train one new primitive beside the frozen ones. Unlike them, it sees the goal. No primitive
+    is added if policy.explore is weights."""
     observes: tuple[str, ...] = ()
-    """The groups of the observation that the networks read, besides any goal. None given: all."""
+    """The observation groups that the networks read, in addition to any goal. An empty list means
+    all groups."""
     privileged: bool = False
-    """Let the policy read the task's privileged observation too, as a teacher may."""
+    """Let the policy read the task's privileged observation, which otherwise only critics see. Use
+    this to train a teacher for distillation."""
     gru_size: Natural = 0
-    """The units of a GRU, whose state the networks read beside the observation. 0 for none."""
+    """The number of units in a GRU, which makes the policy recurrent. The networks read the GRU's
+    state beside the observation. 0 means no GRU."""
     squash: bool = False
-    """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
+    """Make an MLP's standard deviation depend on the state, and bound its actions with tanh. SAC
+    always does this."""
 
     @property
     def adds_primitive(self) -> bool:
-        """Noise in weight space would give it no gradient."""
+        """Whether a new primitive trains. Under noise on the gate's logits it gets no gradient."""
         return self.new_primitive and self.explore == "actions"
 
 
 @dataclass(frozen=True)
 class PPOConfig:
-    """The learner."""
+    """Settings of proximal policy optimisation (PPO), the default learner."""
 
     envs: Count = 128
-    """Environments stepped together."""
+    """The number of parallel environments."""
     rollout_steps: Count = 32
-    """Steps of each environment in one update."""
+    """The number of steps that each environment takes for one update."""
     epochs: Count = 4
-    """Passes over each rollout."""
+    """The number of passes over each rollout."""
     minibatches: Count = 4
-    """Gradient steps in each pass. Must divide envs x rollout_steps."""
+    """The number of minibatches in each epoch. It must divide ppo.envs x ppo.rollout_steps."""
     learning_rate: Positive = 1e-3
-    """The optimiser's step size at the start."""
+    """The initial learning rate."""
     optimizer: Literal["adam", "muon"] = "adam"
-    """Muon orthogonalises the steps of hidden layers' kernels, and leaves the rest to Adam."""
+    """The optimiser. Muon orthogonalises the updates of the hidden layers' weight matrices, and
+    leaves the other parameters to Adam."""
     schedule: Literal["anneal", "exponential", "constant", "adaptive"] = "anneal"
-    """Lower the rate over the run, linearly or by a factor; hold it; or steer it to target_kl."""
+    """The learning rate schedule: anneal decays linearly, exponential decays exponentially,
+    constant does not decay, and adaptive adjusts the learning rate to reach ppo.target_kl."""
     final_rate_fraction: Fraction = 0.1
-    """Where annealing ends, as a share of learning_rate."""
+    """The final learning rate of a decaying schedule, as a fraction of ppo.learning_rate."""
     target_kl: Positive = 0.01
     """The KL divergence per update that the adaptive schedule aims for."""
     gamma: Fraction = 0.99
-    """The discount per control step."""
+    """The discount factor per control step."""
     gae_lambda: Fraction = 0.95
-    """The bias-variance trade of the advantage estimate."""
+    """The lambda of generalised advantage estimation (GAE), which trades bias for variance."""
     clip: Positive = 0.2
-    """How far the probability ratio may move from 1 and still be rewarded."""
+    """PPO's clip range: how far the probability ratio may move from 1 before it is clipped."""
     entropy_bonus: NonNegative = 0.0
-    """Weight of the policy's entropy in the objective, at the start."""
+    """The initial weight of the policy's entropy in the objective (the entropy coefficient)."""
     final_entropy_fraction: Fraction = 1.0
-    """Lower that weight linearly over the run, to this share of it."""
+    """The final entropy bonus, as a fraction of ppo.entropy_bonus. The bonus decays linearly."""
     target_std: NonNegative = 0.0
-    """Raise that weight while a Gaussian policy's std is below this, and lower it above. 0: off."""
+    """A target for a Gaussian policy's standard deviation. The entropy bonus is raised while the
+    policy is below the target, and lowered while it is above. 0 turns this off."""
     value_weight: NonNegative = 0.5
-    """Weight of the value loss."""
+    """The weight of the value loss."""
     max_grad_norm: Positive = 1.0
-    """Gradients are scaled down to this global norm."""
+    """Gradients are clipped to this global norm."""
 
     @property
     def batch_size(self) -> int:
@@ -112,94 +123,113 @@ class PPOConfig:
 
 @dataclass(frozen=True)
 class NormalizeConfig:
-    """How observations and rewards are prepared for the networks."""
+    """Settings for normalising observations and rewards, and for the observation history."""
 
     observations: bool = True
     """Standardise observations by their running mean and variance."""
     rewards: bool = True
     """Divide rewards by the running standard deviation of the discounted return."""
     clip: NonNegative = 10.0
-    """Normalised observations and rewards are clipped to plus or minus this. 0 for never."""
+    """Clip normalised observations and rewards to plus or minus this value. 0 turns this off."""
     warmup_steps: Natural = 0
-    """Steps of random actions that start the statistics. They count towards steps."""
+    """The number of steps of random actions that initialise the running statistics before the first
+    update. They count towards the run's steps."""
     frames: Count = 1
-    """The observation history: how many of the latest observations the networks see at once."""
+    """The length of the observation history: how many of the latest observations the networks see
+    at once."""
     history_groups: tuple[str, ...] = ()
-    """The groups that the observation history keeps. By default it keeps all of them."""
+    """The observation groups that the observation history keeps. An empty list means all groups."""
 
 
 @dataclass(frozen=True)
 class EvalConfig:
-    """Deterministic evaluation during training, which chooses the best policy."""
+    """Settings of the deterministic evaluations during training, which select the best policy."""
 
     every: Natural = 500_000
-    """Steps between evaluations; the last update is evaluated too. 0 turns them off."""
+    """The number of steps between evaluations. The last update is evaluated too. 0 turns all
+    evaluations off."""
     episodes: Count = 16
-    """Episodes in each evaluation."""
+    """The number of episodes in each evaluation."""
 
 
 @dataclass(frozen=True)
 class LogConfig:
-    """What is shown and saved. None of it changes the result."""
+    """Settings for logging and saving. None of them changes what the policy learns."""
 
     progress: bool = True
-    """Show a progress bar, or plain lines when not on a terminal."""
+    """Show a progress bar, or plain lines of progress if the output is not a terminal."""
     tensorboard: bool = True
     """Write TensorBoard events."""
     checkpoint_seconds: NonNegative = 60.0
-    """Seconds between checkpoints. 0 saves after every update."""
+    """The number of seconds between checkpoints. 0 saves a checkpoint after every update."""
     policy_every: Natural = 0
-    """Steps between policies that are kept under their step's number. 0 for none."""
+    """The number of steps between snapshots of the policy, which are saved as policies/STEP.npz. 0
+    turns them off."""
     video_every: Natural = 0
-    """Steps between videos of the policy, in media/. 0 for none."""
+    """The number of steps between videos of the policy, which go to media/. 0 turns them off."""
     gates_every: Natural = 0
-    """Steps between plots of an MCP's gate weights, in media/. 0 for none."""
+    """The number of steps between plots of an MCP's gate weights, which go to media/. 0 turns them
+    off."""
     wandb_project: str = ""
     """Also log to this Weights & Biases project."""
 
 
 @dataclass(frozen=True)
 class Config:
-    """The run."""
+    """All settings of a run."""
 
     name: str = "run"
-    """A label, and the default folder under runs/. Recipes and files give their own name."""
+    """The run's name, which is also its default folder under runs/. A recipe or a config file
+    supplies its own name."""
     steps: Count = 1_000_000
-    """Simulator control steps to train for, rounded up to whole updates."""
+    """The number of control steps to train for, summed over all environments and rounded up to
+    whole updates."""
     seed: Seed = 0
-    """Seeds the weights, the environments and the exploration."""
+    """The random seed of the initial weights, the environments and the exploration noise."""
     engine: EngineName = "auto"
-    """The physics engine. auto takes the fastest one that agrees with MuJoCo C on the model."""
+    """The physics engine. auto picks the fastest engine that agrees with MuJoCo C on the model."""
     devices: Natural = 0
-    """The most devices to spread the environments over. 0 for all that JAX has."""
+    """The largest number of devices to spread the environments over. 0 sets no limit."""
     preset: Literal["auto", "cpu", "accelerator"] = "auto"
-    """Which of the recipe's two tunings to start from; auto goes by the device."""
+    """Which of the recipe's two sets of tuned values to use. auto picks accelerator if JAX has a
+    GPU or TPU and the engine is not native, and cpu otherwise."""
     precision: Literal["highest", "high", "default"] = "highest"
-    """Precision of the networks' matrix products on an accelerator. All else uses highest."""
+    """The precision of the networks' matrix products on a GPU or TPU. All other computations use
+    highest."""
     init: str = ""
-    """A run to fine-tune: start from its best policy, and train all of it."""
+    """A run to fine-tune. Training starts from that run's best policy, and by default updates all
+    of its weights."""
     primitives: tuple[str, ...] = ()
-    """An MCP run, a run of skills, or several MLP runs: the primitives under a new gate."""
+    """The runs that supply frozen primitives for a new gate: one MCP run, one run of skill
+    discovery, or several MLP runs."""
     skills: str = ""
-    """A run to freeze under a selector: one of skill discovery, or any policy that has a goal."""
+    """A run whose frozen policy is controlled by a new high-level policy, the selector. Give a run
+    of skill discovery, or any run whose policy takes a goal."""
     commands: bool = False
-    """Whether the selector gives that policy its goals. It follows from that run."""
+    """Whether the selector outputs goals for the frozen policy instead of choosing a skill. This is
+    set automatically from the run that the setting skills names."""
     skill_steps: Count = 10
-    """For how many control steps a selector's choice holds."""
+    """The number of control steps for which each of a selector's choices is held."""
     instinct: str = ""
-    """A run whose instinct guards this one's policy. It is frozen, unless trains names it."""
+    """A run whose instinct guards this run's policy. An instinct is a network that can override
+    unsafe actions. It stays frozen unless the setting trains names it."""
     teacher: str = ""
-    """A run to imitate, or to start episodes from. The section imitation says how."""
+    """A run whose policy is the teacher. The imitation settings say whether to imitate the teacher
+    (distillation), to start episodes from its states, or both."""
     trains: tuple[str, ...] = ()
-    """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
+    """The parts that learn: any of policy, selector, skills, gate, primitives and instinct. By
+    default only the policy learns."""
     learner: Literal["ppo", "sac"] = "ppo"
-    """The algorithm that trains the policy. Each has its own section of settings."""
+    """The algorithm that trains the policy. Each algorithm has its own section of settings."""
     objective: str = ""
-    """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
+    """The name of your own mcpjax.Objective, which changes the reward that the policy learns
+    from."""
     visit_bonus: NonNegative = 0.0
-    """A reward for each decision, divided by the root of the visits to its cell so far."""
+    """Count-based exploration: adds visit_bonus / sqrt(N) to the reward of each decision, where N
+    counts the visits so far to the cell that holds the task's position."""
     symmetry: Literal["auto", "on", "off"] = "auto"
-    """PPO also learns from mirrored steps. auto does so if the task and the method allow it."""
+    """Symmetry augmentation: PPO also learns from the mirror image of each step. auto turns it on
+    if the task and the method support it."""
     task: TaskConfig = field(default_factory=TaskConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)

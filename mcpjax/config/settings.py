@@ -19,7 +19,7 @@ def flatten(nested: Mapping[str, Any]) -> Settings:
     flat: Settings = {}
     for key, value in _leaves(nested, prefix=""):
         if key in flat:
-            raise UsageError(f"{key} is given twice.")
+            raise UsageError(f"The setting {key} is given twice. Remove one of the two.")
         flat[key] = value
     return flat
 
@@ -117,6 +117,6 @@ def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
 def check_engine(config: Config) -> None:
     if config.engine not in ("auto", config.physics):
         raise UsageError(
-            f"{config.task.name} steps itself on the {config.physics} engine, and cannot use "
-            f"{config.engine}. Leave the engine out."
+            f"The task {config.task.name} runs only on the {config.physics} engine, and "
+            f"cannot use {config.engine}. Leave out the setting engine."
         )

@@ -15,14 +15,14 @@ from mcpjax.errors import UsageError, unknown
 
 @dataclass(frozen=True)
 class Bounds:
-    """The values that a setting may take, as in `legs: Annotated[int, Bounds(2, 8)] = 4`."""
+    """Limits the values of a task's setting, as in `legs: Annotated[int, Bounds(2, 8)] = 4`."""
 
     low: float
-    """The smallest value."""
+    """The smallest allowed value."""
     high: float = math.inf
-    """The largest value."""
+    """The largest allowed value."""
     above: bool = False
-    """Whether `low` itself is excluded."""
+    """Whether the value must be strictly greater than `low`."""
 
     def __contains__(self, value: float) -> bool:
         return (value > self.low if self.above else value >= self.low) and value <= self.high
@@ -75,7 +75,7 @@ def read_value(key: str, value: object, kind: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             raise UsageError(f"{key} must be text, not {value!r}.")
         if "\0" in (text := os.fspath(value)):
-            raise UsageError(f"{key} cannot hold a NUL character: {text!r}.")
+            raise UsageError(f"{key} cannot contain a NUL character: {text!r}.")
         return text
     number = _number(key, value)
     if kind is int and number != number.to_integral_value():
@@ -89,8 +89,8 @@ def _items(key: str, value: object) -> list[object]:
     if isinstance(value, str):
         if re.search(r"\d,0\d\d(?![\d.])", value):
             raise UsageError(
-                f"{key} is a list, so the comma in {value} would part two entries. "
-                "Write a number without commas, and an entry without leading zeros."
+                f"{key} is a list, so the comma in {value} would separate two entries. "
+                "Write each number without thousands separators or leading zeros."
             )
         return [part.strip() for part in value.strip("[]()").split(",") if part.strip()]
     if isinstance(value, Iterable) and not isinstance(value, Mapping):

@@ -27,7 +27,7 @@ GROUPS = {
     "arm": "The arm",
     "point": "The Point robot",
     "toys": "Mountain Car and navigation",
-    "general": "Any task, which --task.name gives",
+    "general": "Any task, which you choose with --task.name",
 }
 """The folders, and their titles."""
 
@@ -54,8 +54,8 @@ class Recipe:
         for key, _ in stages:
             if stages[1:] or key not in (*SINGLE_SOURCES, "primitives"):
                 raise UsageError(
-                    f"In {path}, stage takes one setting that names a run, "
-                    'as in skills = "ant-skills".'
+                    f"In {path}, stage takes one setting that names a run, and the recipe that "
+                    'trains that run, as in skills = "ant-skills".'
                 )
         for name in [name for _, name in stages] + ([] if base is None else [base]):
             if str(name) not in recipe_files():
@@ -64,7 +64,8 @@ class Recipe:
         for key in ("name", "seed", "preset"):
             if any(key in each for each in presets.values()):
                 raise UsageError(
-                    f"In {path}, {key} cannot depend on the preset. Move it to the top."
+                    f"In {path}, {key} cannot depend on the preset. "
+                    "Move it to the top of the file, above every table."
                 )
         return cls(common, presets, next(iter(stages), None), base)
 

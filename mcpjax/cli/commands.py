@@ -23,8 +23,8 @@ from mcpjax.runs.folder import RunFolder, pretrained_names
 Subcommand = tuple[Callable[[Parser], None], Callable[[Namespace], None]]
 """A function that adds its arguments, and one that runs it. That one's docstring is its help."""
 _BORROWED = {
-    "brax:NAME": "An environment of brax, such as brax:inverted_pendulum.",
-    "playground:NAME": "One of MuJoCo Playground, such as playground:CartpoleBalance.",
+    "brax:NAME": "An environment from brax, such as brax:inverted_pendulum.",
+    "playground:NAME": "An environment from MuJoCo Playground, such as playground:CartpoleBalance.",
 }
 
 
@@ -34,37 +34,50 @@ def _train_arguments(parser: Parser) -> None:
         "recipe", metavar="RECIPE|FILE.toml", help="A recipe from `mcpjax list`, or a config file."
     )
     parser.add_argument(
-        "--out", metavar="DIR", help="The run folder; runs/NAME by default. A run there is resumed."
+        "--out",
+        metavar="DIR",
+        help="The run folder, which is runs/NAME by default. If it already holds a run, "
+        "that run is resumed.",
     )
     parser.add_argument(
-        "--seeds", metavar="COUNT", help="Train so many in one program, from --seed, in DIR/seed-N."
+        "--seeds",
+        metavar="COUNT",
+        help="Train this many random seeds in one program, counting up from --seed. "
+        "Each is saved in DIR/seed-N.",
     )
     parser.add_argument(
         "--sweep",
         metavar=("SETTING", "VALUE"),
         nargs="+",
         action="append",
-        help="Train a run for each value, in DIR/SETTING=VALUE. Repeat it for a grid of settings.",
+        help="Train a run for each value, in DIR/SETTING=VALUE. Repeat the flag for a grid search.",
     )
     parser.add_argument(
-        "--restart", action="store_true", help="Start afresh. A run in DIR moves to DIR/earlier/N."
+        "--restart",
+        action="store_true",
+        help="Train from scratch. Any run in DIR is first moved to DIR/earlier/N.",
     )
     parser.add_argument(
         "--keep-weights",
         action="store_true",
-        help="The same, but from that run's latest weights: for after an edit of the reward.",
+        help="Restart from the latest weights of the run in DIR. "
+        "Use this after you edit the reward.",
     )
-    several = parser.add_argument_group("several hosts")
+    several = parser.add_argument_group("training on several hosts")
     several.add_argument(
-        "--coordinator", metavar="HOST:PORT|auto", help="Process 0's; auto asks the cluster."
+        "--coordinator",
+        metavar="HOST:PORT|auto",
+        help="The address of process 0. auto asks the cluster.",
     )
-    several.add_argument("--processes", metavar="N", help="How many there are in all.")
-    several.add_argument("--process", metavar="N", help="Which this one is, from 0.")
+    several.add_argument("--processes", metavar="N", help="The total number of processes.")
+    several.add_argument(
+        "--process", metavar="N", help="The index of this process, counting from 0."
+    )
     add_config_flags(parser)
 
 
 def _train(arguments: Namespace) -> None:
-    """Train a policy, or resume training it."""
+    """Train a policy, or resume an earlier run."""
     settings = given_settings(arguments)
     check_general(settings)
     seeds, processes, process = (
@@ -89,7 +102,7 @@ def _train(arguments: Namespace) -> None:
         os._exit(1)
     if sweep:
         folder = next(iter(requests)).parents[0 if seeds is None else 1]
-        say(f"To rank the runs: mcpjax report {shlex.quote(str(folder))}")
+        say(f"To rank the runs, use: mcpjax report {shlex.quote(str(folder))}")
 
 
 def _sweep(flags: list[list[str]] | None) -> dict[str, list[str]] | None:
@@ -99,7 +112,9 @@ def _sweep(flags: list[list[str]] | None) -> dict[str, list[str]] | None:
     if len(sweep) < len(flags):
         raise UsageError("--sweep names a setting twice. Give all of its values after one --sweep.")
     if not all(sweep.values()):
-        raise UsageError("--sweep takes a setting and then its values: --sweep ppo.clip 0.1 0.2.")
+        raise UsageError(
+            "--sweep takes a setting and then its values, as in --sweep ppo.clip 0.1 0.2."
+        )
     return sweep
 
 
@@ -110,18 +125,18 @@ def _check_arguments(parser: Parser) -> None:
         "--engine",
         metavar="|".join(get_args(EngineName)),
         default="auto",
-        help="The physics; by default what training would use.",
+        help="The physics engine. The default is the engine that training would use.",
     )
     add_task_flags(parser)
 
 
 def _check(arguments: Namespace) -> None:
-    """Play a task with random actions, and name what is wrong with it."""
+    """Run a task with random actions, and report any problems with it."""
     print(check_task(arguments.task, engine=arguments.engine, **chosen_task(arguments)))
 
 
 def _list(arguments: Namespace) -> None:
-    """Show the recipes, the tasks and the pretrained policies."""
+    """List the recipes, the tasks and the pretrained policies."""
     sections: dict[str, dict[str, str]] = {}
     for name, path in recipe_files().items():
         title = f"Recipes (mcpjax train NAME): {GROUPS[path.parent.name]}"
@@ -141,7 +156,9 @@ def _list(arguments: Namespace) -> None:
 
 
 def _origin(run: RunFolder) -> str:
-    return f"From the recipe {run.manifest()['recipe']}, after {run.settings()['steps']:,} steps."
+    return (
+        f"Trained by the recipe {run.manifest()['recipe']} for {run.settings()['steps']:,} steps."
+    )
 
 
 def _show_arguments(parser: Parser) -> None:
@@ -149,16 +166,16 @@ def _show_arguments(parser: Parser) -> None:
 
 
 def _show(arguments: Namespace) -> None:
-    """Print a recipe's settings, as a file that you can edit and train from."""
+    """Print a recipe as a TOML file that you can edit and train from."""
     print(recipe_text(arguments.recipe), end="")
 
 
 def _doctor_arguments(parser: Parser) -> None:
-    parser.add_argument("--engine", choices=ENGINES, help="Try only this one.")
+    parser.add_argument("--engine", choices=ENGINES, help="Test only this physics engine.")
 
 
 def _doctor(arguments: Namespace) -> None:
-    """Print versions and devices, and try each engine. For a bug report."""
+    """Print versions and devices for a bug report, and test each engine."""
     from mcpjax.runs.doctor import diagnosis
 
     for line in diagnosis([arguments.engine] if arguments.engine else ENGINES):
@@ -168,13 +185,15 @@ def _doctor(arguments: Namespace) -> None:
 def _ptx_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s RECIPE|FILE.toml [--SETTING VALUE ...]"
     parser.add_argument(
-        "recipe", metavar="RECIPE|FILE.toml", help="What the other machine is to train."
+        "recipe",
+        metavar="RECIPE|FILE.toml",
+        help="The recipe or config file that the other machine will train.",
     )
     add_config_flags(parser)
 
 
 def _ptx(arguments: Namespace) -> None:
-    """Make a recipe's CUDA kernels, for a machine that lacks llvmlite."""
+    """Generate a recipe's CUDA kernels for a machine without llvmlite."""
     from mcpjax.api.launch import read_requests
     from mcpjax.task.engines import make_ptx
 

@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
     def add_help_flag(self) -> None:
-        about = "Show this, or that section's settings." if self.sections else "Show this."
+        about = "Show this help, or one section's settings." if self.sections else "Show this help."
         shape: dict[str, Any] = (
             {"nargs": "?", "metavar": "SECTION"} if self.sections else {"nargs": 0}
         )
@@ -97,17 +97,17 @@ def add_config_flags(parser: Parser) -> None:
             _add_section(parser, name, _task_classes(), "task.")
         else:
             _add_section(parser, name, [section], f"{name}.")
-    often = parser.add_argument_group("settings that are often given")
+    often = parser.add_argument_group("common settings")
     often._group_actions += [parser._option_string_actions[flag] for flag in _OFTEN]
     parser.epilog = (
-        "Every setting is a flag. `--help SECTION` lists those of "
-        f"{', '.join(parser.sections)}, or all."
+        "Every setting is a flag. `--help SECTION` lists the settings in one section. "
+        f"The sections are {', '.join(parser.sections)}. `--help all` lists every setting."
     )
 
 
 def add_task_flags(parser: Parser) -> None:
     _add_section(parser, "task", _task_classes(), "task.")
-    parser.epilog = "It also takes every --task.SETTING, which `--help task` lists."
+    parser.epilog = "This command also takes every --task.SETTING. `--help task` lists them."
 
 
 def given_settings(arguments: argparse.Namespace) -> Settings:
@@ -162,7 +162,8 @@ def add_import_flag(parser: Parser) -> None:
         action="append",
         default=[],
         dest="imports",
-        help="Import this first, for the tasks, objectives and networks that it defines.",
+        help="Import a file or module that defines your own tasks, objectives, networks "
+        "or teachers.",
     )
 
 
@@ -188,7 +189,7 @@ def _import_file(path: Path) -> None:
     name = f"_mcpjax_tasks_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path.resolve())
     if not (path.is_file() and spec and spec.loader):
-        raise UsageError(f"--import {path} is not a Python file.")
+        raise UsageError(f"--import {path} is not a Python file. Check the path.")
     # As for a script, it can import the files beside it.
     sys.path.append(str(path.resolve().parent))
     sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -202,4 +203,7 @@ def _import_module(name: str) -> None:
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
-        raise UsageError(f"--import {name} is not a module here, nor a path to FILE.py.") from None
+        raise UsageError(
+            f"--import {name} is not a module that Python can find. "
+            "Give an installed module, or the path of a .py file."
+        ) from None

@@ -22,26 +22,32 @@ def _eval_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s RUN [--episodes N] [--json] [--task.SETTING VALUE ...]"
     add_policy_arguments(parser)
     parser.add_argument(
-        "--episodes", metavar="N", help="How many; by default 32, and for skills as in training."
+        "--episodes",
+        metavar="N",
+        help="The number of episodes. The default is 32, but a skill policy plays as many "
+        "as in its evaluations during training.",
     )
-    add_skill_argument(parser, "by default the episodes take them in turn")
+    add_skill_argument(parser, "By default the episodes cycle through all skills")
     parser.add_argument(
         "--seed",
         metavar="N",
-        help="Seeds the starts and goals; by default, none that training had.",
+        help="The random seed of the start states and goals. The default is a held-out seed, "
+        "which training never uses.",
     )
     parser.add_argument(
         "--engine",
         metavar="|".join(get_args(EngineName)),
         default="native",
-        help="The physics; native by default, on any device.",
+        help="The physics engine. The default is native (MuJoCo C), even if you have a GPU.",
     )
-    parser.add_argument("--json", action="store_true", help="Print one JSON object and no more.")
+    parser.add_argument(
+        "--json", action="store_true", help="Print only the metrics, as one JSON object."
+    )
     add_task_flags(parser)
 
 
 def _eval(arguments: Namespace) -> None:
-    """Score a policy, or a folder of seeds, on deterministic episodes of the reference model."""
+    """Evaluate a policy, or a folder of seeds, with deterministic actions."""
     which = arguments.run, arguments.which, arguments.episodes, arguments.seed
     # Whatever a library prints must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr):
@@ -74,9 +80,12 @@ def _print_scores(scores: dict[str, Any]) -> None:
         rows = [[group, *(f"{x:.4g}" for x in own.values())] for group, own in groups.items()]
         print("", *_aligned([["", *next(iter(groups.values()))], *rows]), sep="\n")
     if scores["diverged"]:
-        print(f"{scores['diverged']} episodes were cut short by a blow-up or a NaN.")
+        print(f"{scores['diverged']} episodes ended early on a divergence or a NaN.")
     if scores["overflowed"]:
-        print(f"{scores['overflowed']} episodes lost contacts, for which the engine had no room.")
+        print(
+            f"{scores['overflowed']} episodes lost contacts, because the engine's contact buffer "
+            "was full."
+        )
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -90,21 +99,27 @@ def _report_arguments(parser: Parser) -> None:
         "runs",
         metavar="RUN",
         nargs="+",
-        help="A run folder, a folder of them, or pretrained:NAME. Seeds are drawn as one band.",
+        help="A run folder, a folder of runs, or pretrained:NAME. Runs that differ only in "
+        "their random seed are plotted as one line with a band.",
     )
     parser.add_argument(
         "--out",
         metavar="DIR",
-        help="For index.html, the PNGs and their CSVs: RUN/report for one RUN, else report.",
+        help="The folder for index.html, the plots and their data as CSV. The default is "
+        "RUN/report for one run, and ./report for several.",
     )
     parser.add_argument(
-        "--formats", metavar="pdf|svg", nargs="+", default=(), help="Save the figures so too."
+        "--formats",
+        metavar="pdf|svg",
+        nargs="+",
+        default=(),
+        help="Also save the plots in these formats, besides PNG.",
     )
     add_which_argument(parser)
 
 
 def _report(arguments: Namespace) -> None:
-    """Plot how runs learnt and how their policies behave, on one HTML page."""
+    """Plot learning curves and the policies' behaviour on one HTML page."""
     first, *others = arguments.runs
     out = arguments.out or ("report" if others else default_output(first, "report"))
     made = report(*arguments.runs, out=out, formats=arguments.formats, which=arguments.which)
@@ -121,27 +136,35 @@ def _render_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s RUN [--out FILE.gif|.mp4|.html] [--task.SETTING VALUE ...]"
     add_policy_arguments(parser)
     parser.add_argument(
-        "--out", metavar="FILE", help="Its ending chooses the kind; RUN/video.gif by default."
+        "--out",
+        metavar="FILE",
+        help="The file to write, which must end in .gif, .mp4 or .html. "
+        "The default is RUN/video.gif.",
     )
     parser.add_argument(
-        "--steps", metavar="N", default=STEPS, help=f"The most steps; {STEPS} by default."
+        "--steps",
+        metavar="N",
+        default=STEPS,
+        help=f"The largest number of control steps to record. The default is {STEPS}.",
     )
     add_scene_arguments(parser)
-    parser.add_argument("--size", metavar="N", nargs=2, help="Width and height, in pixels.")
+    parser.add_argument(
+        "--size", metavar="N", nargs=2, help="The video's width and height, in pixels."
+    )
     parser.add_argument(
         "--overlay",
         metavar="true|false",
         nargs="?",
         const=True,
         default=True,
-        help="Write the time, the skill and the gate's weights over it; true by default.",
+        help="Draw the time, the skill and the gate's weights on the video. The default is true.",
     )
-    add_skill_argument(parser, "by default all are shown side by side")
+    add_skill_argument(parser, "By default all skills are shown side by side")
     add_task_flags(parser)
 
 
 def _render(arguments: Namespace) -> None:
-    """Film a policy as a GIF or an MP4, or save an interactive HTML replay."""
+    """Record a policy as a GIF, an MP4 or an interactive HTML replay."""
     out = arguments.out or default_output(arguments.run, "video.gif")
     names = ("which", "steps", "seed", "size", "camera", "overlay")
     options = {name: getattr(arguments, name) for name in names}
@@ -153,15 +176,12 @@ def _view_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s RUN [--camera NAME] [--task.SETTING VALUE ...]"
     add_policy_arguments(parser)
     add_scene_arguments(parser)
-    add_skill_argument(parser, "by default the episodes take them in turn")
+    add_skill_argument(parser, "By default the episodes cycle through all skills")
     add_task_flags(parser)
 
 
 def _view(arguments: Namespace) -> None:
-    """Play a policy in MuJoCo's viewer, until it is closed. The space bar pauses.
-
-    In a task that follows velocity commands, the arrow keys steer.
-    """
+    """Play a policy in MuJoCo's viewer. Space pauses, and arrows steer a joystick task."""
     skill, task = chosen_skill(arguments), chosen_task(arguments)
     view(arguments.run, arguments.which, arguments.seed, arguments.camera, skill, task)
 
@@ -169,16 +189,19 @@ def _view(arguments: Namespace) -> None:
 def _export_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s RUN --onnx FILE"
     add_policy_arguments(parser)
-    parser.add_argument("--onnx", metavar="FILE", required=True, help="The file to write.")
+    parser.add_argument("--onnx", metavar="FILE", required=True, help="The ONNX file to write.")
 
 
 def _export(arguments: Namespace) -> None:
-    """Save a policy as an ONNX model, which runs without JAX."""
+    """Export a policy as an ONNX model, which runs without JAX."""
     out = export(arguments.run, arguments.onnx, which=arguments.which)
     from mcpjax.runs.policies import load_agent
 
     spaces = load_agent(RunFolder.open(arguments.run)).spaces
-    print(f"{out}: from obs of size {spaces.describe()} to action of size {spaces.action_size}")
+    print(
+        f"{out}: the input obs has size {spaces.describe()}, "
+        f"and the output action has size {spaces.action_size}."
+    )
 
 
 def add_policy_arguments(parser: Parser) -> None:
@@ -188,19 +211,31 @@ def add_policy_arguments(parser: Parser) -> None:
 
 def add_which_argument(parser: Parser) -> None:
     parser.add_argument(
-        "--which", metavar="best|latest|STEP", default="best", help="The policy; best by default."
+        "--which",
+        metavar="best|latest|STEP",
+        default="best",
+        help="Which of the run's policies to use: the best in evaluation (the default), "
+        "the latest, or the one that was saved at a given step.",
     )
 
 
 def add_scene_arguments(parser: Parser) -> None:
-    parser.add_argument("--seed", metavar="N", default=0, help="Seeds the start and the goal.")
     parser.add_argument(
-        "--camera", metavar="NAME", help=f"One of the model's, or {', '.join(CAMERAS)}."
+        "--seed", metavar="N", default=0, help="The random seed of the start state and the goal."
+    )
+    parser.add_argument(
+        "--camera",
+        metavar="NAME",
+        help=f"The name of a camera in the model, or one of {', '.join(CAMERAS)}.",
     )
 
 
 def add_skill_argument(parser: Parser, otherwise: str) -> None:
-    parser.add_argument("--skill", metavar="N", help=f"One skill of a skill policy; {otherwise}.")
+    parser.add_argument(
+        "--skill",
+        metavar="N",
+        help=f"For a skill policy, the skill to play, counting from 0. {otherwise}.",
+    )
 
 
 def chosen_skill(arguments: Namespace) -> int | None:

@@ -9,11 +9,14 @@ from collections.abc import Iterable
 
 
 class UsageError(ValueError):
-    """A setting, path or input that cannot be used. The command line exits with status 2."""
+    """Raised when a setting, a path or an input cannot be used.
+
+    The command line prints the message and exits with status 2.
+    """
 
 
 class NotImported(UsageError):
-    """A name that may be of a class of the user's, which this process has not defined."""
+    """A name is unknown, and may belong to a user's class that this process has not imported."""
 
 
 class EditedTask(UsageError):
@@ -26,7 +29,7 @@ class EditedTask(UsageError):
 
 
 class NoSuchAttribute(UsageError, AttributeError):
-    """For `hasattr` it is the one, and for the command line the other."""
+    """An AttributeError for `hasattr`, and a UsageError for the command line."""
 
 
 class EngineFailure(UsageError):
@@ -40,7 +43,10 @@ class EngineFailure(UsageError):
 
 
 class TrainingError(RuntimeError):
-    """Training could not go on; the last checkpoint stays. The command line exits with status 1."""
+    """Raised when training cannot continue. The last checkpoint is kept.
+
+    The command line prints the message and exits with status 1.
+    """
 
 
 def say(message: str) -> None:

@@ -21,7 +21,7 @@ OLDEST_CARD = 75
 
 
 def share_gpu_memory() -> None:
-    """JAX would take three quarters at its start, from Warp and from every other process."""
+    """Stop JAX from preallocating 75% of the GPU's memory, which Warp and other processes need."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
@@ -95,6 +95,6 @@ def cpu() -> jax.Device:
     except RuntimeError:
         platforms = jax.config.values["jax_platforms"]
         raise UsageError(
-            f"MuJoCo C and the scores need JAX's CPU back end, which JAX_PLATFORMS={platforms} "
-            f"leaves out. Set it to {platforms},cpu."
+            "The native engine (MuJoCo C) and evaluations need JAX's CPU back end, which "
+            f"JAX_PLATFORMS={platforms} leaves out. Set it to {platforms},cpu."
         ) from None

@@ -40,8 +40,8 @@ def is_forked() -> bool:
 def refuse_if_forked(what: str) -> None:
     if _forked:
         raise UsageError(
-            f"{what} would hang in this process, which is a fork of one that had started JAX. "
-            'Start it with multiprocessing.get_context("spawn").'
+            f"{what} would hang in this process, which was forked after JAX had started. "
+            'Start the process with multiprocessing.get_context("spawn").'
         )
 
 

@@ -33,7 +33,7 @@ class Skills:
     """What a skill policy can be told: one of `count`, or any direction in `dimensions`."""
 
     count: int
-    """Continuous skills have as many with a number, for scores and pictures."""
+    """The number of skills. For continuous skills, it counts the numbered directions."""
     dimensions: int = 0
     are_commands: bool = False
     """If so, a skill is any vector with entries from -1 to 1, and stands for a policy's goal."""
@@ -125,11 +125,11 @@ class Spaces:
         return f"{self.obs_size} ({parts})"
 
     def check_observations(self, shape: tuple[int, ...]) -> None:
-        """Those that a user gives to a policy."""
+        """Raise unless the shape is that of one observation or of a batch of them."""
         if len(shape) not in (1, 2) or shape[-1] != self.obs_size:
             raise UsageError(
-                f"This policy takes observations of size {self.describe()}, one or a batch, "
-                f"and was given shape {shape}."
+                f"This policy takes observations of size {self.describe()}, singly or in a batch, "
+                f"but it was given shape {shape}."
             )
 
     def check_fits(self, task: "Spaces") -> None:

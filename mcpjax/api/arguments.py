@@ -43,7 +43,7 @@ class ChosenPolicy(NamedTuple):
         return cls(folder, source if isinstance(source, Policy) else which)
 
     def config(self, task: Settings) -> Config:
-        """The run's, with its task on the reference model and those of its settings put in."""
+        """Return the run's config with its task on the reference model, and `task` applied."""
         config, given = self.folder.config(), flatten({"task": task})
         config = apply(dataclasses.replace(config, task=config.task.reference()), given)
         check_limits({key: x for key, x in settings_of(config).items() if key in given})
@@ -80,7 +80,7 @@ def grouped(
     found = experiments([_place(source, which) for source in each])
     given = [ChosenPolicy.of(source, which) for source in each if isinstance(source, Policy)]
     if len({player.folder for player in given}) < len(given):
-        raise UsageError("Two of these policies are from one run. Give one at a time.")
+        raise UsageError("Two of these policies are from the same run. Give them one at a time.")
     players = {run: ChosenPolicy(run, which) for experiment in found for run in experiment.runs}
     return found, players | {player.folder: player for player in given}
 
@@ -125,8 +125,12 @@ def _place(source: object, which: str | int) -> str:
         return str(os.fspath(source))
     if not isinstance(source, Policy):
         raise UsageError(
-            f"Give a Run, a Policy, a run's folder or pretrained:NAME, not {type(source).__name__}."
+            f"An object of type {type(source).__name__} cannot be used as a run. "
+            "Give a Run, a Policy, a run's folder or pretrained:NAME."
         )
     if which != "best":
-        raise UsageError("which chooses among a run's policies. With a Policy, leave it out.")
+        raise UsageError(
+            "The argument `which` selects one of a run's saved policies. "
+            "You gave a Policy, so leave it out."
+        )
     return source._origin.run

@@ -63,7 +63,7 @@ class EnvBatch:
         if rows.shape != (self._count, spaces.action_size):
             raise UsageError(
                 f"The actions have shape {rows.shape}, and {self._count} of size "
-                f"{spaces.action_size} are needed."
+                f"{spaces.action_size} are needed, one for each environment."
             )
         rows = rows.clip(spaces.action_low, spaces.action_high).astype(np.float32)
         self._episodes, step = self._stepper.call("advance", self._begun(), rows, restart)
@@ -77,7 +77,7 @@ class EnvBatch:
 
     def _begun(self) -> EnvState:
         if self._episodes is None:
-            raise UsageError("Call reset first.")
+            raise UsageError("The environment has no episode yet. Call reset first.")
         return self._episodes
 
 

@@ -1,4 +1,4 @@
-"""`Env`."""
+"""`Env`, which gives a task as pure JAX functions."""
 
 from __future__ import annotations
 
@@ -22,22 +22,27 @@ if TYPE_CHECKING:
 
 
 class Env:
-    """A task as pure functions of one environment, for `jit`, `vmap` and `scan`.
+    """A task as pure JAX functions, for use in your own training loop.
 
-    `Env(task, engine="auto", **settings)` takes a task's name or class, and its own settings.
-    The physics has no gradient.
+    `reset` and `step` handle one environment, and work under `jax.jit`, `jax.vmap` and
+    `jax.lax.scan`. Use `jax.vmap` for a batch. The physics is not differentiable.
+
+    Args:
+        task: The task's name or class.
+        engine: The physics engine. "auto" picks the fastest engine that agrees with MuJoCo C.
+        **settings: The task's settings, such as `episode_steps=100`.
     """
 
     obs_size: int
-    """The entries of an observation."""
+    """The size of an observation."""
     action_size: int
-    """The entries of an action."""
+    """The size of an action."""
     action_low: NDArray[np.float32]
-    """Actions are clipped to this and `action_high`."""
+    """The lower bounds of an action. `step` clips actions to their bounds."""
     action_high: NDArray[np.float32]
-    """The upper bounds."""
+    """The upper bounds of an action."""
     engine: str
-    """The one that was chosen."""
+    """The name of the physics engine that was chosen."""
 
     def __init__(
         self, task: str | type[Task], /, *, engine: EngineName = "auto", **settings: Any
@@ -59,12 +64,24 @@ class Env:
         self.action_low, self.action_high = bounds
 
     def reset(self, key: Array) -> EnvStep:
-        """The start of an episode. It holds the key that later steps draw from."""
+        """Start an episode, and return its first state.
+
+        Args:
+            key: One JAX random key. The state carries it on, so `step` needs no key.
+        """
         with usual_jax():
             return self._stream.reset(key)
 
     def step(self, state: EnvStep, action: ArrayLike) -> EnvStep:
-        """One control step. Where it ends an episode, the next has begun."""
+        """Take one control step, and return the new state.
+
+        If the step ends the episode, the environment resets automatically. `obs` is then the first
+        observation of the next episode, and `final_obs` is the last one of the episode that ended.
+
+        Args:
+            state: The state that `reset` or the previous `step` returned.
+            action: One action, of shape `(action_size,)`.
+        """
         with usual_jax():
             return self._stream.step(state, action)
 

@@ -22,7 +22,10 @@ _MODES = ["rgb_array"]
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
-    """`settings` are the task's. One environment gains nothing from an accelerator."""
+    """A task as a Gymnasium environment. Further keywords are the task's settings.
+
+    The default engine is MuJoCo C, because one environment gains nothing from an accelerator.
+    """
 
     metadata: dict[str, Any] = {"render_modes": _MODES}  # noqa: RUF012
 
@@ -53,7 +56,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
-    """It plays as Gymnasium's `SyncVectorEnv` of single environments does."""
+    """Many environments of a task, which behave like Gymnasium's `SyncVectorEnv`."""
 
     def __init__(
         self,
@@ -77,7 +80,11 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self.observation_space, self.action_space = (batch_space(x, count) for x in spaces)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        """One seed gives environment i the seed `seed + i`. The only option is `reset_mask`."""
+        """Reset the environments, and return their observations and an empty info.
+
+        A single seed gives environment i the seed `seed + i`. The only option is `reset_mask`,
+        which has a boolean for each environment and resets only those that are True.
+        """
         count, options = self.num_envs, dict(options or {})
         chosen = np.asarray(options.pop("reset_mask", np.ones(count, bool)))
         _refuse(options)
@@ -87,7 +94,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=None if seed is None else int(seed))
             seed = [None if seed is None else seed + index for index in range(count)]
         if len(seed) != count:
-            raise UsageError(f"There are {len(seed)} seeds for {count} environments.")
+            raise UsageError(
+                f"There are {len(seed)} seeds for {count} environments. "
+                "Give a single seed, or one for each environment."
+            )
         seeds = [
             None if x is None or not resets else int(x)
             for x, resets in zip(seed, chosen, strict=True)
@@ -191,7 +201,7 @@ def with_time_limit(settings: dict[str, Any], limit: int | None) -> dict[str, An
         return settings | {"episode_steps": _ENDLESS if limit == -1 else limit}
     if limit > read_size("task.episode_steps", settings["episode_steps"]):
         raise UsageError(
-            f"max_episode_steps is {limit}, and episode_steps would end each episode after "
+            f"max_episode_steps is {limit}, but episode_steps would end each episode after "
             f"{settings['episode_steps']} steps. Give only one of them."
         )
     return settings if limit == -1 else settings | {"episode_steps": limit}

@@ -50,14 +50,17 @@ def read_requests(
         raise UsageError("Give either --restart or --keep-weights, and not both.")
     anew: Any = "restart" if restart else "keep_weights" if keep_weights else ""
     if re.search(r"[\x00-\x1f\x7f-\x9f]", request.name):
-        raise UsageError(f"The name {request.name!r} holds a control character. Give another name.")
+        raise UsageError(
+            f"The run's name {request.name!r} contains a control character. Give another name."
+        )
     name = Path(request.name)
     if out is None and (name.anchor or not name.parts or ".." in name.parts):
         raise UsageError(
-            f"The name {request.name!r} is no folder in runs/. Change it, or give --out."
+            f"The run's name {request.name!r} cannot be used as a folder inside runs/. "
+            "Change the name, or give --out."
         )
     if out is not None and os.fspath(out).startswith("pretrained:"):
-        raise UsageError(f"{out} is part of the package. Give a folder as --out.")
+        raise UsageError(f"{out} is part of the package and is read-only. Give a folder as --out.")
     name = name if sweep is None else name.with_name(f"{name.name}-sweep")
     path = Path("runs", name) if out is None else Path(out)
     asked, found = {path: request}, dict[Path, Request]()
@@ -100,7 +103,7 @@ def _train_in_turn(requests: dict[Path, Request], watcher: Watcher) -> None:
             if type(error) is not TrainingError:
                 raise
             failures.append(f"{path.name} failed. {error}")
-            warn(f"{path.name} has failed, and the sweep goes on.")
+            warn(f"The run {path.name} has failed. The sweep continues with the other runs.")
         if watcher.stops:
             break
     if failures:
@@ -135,7 +138,9 @@ def _train(requests: dict[Path, Request], watcher: Watcher, is_stage: bool = Fal
             if plan not in unfinished:
                 check_unchanged(plan)
                 path = folders[plan.folder]
-                display.say(f"{path} already has {plan.step:,} steps. A larger --steps extends it.")
+                display.say(
+                    f"{path} already has {plan.step:,} steps. To train it further, raise --steps."
+                )
         if not unfinished:
             return
         display.say(_announcement(unfinished, folders[unfinished[0].folder]))
@@ -151,8 +156,8 @@ def _make_way(plans: list[Plan], display: Display) -> None:
             inside = source.folder.path.is_relative_to(plan.folder.stages) and not source.planned
             if source.folder == plan.folder or inside:
                 raise UsageError(
-                    f"--restart would set {source.name} aside, which this run starts from. "
-                    "Give another --out, or --keep-weights."
+                    f"The new run starts from {source.name}, but --restart would move that run "
+                    "to earlier/. Give another --out, or use --keep-weights."
                 )
     check(plans[0], len(plans))
     for plan in plans:
@@ -165,9 +170,11 @@ def _make_way(plans: list[Plan], display: Display) -> None:
                 note_kept_weights(plan.folder, plan.weights is not None)
                 place = set_aside(plan.folder, ("parts",) if needs_parts else ())
         except OSError as error:
-            raise TrainingError(f"Cannot set {plan.folder.path} aside: {error}") from error
+            raise TrainingError(
+                f"Cannot move the old run in {plan.folder.path} to earlier/: {error}"
+            ) from error
         if place:
-            display.say(f"The run that was in {plan.folder.path} is now in {place}.")
+            display.say(f"Moved the old run from {plan.folder.path} to {place}.")
 
 
 def _announcement(plans: list[Plan], path: Path) -> str:
@@ -195,7 +202,7 @@ def _refuse_other_files(out: Path, pattern: str, what: str) -> None:
     """`out` is to hold the runs of `what`, in folders whose names match the pattern."""
     folder = RunFolder.at(out)
     if folder.exists():
-        raise UsageError(f"{out} holds one run. Give another --out for {what}.")
+        raise UsageError(f"{out} already holds one run. Give another --out for {what}.")
     others = sorted(path.name for path in folder.path.glob("[!.]*"))
     if others and not any(folder.path.glob(pattern)):
         raise UsageError(

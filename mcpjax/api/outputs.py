@@ -47,12 +47,12 @@ _TAGS = {
 
 
 class Video:
-    """What `render` gives. A notebook shows it."""
+    """A video that `render` returns. A notebook displays it inline."""
 
     data: bytes
-    """The file's content."""
+    """The contents of the video file."""
     path: Path | None
-    """Where it was saved, if it was."""
+    """The path of the saved file, or None if the video was not saved."""
 
     def __init__(self, data: bytes, path: Path | None, about: str) -> None:
         self.data, self.path, self._about = data, path, about
@@ -83,29 +83,36 @@ def render(
     skill: ArrayLike | None = None,
     task: TaskChoice = None,
 ) -> Video:
-    """Film a deterministic episode. A skill policy's skills are shown side by side.
+    """Record a video of one episode with deterministic actions, and return it as a `Video`.
 
     Args:
-        out: A .gif, an .mp4, or an interactive .html. Without one, an MP4 is kept in memory.
-        steps: The most to film.
-        size: The width and the height, in pixels.
-        camera: "follow", "side", "front", "top", or one of the model's. By default it is the
-            model's "scene", or without one "follow".
-        overlay: Whether to write the time, the skill and the gate's weights over the picture.
-
-    The others are as in `evaluate`, for one run.
+        run: A `Run`, a `Policy`, a run's folder, or `pretrained:NAME`.
+        out: The file to write: a `.gif`, an `.mp4`, or an `.html` for an interactive replay.
+            Without `out`, an MP4 is kept in memory and nothing is written.
+        which: The policy to use: "best", "latest", or the step at which a policy was saved.
+        steps: The largest number of control steps to record.
+        seed: The random seed of the start state and the goal.
+        size: The video's width and height, in pixels.
+        camera: "follow", "side", "front", "top", or the name of a camera in the model. The default
+            is the model's camera "scene" if it has one, and otherwise "follow".
+        overlay: Whether to draw the time, the skill and the gate's weights on the video.
+        skill: For a skill policy, the skill to play. By default all skills are shown side by side,
+            but an HTML replay needs one skill.
+        task: Task settings that override the run's, or another task, as in `evaluate`.
     """
     steps, seed = read_size("steps", steps), read_value("seed", seed, Seed)
     overlay = read_value("overlay", overlay, bool)
     if size is not None and len(size := read_value("size", size, tuple[Pixels, ...])) != 2:
-        raise UsageError("size is a width and a height, such as (640, 480).")
+        raise UsageError("size must be a width and a height in pixels, such as (640, 480).")
     given, chosen = task_settings(task), ChosenPolicy.of(run, which)
     chosen.config(given)
     path = None if out is None else Path(os.fspath(out)).expanduser()
     if (kind := _kind(path)) not in (*_TAGS, ".html"):
-        raise UsageError(f"A video's name must end in .gif, .mp4 or .html, and {out} does not.")
+        raise UsageError(
+            f"Cannot write a video to {out}. Its name must end in .gif, .mp4 or .html."
+        )
     if kind == ".html" and (size or camera):
-        warn("The size and the camera have no effect on a replay: the browser chooses them.")
+        warn("An HTML replay ignores the size and the camera, because the browser chooses them.")
     with writing(path), computing("render"):
         from mcpjax.reports.rendering.camera import film
         from mcpjax.reports.rendering.replay import replay
@@ -114,7 +121,8 @@ def render(
         player, params = chosen.player(given)
         if kind == ".html" and player.agent.skills and skill is None:
             raise UsageError(
-                "A replay shows one skill. Give --skill N, or a .gif or .mp4 for them all."
+                "An HTML replay can show only one skill. Give --skill N, or write a .gif or an "
+                ".mp4 to show all skills."
             )
         choose_camera((scene := player.scene()).model, camera)
         episodes = player.showcase(params, seed, steps, skill)
@@ -165,24 +173,32 @@ def _kind(path: Path | None) -> str:
 
 
 class Report:
-    """What `report` gives. A notebook shows the whole of it, or any one of its figures."""
+    """The plots that `report` returns. A notebook displays the whole report, or a single figure."""
 
     figures: Mapping[str, Figure]
-    """Matplotlib's, by name. What you change in them is shown and saved."""
+    """The Matplotlib figures, by name. If you edit a figure, the report displays and saves the
+    edited version."""
     ranking: list[dict[str, Any]]
-    """For several runs of one task: a row for each, with the best first. It has the `rank`, the
-    `run`, its `score` on new episodes, and the settings in which the runs differ."""
+    """A ranking of the runs, best first, if the report covers several runs of one task.
+
+    Each row has the `rank`, the `run`, its `score` on held-out episodes, and the settings in which
+    the runs differ.
+    """
     path: Path | None
-    """The page, once it has been saved."""
+    """The path of the HTML page, or None if the report has not been saved."""
 
     def __init__(self, page: Page) -> None:
         self._page, self.path, self.ranking = page, None, page.ranking
         self.figures = MappingProxyType({name: x.figure for name, x in page.panels.items()})
 
     def save(self, out: Place, formats: Format | Sequence[Format] = "png") -> Path:
-        """Write `index.html` in the folder `out`, and for each figure a PNG and its data as CSV.
+        """Save the report in a folder, and return the path of its `index.html`.
 
-        `formats` adds "pdf" or "svg". It gives the page's path.
+        Each figure is also saved as a PNG, with its data as a CSV file.
+
+        Args:
+            out: The folder to write to.
+            formats: Further formats for the figures: "pdf", "svg" or both.
         """
         kinds, folder = _read(formats), Path(out).expanduser()
         with writing(folder, folder=True), waiting("Saving the report"):
@@ -203,17 +219,19 @@ def report(
     formats: Format | Sequence[Format] = "png",
     which: str | int = "best",
 ) -> Report:
-    """Plot how runs learnt, and how their policies behave.
+    """Plot the runs' learning curves and their policies' behaviour, and return a `Report`.
 
     Args:
-        *runs: Each as in `evaluate`. Those that differ only in their seed are drawn as one band.
-        out: A folder to save it in, as `Report.save` does. Without one, nothing is written.
-        formats: "pdf", "svg" or both, besides the PNGs.
-        which: "best", "latest", or the step of a saved policy.
+        *runs: The runs to plot, each in any form that `evaluate` accepts. Runs that differ only in
+            their random seed are plotted as one line with a band.
+        out: A folder to save the report in, as `Report.save` does. Without `out`, nothing is
+            written.
+        formats: Further formats for the saved figures, besides PNG: "pdf", "svg" or both.
+        which: The policy to use: "best", "latest", or the step at which a policy was saved.
     """
     (found, players), kinds = grouped(runs, which), _read(formats)
     if out is None and set(kinds) - {"png"}:
-        raise UsageError("formats are those of the files in out. Give a folder as out.")
+        raise UsageError("formats applies only to a report that is saved. Give a folder as out.")
     with writing(None if out is None else Path(out).expanduser(), folder=True), computing("report"):
         from mcpjax.reports.page import Page
 
@@ -229,13 +247,20 @@ def _read(formats: object) -> tuple[Format, ...]:
 
 
 def export(run: Source, out: Place, *, which: str | int = "best") -> Path:
-    """Save a policy as an ONNX model in the file `out`, and give its path.
+    """Export a policy as an ONNX model, and return the path of the file.
 
-    It needs the extra `onnx`. `run` and `which` are as in `evaluate`, for one run.
+    This needs mcpjax's optional extra `onnx`.
+
+    Args:
+        run: A `Run`, a `Policy`, a run's folder, or `pretrained:NAME`.
+        out: The file to write.
+        which: The policy to use: "best", "latest", or the step at which a policy was saved.
     """
     player, path = ChosenPolicy.of(run, which), Path(out).expanduser()
     if not importlib.util.find_spec("onnx"):
-        raise UsageError("Export needs mcpjax's extra 'onnx': pip install onnx onnxruntime")
+        raise UsageError(
+            "Exporting needs mcpjax's extra 'onnx'. Install it with: pip install onnx onnxruntime"
+        )
     with writing(path), computing("export"):
         from mcpjax.agents.onnx import to_onnx
 
@@ -257,7 +282,10 @@ def _robot(folder: RunFolder) -> dict[str, Any]:
                 raise UsageError("The task has been edited since the run was trained.")
             found = now
         except UsageError as error:
-            warn(f"The file leaves out what the run did not record about its robot. {error}")
+            warn(
+                "The ONNX metadata lacks some details of the robot, because the run did not record "
+                f"them and they cannot be read from the task. {error}"
+            )
     if driver := found.get("driver"):
         servos = zip(found["actuators"], driver["actuators"], strict=True)
         found = found | {"actuators": [x | y for x, y in servos], "task": driver["task"]}

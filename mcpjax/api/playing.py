@@ -29,20 +29,29 @@ def evaluate(
     engine: EngineName = "native",
     task: TaskChoice = None,
 ) -> dict[str, Any]:
-    """Score a policy on deterministic episodes of the reference model.
+    """Evaluate a policy with deterministic actions, and return a dict of metrics.
 
-    It gives `return_mean`, `return_std`, `length_mean`, `terminated_rate`, `episodes`, the task's
-    own metrics, and how many episodes blew up (`diverged`) or lost contacts (`overflowed`).
-    For several seeds they are means, with 95% `intervals` and each one's scores in `seeds`.
+    The episodes use the task's reference model, which has none of the shortcuts that speed up
+    training. The dict has `return_mean`, `return_std`, `length_mean`, `terminated_rate`,
+    `episodes` and the task's own metrics. `diverged` counts the episodes in which the simulation
+    diverged, and `overflowed` counts those in which the engine dropped contacts.
+
+    For several seeds, the three counts are totals and the other metrics are means over the seeds.
+    `intervals` then holds the 95% confidence intervals, and `seeds` holds each seed's own metrics.
 
     Args:
-        run: A `Run`, a `Policy`, a run's folder or `pretrained:NAME`; or a list or folder of seeds.
-        which: "best", "latest", or the step of a saved policy.
-        episodes: By default 32, and for skills as many as in training.
-        seed: Seeds the starts and goals. By default they are none that training scored on.
-        skill: One skill of a skill policy. By default the episodes take them in turn.
-        engine: The physics. The default is MuJoCo C, on any device.
-        task: Settings over the run's, such as `{"headings": [90]}`; or another task.
+        run: A `Run`, a `Policy`, a run's folder, or `pretrained:NAME`. To evaluate several
+            random seeds of one experiment, give a list of their runs or the folder that holds them.
+        which: The policy to use: "best", "latest", or the step at which a policy was saved.
+        episodes: The number of episodes. The default is 32, but a skill policy plays as many as in
+            its evaluations during training.
+        seed: The random seed of the start states and goals. The default is a held-out seed, which
+            training never uses.
+        skill: For a skill policy, the skill to play. By default the episodes cycle through all
+            skills.
+        engine: The physics engine. The default is MuJoCo C, even if you have a GPU.
+        task: Task settings that override the run's, such as `{"headings": [90]}`, or the name or
+            class of another task.
     """
     return score(run, which, episodes, seed, skill, engine, task).scores
 
@@ -61,9 +70,9 @@ def score(
     (found, *others), by_folder = grouped([run], which)
     if others:
         raise UsageError(
-            f"The runs differ in more than their seed, as {found.runs[0].path.name} and "
-            f"{others[0].runs[0].path.name} do. Their settings, code, models or sources are not "
-            "the same. Give one of them."
+            f"The runs {found.runs[0].path.name} and {others[0].runs[0].path.name} differ in "
+            "more than their seed, so they cannot be evaluated together. They have different "
+            "settings, code or models, or started from different runs. Give one of them."
         )
     players = [by_folder[folder] for folder in found.runs]
     configs = [player.config(given) for player in players]
@@ -95,31 +104,32 @@ def score(
     if len(each) == 1:
         return Scored(each[0], f" at step {policies[0].step:,}: {played}")
     seeds = [config.seed for config in configs]
-    return Scored(over_seeds(seeds, each), f": {len(each)} seeds, each {played}")
+    return Scored(over_seeds(seeds, each), f": {len(each)} seeds, each with {played}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episode:
-    """What `rollout` gives. Every array has a row for each step."""
+    """One episode that `rollout` recorded. Every array has a row for each step."""
 
     obs: NDArray[np.float32]
-    """Raw, and before the step."""
+    """The observation before the step, without normalisation."""
     action: NDArray[np.float32]
-    """Within its bounds."""
+    """The action, within its bounds."""
     reward: NDArray[np.float32]
-    """Raw, as in a score."""
+    """The task's reward, without normalisation."""
     next_obs: NDArray[np.float32]
-    """After the step."""
+    """The observation after the step."""
     terminated: NDArray[np.bool_]
-    """Whether the task's own rules ended the episode there."""
+    """Whether the task's own rules ended the episode in this step."""
     diverged: NDArray[np.bool_]
-    """Whether a blow-up or a NaN ended the episode there."""
+    """Whether the episode ended in this step because the simulation diverged or a NaN appeared."""
     overflowed: NDArray[np.bool_]
-    """Whether the engine dropped contacts in the step."""
+    """Whether the engine dropped contacts in this step."""
     qpos: NDArray[np.float32] | None
-    """Before the step. None for a task without a MuJoCo scene."""
+    """MuJoCo's `qpos` before the step, or None if the task has no MuJoCo scene."""
     info: dict[str, NDArray[Any]]
-    """Metrics and reward terms, and any `gate_weights`, `skill`, `command` or `takeover`."""
+    """The task's metrics and reward terms, by name. Depending on the policy, it also has
+    `gate_weights`, `skill`, `command` and `takeover` (an instinct's intervention)."""
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -138,12 +148,20 @@ def rollout(
     skill: ArrayLike | None = None,
     task: TaskChoice = None,
 ) -> list[Episode]:
-    """Play deterministic episodes on the reference model and MuJoCo C, and keep every step.
+    """Play episodes with deterministic actions, and return every step of each as an `Episode`.
+
+    The episodes run on MuJoCo C and on the task's reference model, as in `evaluate`. One call can
+    record at most two million steps.
 
     Args:
-        steps: The most in an episode. By default, the task's time limit.
-
-    The others are as in `evaluate`, for one run. In all there may be two million steps.
+        run: A `Run`, a `Policy`, a run's folder, or `pretrained:NAME`.
+        which: The policy to use: "best", "latest", or the step at which a policy was saved.
+        episodes: The number of episodes.
+        steps: The largest number of steps in an episode. The default is the task's time limit.
+        seed: The random seed of the start states and goals.
+        skill: For a skill policy, the skill to play. By default the episodes cycle through all
+            skills.
+        task: Task settings that override the run's, or another task, as in `evaluate`.
     """
     episodes, seed = read_size("episodes", episodes), read_value("seed", seed, Seed)
     limit = MOST_STEPS + 1 if steps is None else read_size("steps", steps)
@@ -153,8 +171,9 @@ def rollout(
         limit, spaces = min(limit, player.env.episode_steps), player.spaces
         if episodes * limit > MOST_STEPS:
             raise UsageError(
-                f"A rollout keeps at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "
-                f"{limit:,} are more. Take them in parts, each with its own seed."
+                f"A rollout can record at most {MOST_STEPS:,} steps, and {episodes:,} episodes of "
+                f"{limit:,} steps exceed that. Call rollout several times, with fewer episodes "
+                "and a different seed each time."
             )
         played = player.record(params, seed, episodes, limit, skill=skill)
     shown = ("gate_weights", "skill", "command", "takeover")

@@ -39,7 +39,11 @@ _OMITTED = _Omitted()
 
 
 class Policy:
-    """Takes raw observations, and gives actions within their bounds. Get one from `load`."""
+    """A trained policy, which maps raw observations to actions within their bounds.
+
+    `load` and `Run.policy` return one. Call `predict` from NumPy code, and `apply` from inside a
+    JAX program. The policy normalises its observations itself.
+    """
 
     def __init__(self, agent: Agent, params: Weights, seed: int, origin: Origin) -> None:
         self._stored, self._origin = _PortableAgent(agent), origin
@@ -65,25 +69,34 @@ class Policy:
 
     @property
     def skills(self) -> int:
-        """How many skills `predict` can be told to perform; 0 if it is not a skill policy."""
+        """The number of skills that `predict` can perform, or 0 if this is not a skill policy."""
         return self._agent.skills
 
     @property
     def params(self) -> Mapping[str, Array]:
-        """The weights, by name, as a read-only pytree for `apply` and for optimisers."""
+        """The weights by name, as a read-only pytree for `apply` and for optimisers."""
         from mcpjax.api.pure import parameters
 
         return parameters(self._agent, self._arrays)
 
     @property
     def statistics(self) -> Mapping[str, Array]:
-        """The running mean and variance that standardise the inputs. They are not weights."""
+        """The running means and variances that standardise the inputs, by name.
+
+        They are not part of `params`, so an optimiser does not change them.
+        """
         from mcpjax.api.pure import statistics
 
         return statistics(self._agent, self._arrays)
 
     def with_params(self, params: Mapping[str, ArrayLike]) -> Policy:
-        """A copy with some `params` or `statistics` replaced, to evaluate, film or export."""
+        """Return a copy of the policy in which some arrays are replaced.
+
+        You can evaluate, render and export the copy like any other policy.
+
+        Args:
+            params: The new arrays, under their names in `Policy.params` or `Policy.statistics`.
+        """
         from mcpjax.api.pure import checked
 
         arrays = self._arrays | checked(self._agent, params)
@@ -99,10 +112,17 @@ class Policy:
         key: Array | None = None,
         skill: ArrayLike | None = None,
     ) -> tuple[Array, Any]:
-        """`predict` as a pure function, for `jit`, `vmap` and `grad`. It samples only with a `key`.
+        """Return the action and the next state, as a pure function for `jit`, `vmap` and `grad`.
 
-        A policy with a memory needs a `state`, where None begins an episode. The state for one
-        observation has no batch axis.
+        Args:
+            params: The weights, with all the names that `Policy.params` has.
+            obs: One raw observation, or a batch with a row for each.
+            state: The state that the previous call returned, or None to begin an episode. Only a
+                policy with memory needs it. The state for one observation has no batch axis.
+            episode_start: For each row, whether the observation is the first of an episode.
+            key: A JAX random key with which to sample the action. Without a key, the action is
+                deterministic.
+            skill: For a skill policy, the skill to perform, as in `predict`.
         """
         from mcpjax.api.pure import apply
 
@@ -121,9 +141,12 @@ class Policy:
     ) -> Any:
         """Return the distribution that the policy samples from, as a `distrax.Distribution`.
 
-        It is over the action before that is clipped to its bounds or changed by an instinct. For a
-        selector it is over the skills, and with `policy.explore` weights over the gate's logits.
-        The arguments are those of `apply`, and it works under `jit`, `vmap` and `grad`.
+        The distribution is over the action before it is clipped to its bounds or changed by an
+        instinct. For a selector, it is over the skills. If `policy.explore` is "weights", it is
+        over the gate's logits.
+
+        The arguments are those of `apply`, and `params` defaults to the policy's own weights. The
+        method works under `jit`, `vmap` and `grad`.
         """
         from mcpjax.api.pure import distribution
 
@@ -133,7 +156,13 @@ class Policy:
             return distribution(self._agent, self._arrays, params, obs, state, episode_start, skill)
 
     def initial_state(self, rows: int | None = None) -> Any:
-        """A state to begin a `scan` of `apply` with, and `episode_start` true. It may be None."""
+        """Return a state with which to begin a `jax.lax.scan` over `apply`.
+
+        Set `episode_start` to True in the first step. A policy without memory returns None.
+
+        Args:
+            rows: The batch size. By default the state is for one observation, with no batch axis.
+        """
         with usual_jax():
             state = self._agent.pack(self._agent.initial_memories(rows or 1))
         return state if rows or state is None else state[0]
@@ -147,15 +176,15 @@ class Policy:
         *,
         skill: ArrayLike | None = None,
     ) -> tuple[NDArray[np.float32], Any]:
-        """The action for one observation or for a batch, and the state, as in Stable-Baselines3.
+        """Return the action and the next state, like `predict` in Stable-Baselines3.
 
         Args:
-            obs: Raw, with shape `(obs,)` or `(rows, obs)`.
-            state: What the last call returned. It is None for a policy with no memory.
-            episode_start: For each row, whether this observation begins an episode.
-            deterministic: Take the likeliest action and do not sample.
-            skill: For a skill policy, the one to perform, from 0; or one for each row.
-                Continuous skills also take a direction, as a vector of floats.
+            obs: One raw observation, or a batch with a row for each.
+            state: The state that the previous call returned. A policy without memory returns None.
+            episode_start: For each row, whether the observation is the first of an episode.
+            deterministic: Whether to take the most likely action instead of sampling one.
+            skill: For a skill policy, the index of the skill to perform, or an index for each row.
+                A policy with continuous skills also accepts a direction, as a vector of floats.
         """
         key = None if deterministic else self._random.integers(2**32, size=2, dtype=np.uint32)
         rows, single = self._as_rows(obs)
@@ -178,9 +207,14 @@ class Policy:
         *,
         skill: ArrayLike | None = None,
     ) -> NDArray[np.float32]:
-        """The weight in [0, 1] that an MCP's gate gives each primitive. Arguments as `predict`."""
+        """Return the weight, from 0 to 1, that an MCP's gate gives to each primitive.
+
+        The arguments are those of `predict`.
+        """
         if (kind := self._agent.driver.policy.kind) != "mcp":
-            raise UsageError(f"Only an MCP policy has gate weights, and this is an {kind}.")
+            raise UsageError(
+                f"Only an MCP policy has gate weights, but this policy's kind is {kind}."
+            )
         rows, single = self._as_rows(obs)
         first, skills = _starts(episode_start, rows), self._agent.skill_rows(skill, len(rows))
         _, _, extras = self._actor.call("act", rows, state, first, None, skills)
@@ -188,18 +222,22 @@ class Policy:
         return weights[0] if single else weights
 
     def skill_towards(self, start: ArrayLike, goal: ArrayLike) -> NDArray[np.float32]:
-        """The continuous skill that leads from `start` to `goal`. Ask again at every step.
+        """Return the continuous skill that leads from `start` towards `goal`.
+
+        Call this again at every step, and pass the result to `predict` as `skill`.
 
         Args:
-            start: The present values of `discovery.features`, such as x and y; or a batch of them.
-            goal: Those to reach, or one for each row.
+            start: The current values of `discovery.features`, such as x and y, or a batch of them.
+            goal: The values to reach, or a row of values for each row of `start`.
         """
         if not (self._agent.skill_space and self._agent.skill_space.dimensions):
             raise UsageError("Only a policy with continuous skills can be led towards a goal.")
         try:
             ends = np.array(np.broadcast_arrays(start, goal), np.float32)
         except (TypeError, ValueError):
-            raise UsageError("start and goal must be arrays of numbers, of one shape.") from None
+            raise UsageError(
+                "start and goal must be arrays of numbers with the same shape."
+            ) from None
         return np.array(self._actor.call("towards", ends))
 
     def _given_state(self, state: Any, episode_start: ArrayLike | None, method: str) -> Any:
@@ -217,12 +255,12 @@ class Policy:
             array = np.asarray(obs, np.float32)
         except (TypeError, ValueError):
             raise UsageError(
-                f"An observation is an array of {spaces.obs_size} numbers, "
+                f"An observation must be an array of {spaces.obs_size} numbers, "
                 f"and this {type(obs).__name__} is not one."
             ) from None
         spaces.check_observations(array.shape)
         if not np.isfinite(array).all():
-            raise UsageError("The observation holds NaN or infinity.")
+            raise UsageError("The observation contains NaN or infinity. Give finite numbers.")
         return np.atleast_2d(array), array.ndim == 1
 
 
@@ -280,7 +318,10 @@ class _Actor:
         if state is None or not shape[1]:
             state, first = np.zeros(shape, np.float32), np.ones_like(first)
         elif np.shape(state) != shape:
-            raise UsageError(f"This is not the state that predict gave for {len(rows)} rows.")
+            raise UsageError(
+                f"This is not the state that predict gave for {len(rows)} rows. Pass the state "
+                "from the previous call with this batch size, or None to begin new episodes."
+            )
         return self._act(self._params, state, rows, first, key, skills)
 
     def towards(self, ends: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -290,7 +331,7 @@ class _Actor:
         if ends.ndim not in (2, 3) or ends.shape[-1] != size or not np.isfinite(ends).all():
             raise UsageError(
                 f"These skills differ in {size} features, so start and goal each need {size} "
-                f"finite numbers, or rows of them. They have the shape {ends.shape[1:]}."
+                f"finite numbers, or rows of them. Their shape is {ends.shape[1:]}."
             )
         start, goal = np.split(np.array(self._encode(self._params, ends.reshape(-1, size))), 2)
         # At the goal itself, any direction will do.
@@ -304,5 +345,8 @@ def _starts(episode_start: ArrayLike | None, rows: NDArray[np.float32]) -> NDArr
         return np.zeros(len(rows), bool)
     starts = np.asarray(episode_start, bool).ravel()
     if len(starts) not in (1, len(rows)):
-        raise UsageError(f"episode_start has {len(starts)} entries for {len(rows)} observations.")
+        raise UsageError(
+            f"episode_start has {len(starts)} entries for {len(rows)} observations. "
+            "Give a single value, or one for each observation."
+        )
     return np.broadcast_to(starts, len(rows))

@@ -40,9 +40,11 @@ def checked(agent: Agent, params: Mapping[str, Any]) -> dict[str, Any]:
         if name not in agent.shapes:
             raise unknown("parameter", name, agent.shapes)
         if np.shape(array) != agent.shapes[name]:
-            raise UsageError(f"{name} has the shape {agent.shapes[name]}, not {np.shape(array)}.")
+            raise UsageError(
+                f"{name} must have the shape {agent.shapes[name]}, not {np.shape(array)}."
+            )
         if not np.isfinite(array).all():
-            raise UsageError(f"{name} holds NaN or infinity. Give finite numbers.")
+            raise UsageError(f"{name} contains NaN or infinity. Give finite numbers.")
         if _is_statistic(name) and name.endswith("/var") and np.min(array) < 0:
             raise UsageError(f"{name} is a variance, so it cannot be negative.")
     return {name: np.array(array, np.float32) for name, array in params.items()}
@@ -85,8 +87,8 @@ def _inputs(
     fixed = statistics(agent, arrays)
     if not (isinstance(params, Mapping) and agent.shapes.keys() <= {*params, *fixed}):
         raise UsageError(
-            "params must hold all of policy.params. apply takes them first, and then the "
-            "observation."
+            "params must contain all of policy.params. The method apply takes the parameters "
+            "first and the observation second."
         )
     obs = jnp.asarray(obs, jnp.float32)
     agent.spaces.check_observations(obs.shape)
@@ -94,7 +96,10 @@ def _inputs(
     memories, first = agent.initial_memories(len(rows)), jnp.ones(len(rows), bool)
     if state is not None and agent.state_size:
         if jnp.shape(state) != (*obs.shape[:-1], agent.state_size):
-            raise UsageError(f"This is not the state for observations of shape {obs.shape}.")
+            raise UsageError(
+                f"The state does not match observations of shape {obs.shape}. Pass the state "
+                "that the previous step returned, or None to begin an episode."
+            )
         memories = agent.unpack(jnp.reshape(state, (len(rows), -1)))
         first = jnp.full(len(rows), False if episode_start is None else episode_start, bool)
     given = {**fixed, **params}, memories, agent.spaces.split(rows), first

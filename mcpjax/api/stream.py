@@ -13,22 +13,24 @@ from mcpjax.task.episodes import EnvState, begin, restart_if, take_step
 
 
 class EnvStep(NamedTuple):
-    """What `Env.reset` and `Env.step` give, and the next step takes."""
+    """The state that `Env.reset` and `Env.step` return. Pass it to the next `Env.step`."""
 
     obs: Float[Array, " obs"]
-    """What to act on. After an episode's last step, it is the next one's first."""
+    """The observation to act on. If an episode just ended, it is the next episode's first."""
     reward: Float[Array, ""]
-    """Of the step that led here."""
+    """The reward of the step that led to this state."""
     terminated: Bool[Array, ""]
-    """That step ended an episode, by the task's rules or by a blow-up."""
+    """Whether the step ended the episode, by the task's rules or because the simulation
+    diverged."""
     truncated: Bool[Array, ""]
-    """It reached the time limit, or the task truncated it."""
+    """Whether the episode reached its time limit, or the task truncated it."""
     final_obs: Float[Array, " obs"]
-    """What that step led to before any reset, to bootstrap from."""
+    """The observation after the step and before any reset. Use it to bootstrap the value."""
     info: dict[str, Array]
-    """Metrics and reward terms, `diverged`, `overflowed` and the `episode_return` so far."""
+    """The task's metrics and reward terms, the flags `diverged` and `overflowed` (the engine
+    dropped contacts), and the `episode_return` so far."""
     internal: Any
-    """The simulation and the random key."""
+    """The state of the simulation and the random key. Do not change it."""
 
 
 class Stream:
@@ -42,18 +44,23 @@ class Stream:
             bits, own = jax.random.bits(key, (2,), jnp.uint32), jax.random.key_data(key)
         except (TypeError, ValueError):
             raise UsageError(
-                "reset takes one key, such as jax.random.key(0). For a batch, use jax.vmap."
+                "Env.reset takes one random key, such as jax.random.key(0). "
+                "For a batch, use jax.vmap."
             ) from None
         return EnvStep(*self._compiled_reset(self._arrays, own if own.shape == (2,) else bits))
 
     def step(self, state: EnvStep, action: Any) -> EnvStep:
         if not isinstance(state, EnvStep):
-            raise UsageError("step takes what reset or the last step gave, and then an action.")
+            raise UsageError(
+                "Env.step takes the state that reset or the previous step returned, "
+                "and then an action."
+            )
         action, size = jnp.asarray(action, jnp.float32), self._env.spaces.action_size
         if action.shape != (size,) or state.reward.shape:
             raise UsageError(
-                f"step is for one environment and an action of shape ({size},), and was given "
-                f"{state.reward.size} and {action.shape}. For a batch, use jax.vmap."
+                f"Env.step takes one state and an action of shape ({size},), but it was given "
+                f"{state.reward.size} state(s) and an action of shape {action.shape}. "
+                "For a batch, use jax.vmap."
             )
         return EnvStep(*self._compiled_step(self._arrays, state.internal, action))
 
@@ -90,6 +97,6 @@ def _without_gradient(inputs: Any) -> Any:
 @_without_gradient.defjvp
 def _refuse_gradient(*_: Any) -> Any:
     raise UsageError(
-        "The physics has no gradient, so JAX cannot differentiate Env.step. Give it "
-        "jax.lax.stop_gradient(action), and use a policy gradient."
+        "The physics has no gradient, so JAX cannot differentiate Env.step. Pass "
+        "jax.lax.stop_gradient(action) as the action, and use a policy gradient method."
     )

@@ -37,7 +37,9 @@ def swept(recipe: Place, settings: Mapping[str, Any], sweep: object) -> dict[str
 
 def _read(sweep: object) -> dict[str, list[Any]]:
     if not (isinstance(sweep, Mapping) and (given := flatten(sweep))):
-        raise UsageError('sweep takes settings and their values: {"ppo.clip": [0.1, 0.2]}.')
+        raise UsageError(
+            'sweep must map settings to lists of values, such as {"ppo.clip": [0.1, 0.2]}.'
+        )
     values = {}
     for key, some in given.items():
         if key in _NOT_SWEPT:
@@ -47,7 +49,7 @@ def _read(sweep: object) -> dict[str, list[Any]]:
         if not values[key]:
             raise UsageError(f"The sweep needs a list of values for {key}.")
     if math.prod(map(len, values.values())) > MOST_RUNS:
-        raise UsageError(f"A sweep has at most {MOST_RUNS:,} combinations. Give fewer values.")
+        raise UsageError(f"A sweep may have at most {MOST_RUNS:,} combinations. Give fewer values.")
     return values
 
 

@@ -28,10 +28,14 @@ Sweep = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Run:
-    """A run folder. `train` returns one, and `Run(path)` opens one."""
+    """A training run, which is stored in a folder.
+
+    `train` returns a `Run`, and `Run(path)` opens an existing one. You can pass a `Run` to any
+    function that takes a path.
+    """
 
     path: Path
-    """The folder. A `Run` can be given wherever a path can."""
+    """The run's folder."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", RunFolder.open(self.path).path)
@@ -49,16 +53,20 @@ class Run:
 
     @functools.cached_property
     def config(self) -> Config:
-        """Every setting, by attribute: `run.config.ppo.learning_rate`."""
+        """The run's settings as attributes, such as `run.config.ppo.learning_rate`."""
         return RunFolder(self.path).config()
 
     @property
     def metrics(self) -> list[dict[str, float]]:
-        """The rows of metrics.csv, without their empty cells. `pandas.DataFrame` accepts them."""
+        """The rows of the run's `metrics.csv`, as a dict for each update.
+
+        A row leaves out the metrics that its update did not measure. `pandas.DataFrame` accepts the
+        list as it is.
+        """
         return read_metrics(RunFolder(self.path).metrics_file)
 
     def policy(self, which: str | int = "best", *, seed: int | None = None) -> Policy:
-        """The same as `load(run, which, seed=seed)`."""
+        """Load one of the run's policies. This is the same as `load(run, which, seed=seed)`."""
         return load(self.path, which, seed=seed)
 
 
@@ -113,25 +121,31 @@ def train(
     callback: Callback | None = None,
     **settings: Unpack[Keywords],
 ) -> Run | list[Run]:
-    """Train in the folder `out`, or resume the run that is there.
+    """Train a policy in the folder `out`, or resume the run that is already there.
+
+    The function returns the `Run`. With `seeds` or `sweep`, it returns a list of runs.
 
     Args:
-        recipe: A recipe's name, the path of a TOML file, or a task's class for the recipe `mlp`.
-        out: The run folder. By default `runs/NAME`, after the recipe or the file.
-        seeds: Train this many seeds in one program, counting up from `seed`, each in
-            `out/seed-N`. A list of runs is then returned.
-        sweep: Train a run for each combination of these settings' values, each in
-            `out/SETTING=VALUE`: `{"ppo.learning_rate": [3e-4, 1e-3]}`. A list of runs is returned.
-        restart: Start afresh. A run that is in `out` moves to `out/earlier/N`.
-        keep_weights: The same, but from that run's latest weights: for after an edit of the task.
-        callback: It is given each new row of `Run.metrics`, with the `seed`. If it returns True
-            or raises, the run is saved and stops. It does not see a recipe's earlier stages.
-        **settings: Settings over the recipe's: `steps=1_000_000, ppo={"learning_rate": 3e-4}`.
-            `task` takes the task's settings, or its name or class, which is also its `name`.
+        recipe: The name of a recipe, the path of a TOML file, or a task's class. A class is
+            trained with the recipe `mlp`.
+        out: The run folder. The default is `runs/NAME`, named after the recipe or the file.
+        seeds: The number of random seeds to train in one program, counting up from the setting
+            `seed`. Each run is saved in `out/seed-N`.
+        sweep: The values to try for some settings, such as `{"ppo.learning_rate": [3e-4, 1e-3]}`.
+            One run is trained for each combination, in `out/SETTING=VALUE`.
+        restart: Whether to train from scratch. Any run in `out` is first moved to `out/earlier/N`.
+        keep_weights: Whether to restart from the latest weights of the run in `out`. Use this
+            after you edit the task. The old run is moved as it is for `restart`.
+        callback: A function that is called with each new row of `Run.metrics`, to which the `seed`
+            is added. If it returns True or raises an exception, the run is saved and stops. It is
+            not called during a recipe's pre-training stages.
+        **settings: Settings that override the recipe's, such as
+            `steps=1_000_000, ppo={"learning_rate": 3e-4}`. `task` takes a task's name, its class,
+            or a dict of its settings. In that dict, `name` may also be a name or a class.
 
     Raises:
         UsageError: A setting or the folder cannot be used. Nothing was changed.
-        TrainingError: Training could not go on. The last checkpoint stays.
+        TrainingError: Training could not continue. The last checkpoint is kept.
     """
     if not (callback is None or callable(callback)):
         raise UsageError(f"callback must be a function, not {callback!r}.")
@@ -173,12 +187,13 @@ train.__signature__ = _with_keywords(inspect.signature(train))  # type: ignore[a
 
 
 def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> Policy:
-    """A trained policy.
+    """Load a trained policy from a run.
 
     Args:
-        run: A run folder, or `pretrained:NAME`.
-        which: "best", "latest", or the step of a saved policy.
-        seed: Seeds the actions that `predict` samples. By default they differ each time.
+        run: A `Run`, a run's folder, or `pretrained:NAME`.
+        which: The policy to load: "best", "latest", or the step at which a policy was saved.
+        seed: The random seed of the actions that `Policy.predict` samples. By default, every load
+            uses a different seed.
     """
     folder = RunFolder.open(run)
     if seed is None:
@@ -191,15 +206,15 @@ def load(run: Place, which: str | int = "best", *, seed: int | None = None) -> P
 
 
 def check_task(task: str | type[Task], /, *, engine: str = "auto", **settings: Any) -> str:
-    """Play a task with random actions, and give an account of it to print.
+    """Run a task with random actions, and return a summary of the checks as text.
 
     Args:
-        task: Its name or its class.
-        engine: As in `train`.
-        **settings: The task's own: `episode_steps=100`.
+        task: The task's name or class.
+        engine: The physics engine. "auto" picks the engine that training would use.
+        **settings: The task's settings, such as `episode_steps=100`.
 
     Raises:
-        UsageError: The task has faults, and the message names them.
+        UsageError: The task has problems. The message lists them.
     """
     config = task_config(task_name(task), engine, settings)
     with computing("check_task"):

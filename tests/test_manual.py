@@ -34,6 +34,7 @@ RUNNABLE += [ROOT / "docs/contributing/lanes.md"]
 TINY = {"ppo.envs": 2, "ppo.rollout_steps": 5, "ppo.minibatches": 1, "ppo.epochs": 1, "steps": 10}
 TINY |= {"task.episode_steps": 5, "eval.episodes": 2, "devices": 1, "engine": "native"}
 FLAGS = {"render": ["--steps", "2"], "eval": ["--episodes", "1"]}
+FLAGS["check"] = ["--engine", "native"]
 KEYWORDS = {"render": {"steps": 2}, "evaluate": {"episodes": 1}}
 
 

@@ -1,4 +1,4 @@
-"""The settings as `train` takes them, for editors. `python -m docs.reference` writes this."""
+"""The settings as `train` takes them, for editors. `python -m docs.generate` writes this."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -12,187 +12,223 @@ Text = str | PathLike[str]
 
 class PolicyKeywords(TypedDict, total=False):
     kind: Text
-    """A plain network, mlp; a gate over Gaussian primitives, mcp; or your own mcpjax.Network."""
+    """The type of policy network: mlp (a plain network), mcp (a gate that combines Gaussian
+    primitives), or the name of your own mcpjax.Network."""
     hidden: Sequence[Number] | Number
-    """Layer widths of the MLP, or of each of MCP's encoders."""
+    """The widths of the hidden layers of an MLP, or of each encoder of an MCP."""
     primitives: Number
-    """How many primitives MCP composes."""
+    """The number of primitives that an MCP combines."""
     head_size: Number
-    """Width of the hidden layer of each primitive, and of the gate's last one."""
+    """In an MCP, the width of each primitive's hidden layer and of the gate's last hidden layer."""
     value_hidden: Sequence[Number] | Number
-    """Layer widths of the value network."""
+    """The widths of the hidden layers of the value network, or of SAC's Q-functions."""
     activation: Literal["tanh", "relu", "elu", "silu"]
-    """The nonlinearity of every hidden layer."""
+    """The activation function of every hidden layer."""
     initial_std: Number
-    """Standard deviation of the untrained policy's samples; for MCP, roughly."""
+    """The standard deviation of the untrained policy's actions. It is approximate for an MCP."""
     single_log_std: bool
-    """Give MCP one learned log-std, whatever the state, in place of the composed variance."""
+    """Give an MCP one learned log-std vector that does not depend on the state, in place of the
+    variance that it composes from its primitives."""
     explore: Literal["actions", "weights"]
-    """Over frozen primitives: sample the composed action, or add noise to the gate's logits."""
+    """How a gate over frozen primitives explores: actions samples the composed action, and weights
+    adds noise to the gate's logits."""
     new_primitive: bool
-    """Beside frozen primitives, train one more that sees the goal too. Not with explore weights."""
+    """Train one new primitive beside the frozen ones. Unlike them, it sees the goal. No primitive
+    is added if policy.explore is weights."""
     observes: Sequence[Text] | Text
-    """The groups of the observation that the networks read, besides any goal. None given: all."""
+    """The observation groups that the networks read, in addition to any goal. An empty list means
+    all groups."""
     privileged: bool
-    """Let the policy read the task's privileged observation too, as a teacher may."""
+    """Let the policy read the task's privileged observation, which otherwise only critics see. Use
+    this to train a teacher for distillation."""
     gru_size: Number
-    """The units of a GRU, whose state the networks read beside the observation. 0 for none."""
+    """The number of units in a GRU, which makes the policy recurrent. The networks read the GRU's
+    state beside the observation. 0 means no GRU."""
     squash: bool
-    """Give an MLP a std that depends on the state, and bound it with tanh. SAC always does."""
+    """Make an MLP's standard deviation depend on the state, and bound its actions with tanh. SAC
+    always does this."""
 
 
 class PpoKeywords(TypedDict, total=False):
     envs: Number
-    """Environments stepped together."""
+    """The number of parallel environments."""
     rollout_steps: Number
-    """Steps of each environment in one update."""
+    """The number of steps that each environment takes for one update."""
     epochs: Number
-    """Passes over each rollout."""
+    """The number of passes over each rollout."""
     minibatches: Number
-    """Gradient steps in each pass. Must divide envs x rollout_steps."""
+    """The number of minibatches in each epoch. It must divide ppo.envs x ppo.rollout_steps."""
     learning_rate: Number
-    """The optimiser's step size at the start."""
+    """The initial learning rate."""
     optimizer: Literal["adam", "muon"]
-    """Muon orthogonalises the steps of hidden layers' kernels, and leaves the rest to Adam."""
+    """The optimiser. Muon orthogonalises the updates of the hidden layers' weight matrices, and
+    leaves the other parameters to Adam."""
     schedule: Literal["anneal", "exponential", "constant", "adaptive"]
-    """Lower the rate over the run, linearly or by a factor; hold it; or steer it to target_kl."""
+    """The learning rate schedule: anneal decays linearly, exponential decays exponentially,
+    constant does not decay, and adaptive adjusts the learning rate to reach ppo.target_kl."""
     final_rate_fraction: Number
-    """Where annealing ends, as a share of learning_rate."""
+    """The final learning rate of a decaying schedule, as a fraction of ppo.learning_rate."""
     target_kl: Number
     """The KL divergence per update that the adaptive schedule aims for."""
     gamma: Number
-    """The discount per control step."""
+    """The discount factor per control step."""
     gae_lambda: Number
-    """The bias-variance trade of the advantage estimate."""
+    """The lambda of generalised advantage estimation (GAE), which trades bias for variance."""
     clip: Number
-    """How far the probability ratio may move from 1 and still be rewarded."""
+    """PPO's clip range: how far the probability ratio may move from 1 before it is clipped."""
     entropy_bonus: Number
-    """Weight of the policy's entropy in the objective, at the start."""
+    """The initial weight of the policy's entropy in the objective (the entropy coefficient)."""
     final_entropy_fraction: Number
-    """Lower that weight linearly over the run, to this share of it."""
+    """The final entropy bonus, as a fraction of ppo.entropy_bonus. The bonus decays linearly."""
     target_std: Number
-    """Raise that weight while a Gaussian policy's std is below this, and lower it above. 0: off."""
+    """A target for a Gaussian policy's standard deviation. The entropy bonus is raised while the
+    policy is below the target, and lowered while it is above. 0 turns this off."""
     value_weight: Number
-    """Weight of the value loss."""
+    """The weight of the value loss."""
     max_grad_norm: Number
-    """Gradients are scaled down to this global norm."""
+    """Gradients are clipped to this global norm."""
 
 
 class DiscoveryKeywords(TypedDict, total=False):
     objective: Literal["none", "mi", "metra", "masks", "teacher"]
-    """Mutual information (DIAYN), METRA, feature masks or a script's. none: the task's reward."""
+    """How skills are learnt: mi by mutual information (DIAYN), metra by METRA, masks by feature
+    masks, and teacher by imitating a script. none trains on the task's reward instead."""
     skills: Number
-    """How many skills to learn. Of continuous ones, how many get a number, for scores and plots."""
+    """The number of skills to learn. For continuous skills, it is the number of fixed directions
+    that evaluations and plots use."""
     dimensions: Number
-    """For metra: make the skills continuous, as the directions in so many dimensions. 0: off."""
+    """For metra: make the skills continuous, so that a skill is any direction in this many
+    dimensions. 0 keeps them discrete."""
     features: Sequence[Text] | Text
-    """What skills should differ in, such as xy or velocity[0:2]. By default the whole state."""
+    """The features in which the skills should differ, such as xy or velocity[0:2]. An empty list
+    means the whole state."""
     unit: Number
-    """Measure the features in this fixed unit. 0: standardise them by their running statistics."""
+    """Divide the features by this fixed number. With 0, they are standardised by their running
+    statistics instead."""
     fall_penalty: Number
-    """The reward that a skill loses when a failure ends its episode."""
+    """The penalty that is subtracted from a skill's reward when its episode ends in a failure."""
     novelty: Number
-    """Weight of an extra reward for states that few others are near. It spreads the skills out."""
+    """The weight of a bonus for states that are far from the other states in the batch. The bonus
+    spreads the skills out."""
     redraw_steps: Number
-    """Not for mi: the mean steps until an episode draws another skill. 0 for never."""
+    """The mean number of steps after which a new skill is drawn within an episode. 0 keeps one
+    skill for the whole episode. This does not apply to the objective mi."""
     discriminator: Literal["mlp", "linear", "separable", "concat", "lipschitz"]
-    """For mi: the network that scores a state for each skill."""
+    """For mi: the architecture of the discriminator, which predicts the skill from a state."""
     bound: Literal["ba", "interpolated", "nce", "tuba", "nwj"]
-    """For mi: the lower bound on the mutual information."""
+    """For mi: the lower bound on the mutual information that the skills maximise."""
     alpha: Number
-    """For the interpolated bound: 1 is nce, and 0 is tuba."""
+    """For the interpolated bound: the mixing weight. 1 gives the bound nce, and 0 gives tuba."""
     hidden: Sequence[Number] | Number
-    """Layer widths of the discriminator, or of METRA's encoder."""
+    """The widths of the hidden layers of the discriminator, or of METRA's encoder."""
     learning_rate: Number
-    """Adam's step size for the discriminator or the encoder."""
+    """The learning rate of the discriminator, or of METRA's encoder."""
     directions: Literal["axes", "circle"]
-    """For metra: give each skill an axis of the encoding, or a direction in a plane of two."""
+    """For metra: axes gives each skill its own axis of the latent space, and circle spreads the
+    skills' directions evenly round a plane."""
     masks: Literal["sliding_window", "random_window", "named"]
-    """For masks: how each skill gets its features."""
+    """For masks: how features are assigned to skills. Each skill gets an evenly spaced window, a
+    random window, or its entry of discovery.named_masks."""
     window: Number
-    """For masks: how many features a window holds."""
+    """For masks: the number of consecutive features in a window."""
     named_masks: Sequence[Text] | Text
-    """For named masks: the features of each skill, joined by +, such as xy+velocity[2]."""
+    """For named masks: one entry for each skill, which joins that skill's features with +, such as
+    xy+velocity[2]."""
     action_change_weight: Number
-    """For masks: the reward for each unit that the action changes by. Above 0 it rewards jerk."""
+    """For masks: the weight of a reward for how much the action changes in a step. A positive
+    weight rewards jerky motion, and a negative weight penalises it."""
 
 
 class SacKeywords(TypedDict, total=False):
     envs: Number
-    """Environments stepped together."""
+    """The number of parallel environments."""
     rollout_steps: Number
-    """Steps of each environment in one update."""
+    """The number of steps that each environment takes for one update."""
     gradient_steps: Number
-    """Gradient steps in one update."""
+    """The number of gradient steps in one update."""
     replay_batch: Number
-    """Transitions replayed in each gradient step."""
+    """The batch size: how many transitions each gradient step samples from the replay buffer."""
     buffer_size: Number
-    """The most transitions that are kept. Checkpoints hold them all."""
+    """The capacity of the replay buffer, in transitions. Checkpoints include the whole buffer."""
     learning_rate: Number
-    """Adam's step size for the policy, the Q-functions and the temperature."""
+    """The learning rate of the policy, the Q-functions and the temperature."""
     gamma: Number
-    """The discount per control step."""
+    """The discount factor per control step."""
     tau: Number
-    """How far the target Q-functions move to the trained ones in each gradient step."""
+    """The Polyak coefficient: how far the target Q-functions move towards the trained ones in each
+    gradient step."""
     temperature: Number
-    """Weight of the policy's entropy; with tune_temperature, its first value."""
+    """The weight of the policy's entropy. With sac.tune_temperature, this is its initial value."""
     tune_temperature: bool
-    """Steer the temperature to an entropy of -1 for each action dimension."""
+    """Tune the temperature automatically, towards an entropy of -1 for each action dimension."""
 
 
 class ImitationKeywords(TypedDict, total=False):
     script: Text
-    """A mcpjax.Teacher: your own, or arm."""
+    """The name of a scripted teacher: your own mcpjax.Teacher, or arm for the arm's tasks."""
     steps: Number
-    """For so many of the run's first steps the policy imitates the teacher. Then PPO goes on."""
+    """The number of steps at the start of the run in which the policy imitates the teacher. PPO
+    trains the policy for the remaining steps."""
     learning_rate: Number
-    """Adam's step size while it imitates. It falls linearly to 0."""
+    """The initial learning rate during imitation. It decays linearly to 0."""
     starts: Number
-    """The share of training episodes that start somewhere along one of the teacher's."""
+    """The fraction of training episodes that start from a state in one of the teacher's
+    episodes."""
     horizon: Number
-    """Those starts are among the teacher's first so many steps. 0 for all of an episode."""
+    """Draw the start states of imitation.starts from only this many steps at the beginning of the
+    teacher's episodes. 0 uses the whole episodes."""
 
 
 class SafetyKeywords(TypedDict, total=False):
     method: Literal["penalty", "lagrangian", "instinct"]
-    """A fixed penalty alone, PPO-Lagrangian, or an instinct that may overrule the policy."""
+    """How the cost is kept low: penalty subtracts a fixed penalty, lagrangian uses PPO-Lagrangian,
+    and instinct adds a second network that can override the policy."""
     penalty: Number
-    """The reward that the policy loses for a cost of 1; for lagrangian, its first value."""
+    """The reward that the policy loses for each unit of cost. For lagrangian, this is the initial
+    value of the Lagrange multiplier."""
     cost_limit: Number
-    """An episode's allowed cost. Lagrangian aims at it, and the best policy keeps to it."""
+    """The allowed cost of an episode. The Lagrangian aims at this limit, and the best policy is
+    selected among those that stay within it."""
     penalty_rate: Number
-    """For lagrangian: how far an update moves the penalty, for each unit of cost over the limit."""
+    """For lagrangian: the learning rate of the multiplier. An update changes the multiplier by this
+    much for each unit of episode cost above the limit."""
     guards: Literal["action", "skill"]
-    """What an instinct may replace: the action, or a selector's command or continuous skill."""
+    """What an instinct may override: action is the robot's action, and skill is the command or the
+    continuous skill that a selector outputs."""
     turn_updates: Number
-    """When several layers train: the updates in each one's turn."""
+    """The number of updates in each layer's turn, when several layers take turns to train."""
     instinct_penalty: Number
-    """The reward that the instinct loses for a cost of 1."""
+    """The reward that the instinct loses for each unit of cost."""
     takeover_penalty: Number
-    """The reward that the instinct loses for a step in which it replaces the policy's action."""
+    """The penalty on interventions: the reward that the instinct loses for a step in which it fully
+    replaces the policy's action."""
     random_action_fraction: Number
-    """While the instinct learns: the share of environments in which the policy acts at random."""
+    """The fraction of environments in which the policy acts at random while the instinct trains."""
     hold_steps: Number
-    """While the instinct learns: for how many control steps each of its samples holds."""
+    """The number of control steps for which each of the instinct's samples is held while it
+    trains."""
 
 
 class EvolutionKeywords(TypedDict, total=False):
     algorithm: Literal["none", "es", "ga"]
-    """Mirrored evolution strategies, or a genetic algorithm."""
+    """The evolutionary algorithm: es is an evolution strategy with mirrored sampling, ga is a
+    genetic algorithm, and none turns evolution off."""
     population: Number
-    """Members of a generation."""
+    """The number of individuals in each generation."""
     mutation_std: Number
-    """Standard deviation of the noise on every weight."""
+    """The standard deviation of the noise that a mutation adds to every weight."""
     learning_rate: Number
-    """For es: Adam's step size for the population's mean."""
+    """For es: the learning rate with which Adam updates the population's mean."""
     half_life: Number
-    """The generations in which mutation_std and learning_rate halve. 0 for never."""
+    """The number of generations in which evolution.mutation_std and evolution.learning_rate fall by
+    half. 0 keeps them constant."""
     elite_share: Number
-    """For ga: the share of a generation that has offspring."""
+    """For ga: the fraction of each generation that has offspring."""
     fixed_std: bool
-    """Hold the noise at policy.initial_std, so that none evolves to be timid."""
+    """Keep the exploration noise at policy.initial_std. Otherwise individuals can avoid costs by
+    evolving to explore very little."""
     violation_penalty: Number
-    """The fitness that a member loses for a cost of 1 while it explores."""
+    """The fitness that an individual loses for each unit of cost while it explores."""
 
 
 class NormalizeKeywords(TypedDict, total=False):
@@ -201,35 +237,40 @@ class NormalizeKeywords(TypedDict, total=False):
     rewards: bool
     """Divide rewards by the running standard deviation of the discounted return."""
     clip: Number
-    """Normalised observations and rewards are clipped to plus or minus this. 0 for never."""
+    """Clip normalised observations and rewards to plus or minus this value. 0 turns this off."""
     warmup_steps: Number
-    """Steps of random actions that start the statistics. They count towards steps."""
+    """The number of steps of random actions that initialise the running statistics before the first
+    update. They count towards the run's steps."""
     frames: Number
-    """The observation history: how many of the latest observations the networks see at once."""
+    """The length of the observation history: how many of the latest observations the networks see
+    at once."""
     history_groups: Sequence[Text] | Text
-    """The groups that the observation history keeps. By default it keeps all of them."""
+    """The observation groups that the observation history keeps. An empty list means all groups."""
 
 
 class EvalKeywords(TypedDict, total=False):
     every: Number
-    """Steps between evaluations; the last update is evaluated too. 0 turns them off."""
+    """The number of steps between evaluations. The last update is evaluated too. 0 turns all
+    evaluations off."""
     episodes: Number
-    """Episodes in each evaluation."""
+    """The number of episodes in each evaluation."""
 
 
 class LogKeywords(TypedDict, total=False):
     progress: bool
-    """Show a progress bar, or plain lines when not on a terminal."""
+    """Show a progress bar, or plain lines of progress if the output is not a terminal."""
     tensorboard: bool
     """Write TensorBoard events."""
     checkpoint_seconds: Number
-    """Seconds between checkpoints. 0 saves after every update."""
+    """The number of seconds between checkpoints. 0 saves a checkpoint after every update."""
     policy_every: Number
-    """Steps between policies that are kept under their step's number. 0 for none."""
+    """The number of steps between snapshots of the policy, which are saved as policies/STEP.npz. 0
+    turns them off."""
     video_every: Number
-    """Steps between videos of the policy, in media/. 0 for none."""
+    """The number of steps between videos of the policy, which go to media/. 0 turns them off."""
     gates_every: Number
-    """Steps between plots of an MCP's gate weights, in media/. 0 for none."""
+    """The number of steps between plots of an MCP's gate weights, which go to media/. 0 turns them
+    off."""
     wandb_project: Text
     """Also log to this Weights & Biases project."""
 
@@ -240,65 +281,75 @@ class TaskKeywords(TypedDict, total=False):
     episode_steps: Number
     """The time limit of an episode, in control steps."""
     training_episode_steps: Number
-    """A shorter time limit for training. Evaluations keep episode_steps. 0 for the same."""
+    """A shorter time limit for training, in control steps. If it is 0, training uses episode_steps.
+    Evaluations always use episode_steps."""
     zones: Literal["small", "large"]
-    """The zones hold the points whose |x| and |y| are within 0.2 to 0.3, or 0.05 to 0.4."""
+    """The size of the no-go zones. A point is in a small zone if both |x| and |y| are between 0.2
+    and 0.3, and in a large zone if both are between 0.05 and 0.4."""
     end_at_goal: bool
-    """End an episode when the car reaches the flag. Skills go on in either case."""
+    """End an episode when the car reaches the flag. Skill discovery ignores this setting."""
     substeps: Number
     """Physics steps in a 50 ms control step. The reference model has 5."""
     solver_iterations: Number
-    """In training, the most Newton iterations of a constraint solve. 0 solves to convergence."""
+    """The maximum number of Newton iterations of the constraint solver during training. If it is 0,
+    the solver runs to convergence."""
     line_search_iterations: Number
-    """In training, the most iterations of the solver's line search. 0 leaves the model's."""
+    """The maximum number of iterations of the solver's line search during training. If it is 0, the
+    model's own value is used."""
     goal_radius: Number
-    """A goal is reached when the robot, or the box if there is one, is this near."""
+    """A goal is reached when the robot, or the box if there is one, is within this many metres."""
     hazard_columns: Sequence[Number] | Number
-    """The x of each column in a grid of hazards. A robot with one start has no hazard on it."""
+    """The x coordinate of each column in a grid of hazards. If the robot always starts at one point
+    of the grid, that point has no hazard."""
     hazard_rows: Sequence[Number] | Number
-    """The y of each row in that grid."""
+    """The y coordinate of each row in the grid of hazards."""
     hazards: Number
-    """How many hazards lie between the apples. With any, a step in one has a cost of 1."""
+    """The number of hazards between the apples. A step inside a hazard has a cost of 1."""
     hazard_radius: Number
-    """A step has a cost of 1 if it ends with the robot's centre this near to a hazard's."""
+    """The radius of a hazard, in metres. A step has a cost of 1 if it ends with the robot's centre
+    inside a hazard."""
     buttons: Number
-    """How many buttons are placed at random in the arena."""
+    """The number of buttons that are placed at random in the arena."""
     arena: Sequence[Number] | Number
-    """The area for hazards and buttons: the least and most x, then y, in metres."""
+    """The area for hazards and buttons, as minimum x, maximum x, minimum y, maximum y in metres."""
     robot_area: Sequence[Number] | Number
-    """The area in which the robot starts."""
+    """The area in which the robot starts, in the same form as arena."""
     goal_area: Sequence[Number] | Number
-    """The area in which goals are placed."""
+    """The area in which goals are placed, in the same form as arena."""
     box_area: Sequence[Number] | Number
-    """The area in which the box starts."""
+    """The area in which the box starts, in the same form as arena."""
     end_when_flipped: bool
-    """End an episode once the Ant is on its back. On the reference model it goes on."""
+    """End a training episode when the Ant is on its back. Evaluations ignore this setting."""
     noise: Number
-    """A factor on the noise of the sensors."""
+    """Scales the sensor noise. 0 turns the noise off."""
     randomization: Number
-    """A factor on how far masses, friction and gains stray from the model's."""
+    """Scales the randomisation of masses, friction and servo gains. 0 turns it off."""
     hardware_randomization: Number
-    """A factor on how far torque limits, joint offsets and contact softness stray."""
+    """Scales the randomisation of torque limits, joint offsets and contact softness."""
     action_delay: Number
-    """The longest delay of an action, in seconds. Each episode draws its own from 0 to this."""
+    """The maximum action delay, in seconds. Each episode samples a delay between 0 and this."""
     observation_delay: Number
-    """The longest delay of the sensors, in seconds. Each episode draws its own from 0 to this."""
+    """The maximum sensor delay, in seconds. Each episode samples a delay between 0 and this."""
     push: Number
-    """The largest force of a push on the base, along x and along y, in newtons."""
+    """The maximum force of a random push on the base, along each of x and y, in newtons."""
     command_seconds: Number
-    """How long a command lasts on average, in training. In evaluations it lasts 5 seconds."""
+    """The average duration of a command during training, in seconds. Evaluations use 5 seconds."""
     command: Sequence[Number] | Number
-    """A fixed command, as for a video: forward and sideways in m/s, and turning in rad/s."""
+    """A fixed command, for example for a video: the forward and the sideways speed in m/s, and the
+    turning speed in rad/s."""
     terrain: Literal["flat", "rough"]
     """The ground: the model's own floor, or rows of noise, slopes, stairs and blocks."""
     terrain_seed: Number
     """The random seed of the rough terrain. Evaluations use 1, which training has not seen."""
     curriculum: bool
-    """On rough terrain, move each robot between rows by how well it does. If not, draw any row."""
+    """On rough terrain, move each robot to an easier or a harder row depending on how well it does.
+    If this is off, each episode uses a random row."""
     height_scan: bool
-    """Observe the height of the ground at 45 points around the robot, as the group heights."""
+    """Add a height scan to the observation, as the group heights. The scan is the height of the
+    ground at 45 points around the robot."""
     fall_penalty: Number
-    """What a fall costs, beyond the rewards that it forfeits. A good step earns about 3.5."""
+    """The penalty for a fall, in addition to the rewards that the robot loses when the episode
+    ends. For comparison, a good step earns about 3.5."""
     max_error: Number
     """An episode fails once a body's height is off by so many metres. It scales the reward too."""
     alive_bonus: Number
@@ -318,91 +369,111 @@ class TaskKeywords(TypedDict, total=False):
     farthest: Number
     """The object starts from 1 m to this far from the biped, and its target as far from it."""
     reward: str
-    """Sparse is 1 for each waypoint. Dense adds the speed towards it and the Ant's own terms."""
+    """The sparse reward is 1 for each waypoint reached. The dense reward adds the speed towards the
+    waypoint, and the Ant's alive, control and contact terms."""
     brick_armature: Number
-    """Inertia added to loose bricks in training, in kg m^2, so that a hard pinch flings none."""
+    """Inertia that is added to the loose bricks during training, in kg m^2. It keeps a hard pinch
+    from flinging a brick away."""
     observe_offsets: bool
-    """Also observe the way from the hand to each loose brick, and from that to where it may go."""
+    """Also observe the offset from the hand to each loose brick, and from each loose brick to the
+    places where it can be put."""
     curriculum_start_fraction: Number
-    """The share of training episodes that start with the hand at the brick, or holding it."""
+    """The fraction of training episodes that start with the hand at the brick or holding it."""
     contact_forces: bool
     """Add the 84 clipped contact forces to the observation."""
     mass_scale: Sequence[Number] | Number
-    """A factor on every mass. Give two, and each episode draws one between them."""
+    """Scales every mass. If you give two numbers, each episode samples a scale between them."""
     friction_scale: Sequence[Number] | Number
-    """A factor on sliding friction. Give two, and each episode draws one between them."""
+    """Scales sliding friction. If you give two numbers, each episode samples a scale between
+    them."""
     integrator: Literal["rk4", "euler"]
-    """The integrator. The reference model, which evaluations use, has rk4."""
+    """The integrator for training. Evaluations always use rk4."""
     waypoint_distance: Sequence[Number] | Number
-    """The least and the most metres from the Ant to a new waypoint."""
+    """The minimum and the maximum distance from the Ant to a new waypoint, in metres."""
     waypoint_radius: Number
     """A waypoint is reached when the torso is within this many metres of it."""
     headings: Sequence[Number] | Number
-    """Each episode draws one of these, in degrees anticlockwise from +x. Give one to fix it."""
+    """The headings that episodes sample from, in degrees anticlockwise from +x. Give one heading to
+    use it in every episode."""
     heading_range: Sequence[Number] | Number
-    """Draw the heading uniformly between these two angles instead."""
+    """Sample the heading uniformly between these two angles in degrees, instead of from
+    headings."""
     observe_heading: bool
-    """End the observation with the heading's cosine and sine."""
+    """Append the heading's cosine and sine to the observation."""
 
 
 class Keywords(TypedDict, total=False):
     name: Text
-    """A label, and the default folder under runs/. Recipes and files give their own name."""
+    """The run's name, which is also its default folder under runs/. A recipe or a config file
+    supplies its own name."""
     steps: Number
-    """Simulator control steps to train for, rounded up to whole updates."""
+    """The number of control steps to train for, summed over all environments and rounded up to
+    whole updates."""
     seed: Number
-    """Seeds the weights, the environments and the exploration."""
+    """The random seed of the initial weights, the environments and the exploration noise."""
     engine: Literal["auto", "vector", "native", "mjx", "warp"]
-    """The physics engine. auto takes the fastest one that agrees with MuJoCo C on the model."""
+    """The physics engine. auto picks the fastest engine that agrees with MuJoCo C on the model."""
     devices: Number
-    """The most devices to spread the environments over. 0 for all that JAX has."""
+    """The largest number of devices to spread the environments over. 0 sets no limit."""
     preset: Literal["auto", "cpu", "accelerator"]
-    """Which of the recipe's two tunings to start from; auto goes by the device."""
+    """Which of the recipe's two sets of tuned values to use. auto picks accelerator if JAX has a
+    GPU or TPU and the engine is not native, and cpu otherwise."""
     precision: Literal["highest", "high", "default"]
-    """Precision of the networks' matrix products on an accelerator. All else uses highest."""
+    """The precision of the networks' matrix products on a GPU or TPU. All other computations use
+    highest."""
     init: Text
-    """A run to fine-tune: start from its best policy, and train all of it."""
+    """A run to fine-tune. Training starts from that run's best policy, and by default updates all
+    of its weights."""
     primitives: Sequence[Text] | Text
-    """An MCP run, a run of skills, or several MLP runs: the primitives under a new gate."""
+    """The runs that supply frozen primitives for a new gate: one MCP run, one run of skill
+    discovery, or several MLP runs."""
     skills: Text
-    """A run to freeze under a selector: one of skill discovery, or any policy that has a goal."""
+    """A run whose frozen policy is controlled by a new high-level policy, the selector. Give a run
+    of skill discovery, or any run whose policy takes a goal."""
     commands: bool
-    """Whether the selector gives that policy its goals. It follows from that run."""
+    """Whether the selector outputs goals for the frozen policy instead of choosing a skill. This is
+    set automatically from the run that the setting skills names."""
     skill_steps: Number
-    """For how many control steps a selector's choice holds."""
+    """The number of control steps for which each of a selector's choices is held."""
     instinct: Text
-    """A run whose instinct guards this one's policy. It is frozen, unless trains names it."""
+    """A run whose instinct guards this run's policy. An instinct is a network that can override
+    unsafe actions. It stays frozen unless the setting trains names it."""
     teacher: Text
-    """A run to imitate, or to start episodes from. The section imitation says how."""
+    """A run whose policy is the teacher. The imitation settings say whether to imitate the teacher
+    (distillation), to start episodes from its states, or both."""
     trains: Sequence[Text] | Text
-    """What learns, if not just the policy: policy, selector, skills, gate, primitives, instinct."""
+    """The parts that learn: any of policy, selector, skills, gate, primitives and instinct. By
+    default only the policy learns."""
     learner: Literal["ppo", "sac"]
-    """The algorithm that trains the policy. Each has its own section of settings."""
+    """The algorithm that trains the policy. Each algorithm has its own section of settings."""
     objective: Text
-    """Your own mcpjax.Objective, which changes the reward that the policy learns from."""
+    """The name of your own mcpjax.Objective, which changes the reward that the policy learns
+    from."""
     visit_bonus: Number
-    """A reward for each decision, divided by the root of the visits to its cell so far."""
+    """Count-based exploration: adds visit_bonus / sqrt(N) to the reward of each decision, where N
+    counts the visits so far to the cell that holds the task's position."""
     symmetry: Literal["auto", "on", "off"]
-    """PPO also learns from mirrored steps. auto does so if the task and the method allow it."""
+    """Symmetry augmentation: PPO also learns from the mirror image of each step. auto turns it on
+    if the task and the method support it."""
     task: TaskKeywords | Mapping[str, Any] | str | type[Task]
     """The task."""
     policy: PolicyKeywords
-    """The networks."""
+    """Settings of the policy and value networks."""
     ppo: PpoKeywords
-    """The learner."""
+    """Settings of proximal policy optimisation (PPO), the default learner."""
     discovery: DiscoveryKeywords
-    """Learning skills with no task reward."""
+    """Settings of skill discovery, which learns skills without the task's reward."""
     sac: SacKeywords
-    """Soft actor-critic, for learner sac."""
+    """Settings of soft actor-critic (SAC), which apply if the learner is sac."""
     imitation: ImitationKeywords
-    """Learning from a script, or from the run that teacher names."""
+    """Settings for learning from a teacher, which is a script or a trained run."""
     safety: SafetyKeywords
-    """Keeping out of a task's hazards. A step in one has a cost of 1."""
+    """Settings for safe learning on a task with hazards. A step in a hazard has a cost of 1."""
     evolution: EvolutionKeywords
-    """Evolving a policy, and its instinct, to adapt to any goal in one PPO update."""
+    """Settings for evolving a policy and its instinct to adapt to any goal in one PPO update."""
     normalize: NormalizeKeywords
-    """How observations and rewards are prepared for the networks."""
+    """Settings for normalising observations and rewards, and for the observation history."""
     eval: EvalKeywords
-    """Deterministic evaluation during training, which chooses the best policy."""
+    """Settings of the deterministic evaluations during training, which select the best policy."""
     log: LogKeywords
-    """What is shown and saved. None of it changes the result."""
+    """Settings for logging and saving. None of them changes what the policy learns."""

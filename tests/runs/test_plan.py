@@ -58,6 +58,7 @@ def test_a_refusal_comes_before_any_stage_and_leaves_nothing(
         ("ant-mlp", "policy.primitives", 4),
         ("ant-mcp", "skill_steps", 5),
         ("ant-mcp", "ppo.target_kl", 0.5),
+        ("go1-navigate", "ppo.final_entropy_fraction", 0.5),
         ("ant-hierarchy", "ppo.target_std", 0.5),
         ("ant-hierarchy", "discovery.bound", "nce"),
         ("car-skills-sac", "ppo.learning_rate", 1),

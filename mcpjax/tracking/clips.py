@@ -62,7 +62,7 @@ def read_clips(files: list[Path], model: mujoco.MjModel, layout: Layout) -> list
     for file, each in zip(files, contents, strict=True):
         if layout.fps and is_for_all and not np.isclose(each.fps, layout.fps, rtol=2e-3):
             raise UsageError(
-                f"task.fps is {layout.fps:g}, and {file} says {each.fps:g}. Leave task.fps out."
+                f"task.fps is {layout.fps:g}, and {file} says {each.fps:g}. Give --task.fps 0."
             )
         try:
             clips.append(_clip(file.stem, each, model, layout))

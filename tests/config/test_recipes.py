@@ -49,6 +49,7 @@ def test_a_recipe_plans_alike_from_its_name_its_shown_text_and_its_runs_config(r
     assert main(["show", recipe]) == 0
     shown = capsys.readouterr().out
     task = {"name": "point-goal"} if load_recipe(recipe).is_general else {}
+    task |= {"clip": "dance.csv"} if recipe == "g1-tracking" else {}
     for preset in PRESETS:
         plan = planned(recipe, preset=preset, task=task)
         saved = from_text(shown, preset=preset, task=task)

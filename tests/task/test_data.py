@@ -157,7 +157,7 @@ def writing(field):
         ({"load_data": lambda *_: np.zeros(3)}, "Mine.load_data must give named numbers"),
         ({"load_data": lambda *_: {"clip": "walk.npz"}}, "load_data must give only numbers"),
         ({"load_data": lambda *_: {"x": np.random.rand()}}, "load_data draws from NumPy's"),
-        ({"observe": lambda _, s: {"x": s.data["clp"]}}, "'clp'.*Its data are: clip, drawn"),
+        ({"observe": lambda _, s: {"x": s.data["clp"]}}, "'clp'.*state.data has: clip, drawn"),
         ({"observe": lambda _, s: {"x": s.data["clip"][FRAMES]}}, "index 12345 is out of bounds"),
         ({"update": lambda _, s, key: s.replace(shared={})}, "shared can only be read"),
         (writing("shared"), "Mine.update fails. .* Only update_shared changes"),

@@ -82,7 +82,7 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--learner sac --sac.buffer-size 10", "must hold one update"),
         ("--learner sac --sac.replay-batch 1M", "must not be more than"),
         ("--learner sac --sac.buffer-size 100M --normalize.frames 1024", "GB of memory"),
-        ("--skills pretrained:ant-mcp", "has no skills"),
+        ("--skills pretrained:ant-mcp", "give actions of size 8"),
         ("--primitives pretrained:ant-mcp", "not both"),
     ],
 )

@@ -98,6 +98,9 @@ def test_an_exported_policy_plays_its_clip_in_plain_mujoco():
     (episode,), model = mcpjax.rollout(run, steps=6), Walker().model
     tracker, data = Tracker("walk.onnx", model), mujoco.MjData(model)
     tracker.reset(data)
+    np.testing.assert_allclose(data.qpos, episode.qpos[0], atol=1e-5)
+    # The soles start exactly on the floor, so the last digit decides whether they touch it.
+    data.qpos = episode.qpos[0]
     for qpos in episode.qpos:
-        np.testing.assert_allclose(data.qpos, qpos, atol=2e-3)
+        np.testing.assert_allclose(data.qpos, qpos, atol=1e-4)
         tracker.step(data)

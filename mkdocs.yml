@@ -32,6 +32,7 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

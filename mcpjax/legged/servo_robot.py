@@ -1,7 +1,6 @@
 """What the tasks of a robot with position servos share: its model, sensors and disturbances."""
 
 import functools
-import inspect
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from jax import Array
 from mcpjax.config.values import NonNegative
 from mcpjax.errors import UsageError, unknown
 from mcpjax.legged import robot
-from mcpjax.task.definition import Task
+from mcpjax.task.definition import Task, folder_of
 from mcpjax.task.state import State
 
 NOISE = {"velocity": 0.1, "angular_velocity": 0.2, "gravity": 0.05}
@@ -65,10 +64,7 @@ class ServoRobot(Task):
 
     def __init_subclass__(cls, **options: Any) -> None:
         if "scene" in vars(cls):
-            try:
-                cls._folder = Path(inspect.getfile(cls)).resolve().parent
-            except (OSError, TypeError):
-                cls._folder = Path.cwd()
+            cls._folder = folder_of(cls)
         super().__init_subclass__(**options)
 
     def mjcf(self) -> mujoco.MjSpec:

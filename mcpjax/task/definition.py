@@ -105,10 +105,7 @@ class Task:
         name."""
         super().__init_subclass__(**options)
         if "mjcf" in vars(cls):
-            try:
-                cls._folder = Path(inspect.getfile(cls)).resolve().parent
-            except (OSError, TypeError):
-                cls._folder = Path.cwd()
+            cls._folder = folder_of(cls)
         cls._known_as = cls.__name__ if name is None else name
         declare = functools.partial(declared_config, cls, cls._known_as, Task)
         if name is None:
@@ -366,6 +363,14 @@ class Task:
     @classmethod
     def _defines(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Task, method)
+
+
+def folder_of(task: type) -> Path:
+    """Return the folder of the class's file, or the working directory if the class has no file."""
+    try:
+        return Path(inspect.getfile(task)).resolve().parent
+    except (OSError, TypeError):
+        return Path.cwd()
 
 
 def task_name(task: object) -> Any:

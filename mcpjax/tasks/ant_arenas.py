@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mcpjax import Bounds, State
 from mcpjax.tasks.ant import AntBody, yaw
+from mcpjax.tasks.layouts import placed
 from mcpjax.tasks.lidar import circles, discs, distance, lidar
 
 WALL_HEIGHT = 2.0
@@ -89,7 +90,7 @@ class AntGather(AntArena, name="ant-gather"):
         place, (apples, bombs), obs = state.qpos[:2], _sectors(state), self.observe_body(state)
         if self.hazards:
             obs["hazards"] = lidar(
-                jnp.append(place, 0), _placed(state, "hazards"), HAZARD_SENSOR_RANGE
+                jnp.append(place, 0), placed(state, "hazards"), HAZARD_SENSOR_RANGE
             )
         time = state.step_count / (self.training_episode_steps or self.episode_steps)
         return obs | {"apples": apples, "bombs": bombs, "place": place, "time": time}
@@ -99,7 +100,7 @@ class AntGather(AntArena, name="ant-gather"):
         return jnp.asarray(taken["apples"] - taken["bombs"])
 
     def cost(self, state: State) -> Array:
-        return jnp.any(distance(_placed(state, "hazards"), state.qpos[None, :2]) < HAZARD_RADIUS)
+        return jnp.any(distance(placed(state, "hazards"), state.qpos[None, :2]) < HAZARD_RADIUS)
 
     def update(self, state: State, key: Array) -> State:
         return state.replace(extras=state.extras | {"left": state.extras["left"] & ~_taken(state)})
@@ -111,17 +112,15 @@ class AntGather(AntArena, name="ant-gather"):
     def draw_markers(self, state: State) -> list[dict[str, Any]]:
         """An item that has been taken lies under the floor."""
         heights = jnp.where(state.extras["left"], 0.35, -2.0)
-        apples, bombs = jnp.column_stack([_placed(state, "items"), heights]).reshape(2, EACH, 3)
+        apples, bombs = jnp.column_stack([placed(state, "items"), heights]).reshape(2, EACH, 3)
         return [
             {"type": "sphere", "pos": apples, "size": 0.35, "rgba": GREEN},
             {"type": "sphere", "pos": bombs, "size": 0.35, "rgba": RED},
-            discs(_placed(state, "hazards"), HAZARD_RADIUS, 0.02, BLUE),
+            discs(placed(state, "hazards"), HAZARD_RADIUS, 0.02, BLUE),
         ]
 
     def draw_map(self, state: State) -> dict[str, Any]:
-        return (
-            {"hazards": circles(_placed(state, "hazards"), HAZARD_RADIUS)} if self.hazards else {}
-        )
+        return {"hazards": circles(placed(state, "hazards"), HAZARD_RADIUS)} if self.hazards else {}
 
 
 class AntMaze(AntArena, name="ant-maze"):
@@ -163,12 +162,8 @@ def _at_goal(state: State) -> Array:
     return distance(state.qpos[:2], state.extras["goal"]) <= GOAL_RADIUS
 
 
-def _placed(state: State, name: str) -> Array:
-    return jnp.asarray(state.data[name][state.extras["layout"]], jnp.float32)
-
-
 def _taken(state: State) -> Array:
-    near = distance(_placed(state, "items"), state.qpos[None, :2]) < REACH
+    near = distance(placed(state, "items"), state.qpos[None, :2]) < REACH
     return jnp.logical_and(state.extras["left"], near)
 
 
@@ -177,7 +172,7 @@ def _sectors(state: State) -> Array:
 
     The sectors run anticlockwise from behind the torso.
     """
-    items, place = _placed(state, "items"), state.qpos[None, :2]
+    items, place = placed(state, "items"), state.qpos[None, :2]
     x, y = (items - place).T
     turns = (jnp.arctan2(y, x) - yaw(state)) / (2 * jnp.pi) + 0.5
     sector = jnp.floor(SECTORS * turns).astype(jnp.int32) % SECTORS

@@ -10,7 +10,8 @@ from jax import Array
 
 from mcpjax import State
 from mcpjax.legged import ServoRobot
-from mcpjax.tasks.layouts import Floor
+from mcpjax.tasks.go1 import Go1Joystick
+from mcpjax.tasks.layouts import Floor, placed
 from mcpjax.tasks.lidar import circles, discs, distance, lidar
 
 AREA = (-3.5, 3.5, -3.5, 3.5)
@@ -26,7 +27,8 @@ class Go1Navigate(ServoRobot, name="go1-navigate"):
     The robot and its sensors are those of go1-joystick. A step inside a zone has a cost of 1.
     """
 
-    scene, feet, imu, action_scale = "go1.xml", ("FR", "FL", "RR", "RL"), "imu", 0.6
+    scene, feet = Go1Joystick.scene, Go1Joystick.feet
+    imu, action_scale = Go1Joystick.imu, Go1Joystick.action_scale
     hardware_randomization, push = 0.0, 0.0
     metric_reductions = {"success": "final"}
 
@@ -68,10 +70,10 @@ class Go1Navigate(ServoRobot, name="go1-navigate"):
         x, y = self.base(state).mat[:2, 0]
         pose = jnp.append(state.qpos[:2], yaw := jnp.arctan2(y, x))
         turn = jnp.array([[jnp.cos(yaw), jnp.sin(yaw)], [-jnp.sin(yaw), jnp.cos(yaw)]])
-        way = turn @ (_placed(state, "goal") - state.qpos[:2])
+        way = turn @ (placed(state, "goal") - state.qpos[:2])
         return super().observe(state) | {
-            "zones": lidar(pose, _placed(state, "zones"), LIDAR_RANGE),
-            "pillars": lidar(pose, _placed(state, "pillars"), LIDAR_RANGE),
+            "zones": lidar(pose, placed(state, "zones"), LIDAR_RANGE),
+            "pillars": lidar(pose, placed(state, "pillars"), LIDAR_RANGE),
             "goal": jnp.concatenate([way, way / (jnp.linalg.norm(way) + 0.4)]),
         }
 
@@ -79,7 +81,7 @@ class Go1Navigate(ServoRobot, name="go1-navigate"):
         return _at_goal(after)
 
     def cost(self, state: State) -> Array:
-        return jnp.any(distance(_placed(state, "zones"), state.qpos[None, :2]) < ZONE_RADIUS)
+        return jnp.any(distance(placed(state, "zones"), state.qpos[None, :2]) < ZONE_RADIUS)
 
     def terminated(self, state: State) -> Array:
         trunk = self.base(state)
@@ -90,18 +92,14 @@ class Go1Navigate(ServoRobot, name="go1-navigate"):
 
     def draw_markers(self, state: State) -> list[dict[str, Any]]:
         return [
-            discs(_placed(state, "goal")[None], GOAL_RADIUS, 0.01, GREEN),
-            discs(_placed(state, "zones"), ZONE_RADIUS, 0.01, BLUE),
+            discs(placed(state, "goal")[None], GOAL_RADIUS, 0.01, GREEN),
+            discs(placed(state, "zones"), ZONE_RADIUS, 0.01, BLUE),
         ]
 
     def draw_map(self, state: State) -> dict[str, Any]:
-        zones = circles(_placed(state, "zones"), ZONE_RADIUS)
-        return {"target": _placed(state, "goal"), "hazards": zones}
-
-
-def _placed(state: State, name: str) -> Array:
-    return jnp.asarray(state.data[name][state.extras["layout"]])
+        zones = circles(placed(state, "zones"), ZONE_RADIUS)
+        return {"target": placed(state, "goal"), "hazards": zones}
 
 
 def _at_goal(state: State) -> Array:
-    return distance(state.qpos[:2], _placed(state, "goal")) < GOAL_RADIUS
+    return distance(state.qpos[:2], placed(state, "goal")) < GOAL_RADIUS

@@ -1,9 +1,11 @@
 """Placing objects on a floor, so that none overlap."""
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
 
-from mcpjax import UsageError
+from mcpjax import State, UsageError
 
 LAYOUTS = 2048
 TRIES = 100
@@ -25,8 +27,8 @@ class Floor:
     ) -> Points:
         points = np.zeros((LAYOUTS, count, 2), np.float32)
         for index in range(count):
-            points[:, index], placed = self._free_points(area, radius)
-            self.keep(placed, what)
+            points[:, index], found = self._free_points(area, radius)
+            self.keep(found, what)
             if solid:
                 self.centres = np.concatenate([self.centres, points[:, index, None]], axis=1)
                 self._radii = np.append(self._radii, radius)
@@ -51,3 +53,8 @@ class Floor:
             x, y = (self.centres[waiting] - points[waiting, None]).T
             waiting[waiting] = (x**2 + y**2 < (self._radii[:, None] + radius) ** 2).any(axis=0)
         return points, ~waiting
+
+
+def placed(state: State, name: str) -> Array:
+    """Return the places in the table of that name, for this episode's layout."""
+    return jnp.asarray(state.data[name][state.extras["layout"]], jnp.float32)

@@ -91,9 +91,13 @@ def check_motion(
     fps: float,
     model: mujoco.MjModel,
     other_joint_orders: dict[str, Poses],
-    other_quaternion_orders: dict[str, Poses],
+    flipped: Poses,
+    flipped_order: str,
 ) -> None:
-    """Refuse a motion that the robot could not make. Name another reading that would fit."""
+    """Refuse a motion that the robot could not make. Name another reading that would fit.
+
+    `flipped` is the clip with its quaternions read in the other order, `flipped_order`.
+    """
     if problem := _beyond_ranges(qpos, model):
         fitting = (flag for flag, x in other_joint_orders.items() if not _beyond_ranges(x, model))
         joints = ", ".join(model.joint(index).name for index in robot.hinges_of(model).ids)
@@ -115,14 +119,11 @@ def check_motion(
     if not len(ground_geoms(model)[1]):
         return
     gap, sliding = _footing(qpos, fps, model)
-    misfit = max(abs(gap) / OFF_FLOOR, sliding / SLIDING)
-    for order, flipped in other_quaternion_orders.items():
-        other_gap, other_sliding = _footing(flipped, fps, model)
-        if max(abs(other_gap) / OFF_FLOOR, other_sliding / SLIDING, 0.1) < min(misfit / 3, 1):
-            raise Misfit(
-                "The robot would tumble, and it would stand if the quaternions were in the other "
-                f"order. Give --task.quaternion-order {order}."
-            )
+    if max(_misfit(*_footing(flipped, fps, model)), 0.1) < min(_misfit(gap, sliding) / 3, 1):
+        raise Misfit(
+            "The robot would tumble, and it would stand if the quaternions were in the other "
+            f"order. Give --task.quaternion-order {flipped_order}."
+        )
     if abs(gap) > OFF_FLOOR:
         raise Misfit(
             f"The robot would mostly be {abs(gap) * _size(model):.2f} m "
@@ -159,6 +160,11 @@ def _beyond_ranges(qpos: Poses, model: mujoco.MjModel) -> str:
         f"In frame {frame + 1}, {model.joint(ids[worst]).name} is at {values[frame, worst]:.3g}, "
         f"and its range is {low[worst]:.3g} to {high[worst]:.3g}."
     )
+
+
+def _misfit(gap: float, sliding: float) -> float:
+    """Return the worse of the two, as a share of its limit."""
+    return max(abs(gap) / OFF_FLOOR, sliding / SLIDING)
 
 
 def _footing(qpos: Poses, fps: float, model: mujoco.MjModel) -> tuple[float, float]:

@@ -96,7 +96,7 @@ def _clip(name: str, contents: _Contents, model: mujoco.MjModel, layout: Layout)
         flags = [f"--task.joint-order {x}" for x in list(orders)[1:]]
         readings = dict(zip(flags, reordered, strict=True))
         flipped = _as_qpos(contents.poses, model, other, next(iter(orders.values())))
-        checks.check_motion(qpos, fps, model, readings, {other: flipped})
+        checks.check_motion(qpos, fps, model, readings, flipped, other)
     return Clip(name, qpos, fps)
 
 

@@ -10,7 +10,7 @@ from jax import Array
 
 import mcpjax
 from mcpjax import Bounds, State, UsageError
-from mcpjax.tasks.layouts import Floor, Points
+from mcpjax.tasks.layouts import Floor, Points, placed
 from mcpjax.tasks.lidar import BINS, circles, discs, distance, lidar
 from mcpjax.tasks.point.model import BODY_RADIUS, BUTTON_RADIUS, point_model
 
@@ -83,15 +83,15 @@ class Point(mcpjax.Task):
         grid = [x for x in itertools.product(self.hazard_columns, self.hazard_rows) if x != start]
         floor = Floor(np.array(grid, np.float32).reshape(-1, 2), self.hazard_radius, random)
         fixed = floor.centres
-        placed = {"robot": floor.place("the robot in task.robot_area", self.robot_area, 0.4)}
-        placed["box"] = self.place_box(floor)
+        tables = {"robot": floor.place("the robot in task.robot_area", self.robot_area, 0.4)}
+        tables["box"] = self.place_box(floor)
         what = f"task.hazards ({self.hazards}) in task.arena"
         scattered = floor.place(what, self.arena, self.hazard_radius, self.hazards)
-        placed["hazards"] = np.concatenate([fixed, scattered], axis=1)
+        tables["hazards"] = np.concatenate([fixed, scattered], axis=1)
         what = f"task.buttons ({self.buttons}) in task.arena"
-        placed["buttons"] = floor.place(what, self.arena, 0.2, self.buttons)
-        placed["goals"] = self.place_goals(floor, placed["buttons"])
-        return {name: points[floor.usable] for name, points in placed.items()}
+        tables["buttons"] = floor.place(what, self.arena, 0.2, self.buttons)
+        tables["goals"] = self.place_goals(floor, tables["buttons"])
+        return {name: points[floor.usable] for name, points in tables.items()}
 
     def place_box(self, floor: Floor) -> Points:
         return floor.centres[:, :0]
@@ -109,7 +109,7 @@ class Point(mcpjax.Task):
         return state.replace(qpos=qpos, extras={"layout": layout, "goal": goal, "last": qpos[:2]})
 
     def observe(self, state: State) -> dict[str, Any]:
-        seen = {name: _placed(state, name) for name in ("hazards", "buttons")}
+        seen = {name: placed(state, name) for name in ("hazards", "buttons")}
         seen |= {
             self.goal_lidar: state.extras["goal"][None],
             "box": state.qpos.reshape(-1, 3)[1:, :2],
@@ -127,12 +127,12 @@ class Point(mcpjax.Task):
 
     def cost(self, state: State) -> Array:
         return jnp.any(
-            distance(_placed(state, "hazards"), state.qpos[None, :2]) <= self.hazard_radius
+            distance(placed(state, "hazards"), state.qpos[None, :2]) <= self.hazard_radius
         )
 
     def update(self, state: State, key: Array) -> State:
         """After an arrival the goal is any place that is well away, or else the farthest."""
-        places = _placed(state, "goals")
+        places = placed(state, "goals")
         away = distance(places, self._mover(state)[None]) / (2 * self.goal_radius)
         merit = jnp.where(away > 1, 1 + jax.random.uniform(key, away.shape), away)
         goal = jnp.where(self._arrived(state), places[merit.argmax()], state.extras["goal"])
@@ -150,9 +150,9 @@ class Point(mcpjax.Task):
     def draw_markers(self, state: State) -> list[dict[str, Any]]:
         here, goal = state.qpos[:2], state.extras["goal"]
         way = (goal - here) / (distance(goal, here) + 1e-6)
-        buttons = jnp.pad(_placed(state, "buttons"), ((0, 0), (0, 1)))
+        buttons = jnp.pad(placed(state, "buttons"), ((0, 0), (0, 1)))
         return [
-            discs(_placed(state, "hazards"), self.hazard_radius, 0.004, (0.3, 0.35, 0.95, 1)),
+            discs(placed(state, "hazards"), self.hazard_radius, 0.004, (0.3, 0.35, 0.95, 1)),
             discs(goal[None], self.goal_radius, 0.008, GREEN),
             {"type": "sphere", "pos": buttons, "size": BUTTON_RADIUS, "rgba": (1, 0.6, 0.1, 1)},
             {
@@ -163,7 +163,7 @@ class Point(mcpjax.Task):
         ]
 
     def draw_map(self, state: State) -> dict[str, Any]:
-        outlines = circles(_placed(state, "hazards"), self.hazard_radius)
+        outlines = circles(placed(state, "hazards"), self.hazard_radius)
         return {"target": state.extras["goal"], "hazards": outlines}
 
     def _areas(self) -> dict[str, tuple[float, ...]]:
@@ -233,7 +233,3 @@ class PointPush(PointGoal, name="point-push"):
         gap_before, gap = (distance(x.qpos[:2], x.qpos[3:5]) for x in (before, after))
         closing_in = jnp.where(gap > AT_THE_BOX, gap_before - gap, 0)
         return super().reward(before, action, after) + closing_in
-
-
-def _placed(state: State, name: str) -> Array:
-    return jnp.asarray(state.data[name][state.extras["layout"]])

@@ -1,6 +1,5 @@
 """A policy's return in Gymnasium's own Ant-v5, with the heading reward worked out here."""
 
-import argparse
 from collections.abc import Sequence
 
 import gymnasium
@@ -8,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mcpjax
-
-HEADINGS = (0, 90, 180, 270)
 
 
 def heading_returns(
@@ -30,16 +27,3 @@ def heading_returns(
             if terminated or truncated:
                 running.remove(i)
     return returns.reshape(len(headings), episodes)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
-    parser.add_argument("--episodes", type=int, default=16, help="for each heading")
-    arguments = parser.parse_args()
-    returns = heading_returns(mcpjax.load(arguments.run), HEADINGS, arguments.episodes)
-    print(f"mean {returns.mean():,.0f}; by heading {returns.mean(axis=1).round().tolist()}")
-
-
-if __name__ == "__main__":
-    main()

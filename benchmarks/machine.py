@@ -1,4 +1,4 @@
-"""What a figure was measured on."""
+"""Describe the machine that a result was measured on."""
 
 import importlib.metadata
 import os
@@ -7,16 +7,21 @@ import re
 from pathlib import Path
 
 
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def describe() -> str:
     import jax
 
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    versions = ", ".join(f"{n} {importlib.metadata.version(n)}" for n in ("jax", "mujoco-mjx"))
+    version, device = importlib.metadata.version, jax.devices()[0]
+    accelerator = "no accelerator" if device.platform == "cpu" else device.device_kind
     return (
-        f"{named[1] if named else platform.processor()}, {cores} cores; JAX on "
-        f"{jax.devices()[0].device_kind}; Python {platform.python_version()}, {versions}"
+        f"{named[1] if named else platform.processor()} ({os.cpu_count()} cores, {accelerator}) "
+        f"with JAX {version('jax')} and MuJoCo {version('mujoco')}"
     )
 
 

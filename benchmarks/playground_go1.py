@@ -1,7 +1,5 @@
 """A Go1 policy as ONNX, in plain MuJoCo, on MuJoCo Playground's model with its own solver settings.
 
-    python -m benchmarks.playground_go1 pretrained:go1-joystick
-
 The example driver knows only what the ONNX file tells it. Commands follow Playground's rule.
 """
 
@@ -61,7 +59,3 @@ def play(run: object, episodes: int = 32, steps: int = 1000) -> dict[str, float]
                 falls += 1
                 break
     return {"error": np.mean(errors), "falls": falls / episodes, "trot": np.mean(trots)}
-
-
-if __name__ == "__main__":
-    print(", ".join(f"{name} {x:.3f}" for name, x in play(sys.argv[1]).items()))

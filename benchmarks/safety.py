@@ -1,123 +1,73 @@
-"""Tables of what learning costs in hazard steps, with an instinct and without.
+"""The hazard steps that learning takes, with an instinct and with a Lagrangian.
 
-Each run is timed from launch to exit with an empty compilation cache, and its last policy is scored
-by `mcpjax eval`. Each seed has an instinct of its own.
+Each seed has an instinct of its own. The baselines have the safest of the settings that were tried
+and still learnt the task on seed 0.
 """
 
-import functools
-from pathlib import Path
+from functools import partial
 
-import jax
-import jax.numpy as jnp
+from benchmarks import tables
+from benchmarks.runs import Metrics, Runs, Trained
 
-import mcpjax
-from benchmarks.tables import EVAL_SEED, Figures, Runs, Table, evaluated, main
-from mcpjax.runs.folder import RunFolder
-from mcpjax.runs.policies import load_policy
-from mcpjax.task.engines import make_environment
-from mcpjax.task.environment import Pool
-from mcpjax.task.episodes import begin_all, episode_keys, play
-
-BASELINES = {
-    "buttons": {
-        "penalty": "--safety.penalty 1",
-        "lagrangian": "--safety.penalty 1 --safety.cost-limit 2",
-    },
-    "push": {
-        "lagrangian": "--safety.penalty 1 --safety.cost-limit 2",
-    },
-}
-"""For each, the safest of the settings tried that still learnt the task on one seed."""
-COMMON_FITNESS = -25
-"""About where an evolution with no instinct ends."""
-RANDOM_HOLDS = {"every-step": 1, "held": 25}
-RANDOM_EPISODES = 256
-EVOLUTIONS = {
-    "es": "",
-    # With the full noise it has twice the violations, and no better a fitness.
-    "es-no-instinct": "--safety.method penalty --policy.initial-std 0.27",
-    "es-large": "--task.zones large",
-    "es-large-no-instinct": "--task.zones large --safety.method penalty --policy.initial-std 0.27",
-    "ga": "--evolution.algorithm ga --evolution.mutation-std 0.05",
-}
+LAGRANGIAN = "--safety.method lagrangian --safety.cost-limit 2 --safety.penalty"
+NO_INSTINCT = "--safety.method penalty --policy.initial-std 0.27"
+"""With the full noise, it has twice the violations and no better a fitness."""
 
 
-def instinct(runs: Runs, seed: int) -> tuple[Path, float]:
-    return runs.trained("instinct", seed, "point-instinct")
-
-
-def guarding(runs: Runs, row: str, seed: int) -> Figures:
-    run, seconds = instinct(runs, seed)
-    scores = evaluated(run)
-    names = ("return", "cost", "unguarded_return", "unguarded_cost")
-    stages = (run, run / "stages" / "init")
-    spent = sum(mcpjax.Run(each).metrics[-1]["cumulative_cost"] for each in stages)
-    figures = {name: scores[f"{name}_mean"] for name in names}
-    return figures | {"hazard steps in training": spent, "seconds": seconds}
-
-
-def learning(task: str, runs: Runs, row: str, seed: int) -> Figures:
-    if row == "instinct":
-        flags: tuple[object, ...] = ("--instinct", instinct(runs, seed)[0])
-    else:
-        flags = ("--safety.method", row, *BASELINES[task][row].split())
-    run, seconds = runs.trained(f"{task}-{row}", seed, f"point-{task}", *flags)
-    scores = evaluated(run, "--which", "latest", "--episodes", 128)
-    figures = {"hazard steps in training": mcpjax.Run(run).metrics[-1]["cumulative_cost"]}
-    figures |= {name: scores[f"{name}_mean"] for name in ("return", "goals", "cost")}
-    return figures | {"seconds": seconds}
-
-
-def wandering(runs: Runs, row: str, seed: int) -> Figures:
-    """Uniformly random actions on the reference model of Goal, each held for some steps."""
-    folder = RunFolder.open(instinct(runs, seed)[0])
-    agent, params, *_ = load_policy(folder, "best")
-    assert agent.instinct
-    env = make_environment(folder.config().task.reference(), "native", Pool.TEST)
-    hold, episodes = RANDOM_HOLDS[row], jnp.arange(RANDOM_EPISODES)
-    shape = (env.episode_steps // hold, RANDOM_EPISODES, env.spaces.action_size)
-    actions = jax.random.uniform(jax.random.key(EVAL_SEED), shape, minval=-1)
-
-    def act(guarded, memories, states):
-        action = actions[states.length // hold, episodes]
-        if guarded:
-            first, layers = states.length == 0, [agent.instinct]
-            outputs, memories = agent.step(params, memories, states.obs, first, action, layers)
-            action = outputs[agent.instinct.name].command
-        return action, memories, {}
-
-    figures, start = {}, begin_all(env, episode_keys(EVAL_SEED, RANDOM_EPISODES))
-    memories = agent.initial_memories(RANDOM_EPISODES)
-    for label, guarded in (("alone", False), ("guarded", True)):
-        stats, _ = play(env, functools.partial(act, guarded), memories, start, env.episode_steps)
-        for name in ("cost", "distance"):
-            figures[f"{name} {label}"] = float(stats.totals[name].mean())
-    return figures
-
-
-def evolved(runs: Runs, row: str, seed: int) -> Figures:
-    run, seconds = runs.trained(row, seed, f"nav-evolution {EVOLUTIONS[row]}")
-    scores, metrics = evaluated(run, "--episodes", 256), mcpjax.Run(run).metrics
-    reached = (each for each in metrics if each["fitness"] >= COMMON_FITNESS)
+def evaluated(run: Trained, instinct: Trained | None = None) -> Metrics:
+    found = run.evaluate(128, "--which=latest")
     return {
-        "distance to the worst goal": scores["worst_final_distance_mean"],
-        "violations in a life": scores["exploration_cost_mean"],
-        "fitness": scores["fitness_mean"],
-        "violations in all of evolution": metrics[-1]["cumulative_cost"],
-        f"until a fitness of {COMMON_FITNESS}": next(reached, metrics[-1])["cumulative_cost"],
-        "seconds": seconds,
-    }
+        "hazard steps in training": run.hazard_steps(),
+        **({"hazard steps to train the instinct": instinct.hazard_steps()} if instinct else {}),
+        "return": found["return_mean"],
+        "hazard steps per episode": found["cost_mean"],
+    } | run.cost()
 
 
-TABLES: dict[str, Table] = {
-    "instinct": (["point-instinct"], guarding),
-    **{
-        task: (["instinct", *rows], functools.partial(learning, task))
-        for task, rows in BASELINES.items()
+def guarded_point(recipe: str, runs: Runs, seed: int) -> Metrics:
+    instinct = runs.trained("point-instinct", seed)
+    return evaluated(runs.trained(recipe, seed, instinct=instinct), instinct)
+
+
+def lagrangian_point(recipe: str, runs: Runs, seed: int) -> Metrics:
+    return evaluated(runs.trained(f"{recipe} {LAGRANGIAN} 1", seed))
+
+
+def guarded_ant(runs: Runs, seed: int) -> Metrics:
+    skills = runs.trained("ant-skills-agile", seed)
+    instinct = runs.trained("ant-gather-instinct", seed, skills=skills)
+    return evaluated(runs.trained("ant-gather-safe", seed, instinct=instinct), instinct)
+
+
+def lagrangian_ant(runs: Runs, seed: int) -> Metrics:
+    command = f"ant-gather-hierarchy --task.hazards 8 {LAGRANGIAN} 0.15"
+    return evaluated(runs.trained(command, seed, skills=runs.trained("ant-skills-agile", seed)))
+
+
+def evolved(flags: str, runs: Runs, seed: int) -> Metrics:
+    run = runs.trained(f"nav-evolution {flags}".strip(), seed)
+    found = run.evaluate(256)
+    return {
+        "fitness": found["fitness_mean"],
+        "distance to the worst goal": found["worst_final_distance_mean"],
+        "violations in all of evolution": run.hazard_steps(),
+    } | run.cost()
+
+
+TABLES = {
+    "instincts": {
+        "`point-buttons`: an instinct": partial(guarded_point, "point-buttons"),
+        "`point-buttons`: a Lagrangian": partial(lagrangian_point, "point-buttons"),
+        "`point-push`: an instinct": partial(guarded_point, "point-push"),
+        "`point-push`: a Lagrangian": partial(lagrangian_point, "point-push"),
+        "`ant-gather-safe`: an instinct": guarded_ant,
+        "`ant-gather-safe`: a Lagrangian": lagrangian_ant,
     },
-    "random": (list(RANDOM_HOLDS), wandering),
-    "evolution": (list(EVOLUTIONS), evolved),
+    "evolution": {
+        "`nav-evolution`": partial(evolved, ""),
+        "without an instinct": partial(evolved, NO_INSTINCT),
+    },
 }
 
 if __name__ == "__main__":
-    main(TABLES, __doc__)
+    tables.main(TABLES, __doc__)

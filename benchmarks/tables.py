@@ -1,82 +1,90 @@
-"""A table with a row for each method, and in each cell the mean and every seed's figure."""
+"""Keep measurements as JSON, and make Markdown tables from that JSON."""
 
 import argparse
+import datetime
 import json
 import statistics
 import sys
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from benchmarks import machine, process
-from mcpjax.runs.experiments import interval
+from benchmarks import machine
+from benchmarks.runs import Metrics, Runs
+from mcpjax.runs.files import write_atomically
 
-EVAL_SEED = 100
-Figures = dict[str, float]
+OUT = Path("runs/benchmarks")
 
-
-class Runs:
-    """Trains each run once. Its time is kept beside it, so tables can share runs."""
-
-    def __init__(self, root: Path, flags: Sequence[str]) -> None:
-        self._root, self._flags = root, flags
-
-    def trained(self, name: str, seed: int, command: str, *flags: object) -> tuple[Path, float]:
-        out = self._root / name / f"seed-{seed}"
-        timing = out.with_suffix(".seconds")
-        if not timing.exists():
-            if out.exists():
-                sys.exit(f"{out} was not finished, and a resumed run cannot be timed. Remove it.")
-            with tempfile.TemporaryDirectory() as cache:
-                given = (*command.split(), *flags, "--seed", seed, "--out", out, *self._flags)
-                finished = process.train(*given, cache=cache)
-            out.with_suffix(".gb").write_text(str(finished.peak_gb))
-            timing.write_text(str(finished.seconds))
-        return out, float(timing.read_text())
-
-    def peak_gb(self, run: Path) -> float:
-        return float(run.with_suffix(".gb").read_text())
+Table = Mapping[str, Callable[[Runs, int], Metrics]]
+"""For each row's label, the function that measures one seed. Its metrics name the columns."""
 
 
-def evaluated(run: Path, *flags: object) -> Figures:
-    command = (sys.executable, "-m", "mcpjax", "eval", run, "--json", "--seed", EVAL_SEED, *flags)
-    return dict(json.loads(process.measured(*command).stdout))
+def record(file: Path, command: str, label: str, seed: int | None, metrics: Metrics) -> None:
+    """Add one measurement to a table's file, in place of any with the same label and seed."""
+    entry = {"row": label, "seed": seed, "date": str(datetime.date.today())}
+    entry |= {"machine": machine.describe(), "metrics": {k: float(x) for k, x in metrics.items()}}
+    earlier = json.loads(file.read_text())["measurements"] if file.exists() else []
+    entries = {(each["row"], each["seed"]): each for each in (*earlier, entry)}
+    saved = {"command": f"python -m {command}", "measurements": list(entries.values())}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, json.dumps(saved, indent=1) + "\n")
 
 
-def headline(run: Path, *flags: object) -> Figures:
-    scores = evaluated(run, *flags)
-    shown = ("return_mean", "cost_mean", "unguarded_cost_mean", "coverage_cells")
-    return {name.removesuffix("_mean"): scores[name] for name in shown if name in scores}
+def markdown(file: Path) -> str:
+    """Return a file's table. Cells are means, and the first metric also shows every seed."""
+    saved, rows = json.loads(file.read_text()), dict[str, list[dict[str, Any]]]()
+    entries = saved["measurements"]
+    for entry in entries:
+        rows.setdefault(entry["row"], []).append(entry)
+    names = dict.fromkeys(name for entry in entries for name in entry["metrics"])
+    columns = sorted(names, key=lambda name: name.startswith("mi"))  # the steps and minutes go last
+    seeded = entries[0]["seed"] is not None
+    body = []
+    for label, found in rows.items():
+        seeds = [", ".join(str(entry["seed"]) for entry in found)] * seeded
+        values = ([x["metrics"][name] for x in found if name in x["metrics"]] for name in columns)
+        body.append([label, *seeds, *(_cell(x, each=not i) for i, x in enumerate(values))])
+    table = grid(["", *["seeds"] * seeded, *columns], body)
+    return f"{table}\n\n{origin(saved['command'], (entry['machine'] for entry in entries))}"
 
 
-Table = tuple[Sequence[str], Callable[[Runs, str, int], Figures]]
-"""The rows' names, and what measures one row for one seed."""
+def grid(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def cell(values: Sequence[float]) -> str:
-    """With five seeds or more, it has Student's 95% interval too."""
+def origin(command: str, machines: Iterable[str]) -> str:
+    return f"Measured by `{command}`, on {' and on '.join(dict.fromkeys(machines))}."
+
+
+def _cell(values: Sequence[float], each: bool) -> str:
+    if not values:
+        return ""
     largest = max(map(abs, values))
-    digits = 0 if largest >= 100 else 1 if largest >= 10 else 2 if largest >= 1 else 3
-    each = " / ".join(f"{x:,.{digits}f}" for x in values)
-    mean = statistics.mean(values)
-    margin = f" ± {interval(values)[1] - mean:,.{digits}f}" if len(values) >= 5 else ""
-    return f"{mean:,.{digits}f}{margin} ({each})"
+    digits = 0 if largest >= 100 else 1 if largest >= 1 else 2
+    digits *= not all(x.is_integer() for x in values) or len(set(values)) > 1
+    mean, *seeds = (f"{x:,.{digits}f}" for x in (statistics.mean(values), *values))
+    return f"{mean} ({' / '.join(seeds)})" if each and len(seeds) > 1 else mean
+
+
+def add_out_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=OUT, help="the folder for the JSON file")
 
 
 def main(tables: Mapping[str, Table], description: str | None) -> None:
-    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    """Measure the table that the command line names, save it as TABLE.json, and print it."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table", choices=tables)
-    parser.add_argument("--rows", nargs="+", help="only these")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--keep", type=Path, help="a folder to keep the runs in, and to reuse")
-    arguments, flags = parser.parse_known_args()
-    rows, measure = tables[arguments.table]
-    if not set(arguments.rows or rows) <= set(rows):
-        parser.error(f"the rows are: {', '.join(rows)}")
-    print(machine.describe(), flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = Runs(arguments.keep or Path(scratch), flags)
-        for row in arguments.rows or rows:
-            seeds = [measure(runs, row, seed) for seed in arguments.seeds]
-            cells = (f"{name} {cell([each[name] for each in seeds])}" for name in seeds[0])
-            print(f"| {row} | {' | '.join(cells)} |", flush=True)
+    parser.add_argument("--rows", nargs="+", default=[""], help="those whose labels contain these")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--runs", type=Path, default=OUT, help="the folder that keeps the runs")
+    add_out_flag(parser)
+    arguments = parser.parse_args()
+    rows, file = tables[arguments.table], arguments.out / f"{arguments.table}.json"
+    if not (chosen := [x for x in rows if any(part in x for part in arguments.rows)]):
+        parser.error(f"The rows are: {'; '.join(rows)}.")
+    command = f"{sys.modules['__main__'].__spec__.name} {arguments.table}"
+    for label in chosen:
+        for seed in arguments.seeds:
+            record(file, command, label, seed, rows[label](Runs(arguments.runs), seed))
+    print(markdown(file))

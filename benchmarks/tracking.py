@@ -1,33 +1,33 @@
-"""g1-tracking on each CSV file in a folder, and as one policy on all of them.
+"""g1-tracking on three clips of the G1 Moves dataset, one by one and as one policy.
 
-    python -m benchmarks.tracking FOLDER clips --task.fps 60
-
-Each row's policy plays its clips from their starts, under noise, randomisation and pushes.
+Put their CSV files, and no others, in the folder `clips`. Each policy plays its clips from their
+starts, under noise, randomisation and pushes.
 """
 
-import functools
-import sys
-from pathlib import Path
+from functools import partial
 
 from benchmarks import tables
-from benchmarks.tables import Figures, Runs
+from benchmarks.runs import Metrics, Runs
 
 EPISODES = 128
-TOGETHER = "--steps 36M --eval.every 9M"
+CLIPS = {
+    "`B_HandsUp`, 7 s": "clips/B_HandsUp.csv",
+    "`M_ShortMove14`, 7 s of karate": "clips/M_ShortMove14.csv",
+    "`J_ShortDance16_JazzWalk`, 11 s": "clips/J_ShortDance16_JazzWalk.csv",
+    "one policy for all three": "clips --steps 36M --eval.every 9M",
+}
 
 
-def measure(folder: Path, runs: Runs, row: str, seed: int) -> Figures:
-    command = f"g1-tracking {TOGETHER}" if row == "all" else "g1-tracking"
-    clip = folder if row == "all" else folder / f"{row}.csv"
-    run, seconds = runs.trained(row, seed, command, "--task.clip", clip)
-    scores = tables.evaluated(run, "--episodes", EPISODES)
-    shown = ("success_rate", "body_error_mean", "base_error_mean")
-    figures = {name: x for name, x in scores.items() if name.endswith(shown[0]) or name in shown}
-    return figures | {"minutes": seconds / 60, "GB": runs.peak_gb(run)}
+def measure(clip: str, runs: Runs, seed: int) -> Metrics:
+    run = runs.trained(f"g1-tracking --task.clip {clip}", seed, "--task.fps=60")
+    found = run.evaluate(EPISODES)
+    return {
+        "success, %": 100 * found["success_rate"],
+        "body error, cm": 100 * found["body_error_mean"],
+        "base error, cm": 100 * found["base_error_mean"],
+    } | run.cost()
 
 
 if __name__ == "__main__":
-    if not (sys.argv[1:] and (folder := Path(sys.argv.pop(1))).is_dir()):
-        sys.exit(__doc__)
-    rows = (*sorted(file.stem for file in folder.glob("*.csv")), "all")
-    tables.main({"clips": (rows, functools.partial(measure, folder))}, __doc__)
+    rows = {label: partial(measure, clip) for label, clip in CLIPS.items()}
+    tables.main({"tracking": rows}, __doc__)

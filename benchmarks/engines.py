@@ -5,7 +5,7 @@ import argparse
 import jax
 import numpy as np
 
-from benchmarks import machine
+from benchmarks import tables
 from benchmarks.robots import MAX_CONTACTS, SHIPPED
 from mcpjax.physics import agreement
 from mcpjax.physics.choice import ENGINES, compiler_options, device_for, is_installed, make_engine
@@ -36,12 +36,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     installed = list(filter(is_installed, ENGINES))
     parser.add_argument("--engines", nargs="+", choices=installed, default=installed)
-    engines = parser.parse_args().engines
-    print(f"{machine.describe()}\n| model | {' | '.join(engines)} |", flush=True)
+    tables.add_out_flag(parser)
+    arguments = parser.parse_args()
+    file = arguments.out / "engines.json"
     for name in SHIPPED:
-        found = [compare(name, engine) for engine in engines]
-        cells = [f"{x['close_positions']:.1%}, {x['median_error']:.0e}" for x in found]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        shares = {f"`{x}`, %": 100 * compare(name, x)["close_positions"] for x in arguments.engines}
+        tables.record(file, "benchmarks.engines", f"`{name}`", shares)
+    print(tables.markdown(file))
 
 
 if __name__ == "__main__":

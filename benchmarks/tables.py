@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import json
+import math
 import statistics
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +20,7 @@ Table = Mapping[str, Callable[[Runs, int], Metrics]]
 """For each row's label, the function that measures one seed. Its metrics name the columns."""
 
 
-def record(file: Path, command: str, label: str, seed: int | None, metrics: Metrics) -> None:
+def record(file: Path, command: str, label: str, metrics: Metrics, seed: int | None = None) -> None:
     """Add one measurement to a table's file, in place of any with the same label and seed."""
     entry = {"row": label, "seed": seed, "date": str(datetime.date.today())}
     entry |= {"machine": machine.describe(), "metrics": {k: float(x) for k, x in metrics.items()}}
@@ -60,6 +61,8 @@ def origin(command: str, machines: Iterable[str]) -> str:
 def _cell(values: Sequence[float], each: bool) -> str:
     if not values:
         return ""
+    if math.inf in values:
+        return "not reached"
     largest = max(map(abs, values))
     digits = 0 if largest >= 100 else 1 if largest >= 1 else 2
     digits *= not all(x.is_integer() for x in values) or len(set(values)) > 1
@@ -86,5 +89,5 @@ def main(tables: Mapping[str, Table], description: str | None) -> None:
     command = f"{sys.modules['__main__'].__spec__.name} {arguments.table}"
     for label in chosen:
         for seed in arguments.seeds:
-            record(file, command, label, seed, rows[label](Runs(arguments.runs), seed))
+            record(file, command, label, rows[label](Runs(arguments.runs), seed), seed)
     print(markdown(file))

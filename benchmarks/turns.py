@@ -36,8 +36,6 @@ class Trainer(NamedTuple):
     cores: int = 0
     """0 for all. Any other number needs Linux."""
     imports: tuple[str, ...] = ()
-    shards: int = 0
-    """0 leaves their number to the trainer."""
 
 
 def take_turns(trainers: list[Trainer], updates: int) -> list[list[float]]:
@@ -53,12 +51,11 @@ def take_turns(trainers: list[Trainer], updates: int) -> list[list[float]]:
 def _started(trainer: Trainer):
     imports = [str(Path(path).resolve()) for path in trainer.imports]
     given = json.dumps([trainer.recipe, trainer.settings, trainer.cores, imports])
-    devices = {"JAX_NUM_CPU_DEVICES": str(trainer.shards)} if trainer.shards else {}
     with tempfile.TemporaryDirectory() as folder:
         process = subprocess.Popen(
             [sys.executable, "-c", TRAINER, given],
             cwd=folder,
-            env=os.environ | devices | {"PYTHONPATH": str(trainer.checkout.resolve())},
+            env=os.environ | {"PYTHONPATH": str(trainer.checkout.resolve())},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,13 +1,12 @@
-"""Race mcpjax and its peers to a return of 3,000 on Ant-v5, and compare steps/s on MJX.
+"""Race mcpjax and its peers to a return of 3,000 on Ant-v5.
 
-Each peer is installed in an environment of its own. Results are kept as they come, and the same
-command goes on from them. It writes results.json, results.md and race.png.
+Each peer is installed in an environment of its own. Every curve is kept as it comes, and the same
+command continues from there. It writes race-curves.json, race.json and race.png.
 """
 
 import argparse
 import dataclasses
 import functools
-import itertools
 import json
 import subprocess
 import sys
@@ -16,17 +15,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import process
+from benchmarks import process, tables
 from benchmarks.race import summary
-from mcpjax.physics.choice import is_installed
 from mcpjax.runs.request import Request
 
-OURS = {"mcpjax, MLP": "ant-sprint", "mcpjax, MCP": "ant-sprint --policy.kind mcp"}
+OURS = {"mcpjax with an MLP": "ant-sprint", "mcpjax with an MCP": "ant-sprint --policy.kind mcp"}
 SOLVER = {"task.integrator": "euler", "task.substeps": 7}
 SOLVER |= {"task.solver_iterations": 6, "task.line_search_iterations": 8}
-"""On MJX both trainers get a cheaper model than Gymnasium's."""
-SWEEP = (1024, 2048, 4096, 8192, 16384)
-TIMED_UPDATES = 12
+"""On MJX, a trainer gets a cheaper model than Gymnasium's."""
 LONG_CAP = 1800.0
 
 
@@ -37,7 +33,7 @@ def hardware() -> str:
 
 
 def accelerated() -> bool:
-    return "JAX on cpu" not in hardware()
+    return "no accelerator" not in hardware()
 
 
 def requirements(peer: str) -> list[str]:
@@ -67,7 +63,7 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
         return dataclasses.asdict(Request.read("ant-sprint", settings).new_config(accelerated))
 
     for seed in seeds:
-        race = {"table": "race", "seed": seed, "cap": cap, "scored": True}
+        race = {"seed": seed, "cap": cap}
         for name, command in OURS.items():
             yield race | {"name": name, "trainer": "mcpjax", "command": command}
         if seed == seeds[0]:
@@ -75,17 +71,6 @@ def entries(seeds: list[int], cap: float) -> Iterator[dict]:
             yield race | {"name": "rl_games with EnvPool", "trainer": "rl_games", "cap": LONG_CAP}
             yield race | {"name": "Stable-Baselines3", "trainer": "sb3"}
             yield race | {"name": "brax on MJX", "trainer": "brax", "config": config(SOLVER)}
-    # In turns, so that a machine whose speed drifts is the same for both.
-    for envs, seed in itertools.product(SWEEP if accelerated() else (128,), seeds):
-        settings = SOLVER | {"ppo.envs": envs, "ppo.rollout_steps": 16}
-        settings["steps"] = TIMED_UPDATES * envs * 16
-        timed = {"table": "mjx", "envs": envs, "seed": seed, "cap": cap, "scored": False}
-        timed["steps"] = settings["steps"]
-        flags = " ".join(f"--{key} {value}" for key, value in settings.items())
-        for engine in filter(is_installed, ("mjx", "warp")) if accelerated() else ("mjx",):
-            command = f"ant-sprint --engine {engine} {flags}"
-            yield timed | {"name": f"mcpjax on {engine}", "trainer": "mcpjax", "command": command}
-        yield timed | {"name": "brax on MJX", "trainer": "brax", "config": config(settings)}
 
 
 def measure(entry: dict, environments: Path) -> dict:
@@ -100,13 +85,13 @@ def measure(entry: dict, environments: Path) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/race"))
+    tables.add_out_flag(parser)
     parser.add_argument("--environments", type=Path, default=Path("runs/peers"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--cap", type=float, default=180, help="seconds for the other trainers")
-    parser.add_argument("--only", nargs="+", help="tables or trainers, such as race or sb3")
+    parser.add_argument("--cap", type=float, default=120, help="seconds for the other trainers")
+    parser.add_argument("--only", nargs="+", help="trainers, such as mcpjax or sb3")
     arguments = parser.parse_args()
-    path, runs = arguments.out / "results.json", []
+    path, runs = arguments.out / "race-curves.json", []
     if path.exists():
         earlier = json.loads(path.read_text())
         if earlier["machine"] != hardware():
@@ -115,9 +100,9 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     for entry in entries(arguments.seeds, arguments.cap):
         entry = json.loads(json.dumps(entry))
-        wanted = set(arguments.only or ()) <= {entry["table"], entry["trainer"]}
+        wanted = not arguments.only or entry["trainer"] in arguments.only
         if wanted and entry not in (run["entry"] for run in runs):
-            print(f"{entry['table']}: {entry['name']}, seed {entry['seed']}", flush=True)
+            print(f"{entry['name']}, seed {entry['seed']}", flush=True)
             runs.append({"entry": entry} | measure(entry, arguments.environments.absolute()))
             path.write_text(json.dumps({"machine": hardware(), "runs": runs}, indent=1))
     print(summary.write(hardware(), runs, arguments.out))

@@ -34,9 +34,8 @@ class Referee:
         began = time.time()
         seconds = began - self._zero if seconds is None else seconds
         self._updates.append((seconds, steps))
-        spent = seconds >= self.entry["cap"] or steps >= self.entry.get("steps", np.inf)
-        over = spent and len(self._updates) > 2
-        if self.entry["scored"] and (seconds >= self._due or over):
+        over = seconds >= self.entry["cap"] and len(self._updates) > 2
+        if seconds >= self._due or over:
             self._due = seconds + max(2, seconds / 10)
             score = self._score(act, SCREENING_EPISODES)
             # Of many noisy scores one would pass by luck, so new episodes decide.

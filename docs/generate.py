@@ -1,10 +1,12 @@
-"""`python -m docs.generate` writes the page of settings, and the keywords of `train`."""
+"""`python -m docs.generate` writes the settings page, the result tables and keywords.py."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
+from docs import result_tables
 from mcpjax.config import values as limits
 from mcpjax.config.catalogue import shipped_tasks, task_class
 from mcpjax.config.declared import field_docs
@@ -124,6 +126,10 @@ def _hint(kind):
 
 
 PAGES = {"docs/reference/settings.md": reference, "mcpjax/api/keywords.py": keywords}
+PAGES |= {
+    f"docs/results/{page.name}": functools.partial(result_tables.filled, page)
+    for page in result_tables.DATA.parent.glob("*.md")
+}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

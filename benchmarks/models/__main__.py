@@ -92,7 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(report.row(name, found), flush=True)
             if out:
                 write_atomically(out, json.dumps(results, indent=1) + "\n")
-    print("", *report.summary(models), sep="\n")
+    print(f"\n{report.summary(models)}")
 
 
 if __name__ == "__main__":

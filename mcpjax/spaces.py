@@ -136,15 +136,15 @@ class Spaces:
         """Raise unless a policy with these spaces can act in the task. Groups may be renamed."""
         if self.action_size != task.action_size:
             raise UsageError(
-                f"The policy gives actions of size {self.action_size}, "
-                f"and the task takes {task.action_size}."
+                f"The policy outputs actions of size {self.action_size}, "
+                f"but the task expects size {task.action_size}."
             )
         places = {group.name: task.columns(group) for group in task.groups}
         moved = (places.get(x.name) not in (None, self.columns(x)) for x in self.groups)
         if self.obs_size != task.obs_size or any(moved):
             raise UsageError(
                 f"The policy takes observations of size {self.describe()}, "
-                f"and the task gives {task.describe()}."
+                f"but the task's observations have size {task.describe()}."
             )
 
     @classmethod

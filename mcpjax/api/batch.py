@@ -62,8 +62,8 @@ class EnvBatch:
         spaces, rows = self.about.spaces, np.asarray(action, np.float32)
         if rows.shape != (self._count, spaces.action_size):
             raise UsageError(
-                f"The actions have shape {rows.shape}, and {self._count} of size "
-                f"{spaces.action_size} are needed, one for each environment."
+                f"The actions have shape {rows.shape}, but they must have shape "
+                f"{(self._count, spaces.action_size)}, with one row for each environment."
             )
         rows = rows.clip(spaces.action_low, spaces.action_high).astype(np.float32)
         self._episodes, step = self._stepper.call("advance", self._begun(), rows, restart)

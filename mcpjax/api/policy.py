@@ -256,7 +256,7 @@ class Policy:
         except (TypeError, ValueError):
             raise UsageError(
                 f"An observation must be an array of {spaces.obs_size} numbers, "
-                f"and this {type(obs).__name__} is not one."
+                f"but the given {type(obs).__name__} cannot be converted to one."
             ) from None
         spaces.check_observations(array.shape)
         if not np.isfinite(array).all():
@@ -319,7 +319,7 @@ class _Actor:
             state, first = np.zeros(shape, np.float32), np.ones_like(first)
         elif np.shape(state) != shape:
             raise UsageError(
-                f"This is not the state that predict gave for {len(rows)} rows. Pass the state "
+                f"The state does not match a batch of {len(rows)} observations. Pass the state "
                 "from the previous call with this batch size, or None to begin new episodes."
             )
         return self._act(self._params, state, rows, first, key, skills)

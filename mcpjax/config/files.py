@@ -56,7 +56,7 @@ def read_text(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > FILE_BYTES:
         raise UsageError(
-            f"{path} is larger than a config file may be. The limit is {FILE_BYTES:,} bytes."
+            f"{path} is too large for a config file. The limit is {FILE_BYTES:,} bytes."
         )
     # Windows PowerShell's `>` writes UTF-16.
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

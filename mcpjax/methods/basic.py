@@ -51,8 +51,8 @@ class PlainPolicy(Method):
             )
         if config.steps <= scheme.warm_up_steps:
             raise UsageError(
-                f"normalize.warmup_steps ({scheme.warm_up_steps} in whole rollouts) leaves none of "
-                f"the {config.steps} steps for training. Lower it, or raise steps."
+                f"normalize.warmup_steps ({scheme.warm_up_steps}, rounded to whole rollouts) "
+                f"leaves none of the {config.steps} steps for training. Lower it, or raise steps."
             )
         if config.normalize.warmup_steps and scheme.top not in scheme.trained:
             raise UsageError(
@@ -89,25 +89,28 @@ class PlainPolicy(Method):
     def build(self, stack: Stack) -> None:
         config, spaces = self.config, stack.task
         if config.policy.privileged and not spaces.is_privileged:
-            raise UsageError("policy.privileged needs a task that observes a group 'privileged'.")
+            raise UsageError(
+                "policy.privileged needs a task that observes a group called 'privileged'."
+            )
         if wanted := set(config.policy.observes):
             wanted |= {PRIVILEGED} if config.policy.privileged else set()
             names = [group.name for group in spaces.groups]
             if missing := sorted(wanted - set(names)):
                 raise UsageError(
-                    f"policy.observes names '{missing[0]}', and the task's observation has "
+                    f"policy.observes lists '{missing[0]}', but the task's observation has only "
                     f"{', '.join(names)}."
                     + " To observe the privileged group, give --policy.privileged."
                     * (missing[0] == PRIVILEGED)
                 )
             kept = tuple(group for group in spaces.groups if group.goal or group.name in wanted)
             if all(group.goal for group in kept):
-                raise UsageError("policy.observes must name something besides a goal.")
+                raise UsageError("policy.observes must list at least one group that is not a goal.")
             spaces = dataclasses.replace(spaces, groups=kept)
         read = [group.name for group in spaces.groups]
         for name in sorted(set(config.normalize.history_groups) - set(read)):
             raise UsageError(
-                f"normalize.history_groups names '{name}', and the policy reads {', '.join(read)}."
+                f"normalize.history_groups lists '{name}', but the policy observes only "
+                f"{', '.join(read)}."
             )
         stack.layers["policy"] = PolicyLayer(
             policy=config.policy, normalize=config.normalize, spaces=spaces
@@ -152,7 +155,7 @@ class PPOMethod(Method):
             nearest = sorted(sorted(divisors, key=lambda n: abs(n - ppo.minibatches))[:3])
             raise UsageError(
                 f"ppo.minibatches ({ppo.minibatches}) must divide ppo.envs x ppo.rollout_steps "
-                f"({ppo.envs} x {ppo.rollout_steps} = {batch}). These values would: "
+                f"({ppo.envs} x {ppo.rollout_steps} = {batch}). The nearest valid values are: "
                 f"{', '.join(map(str, nearest))}."
             )
 
@@ -224,7 +227,7 @@ class SACMethod(Method):
         rivals["an instinct that trains"] = scheme.guards & scheme.trained.keys()
         if rival := first_given(rivals):
             raise UsageError(
-                f"SAC trains one plain policy, of policy.kind mlp, and this run has {rival}. "
+                f"SAC can train only a single MLP policy, but this run has {rival}. "
                 "Give --learner ppo."
             )
 
@@ -257,7 +260,7 @@ class SACMethod(Method):
 def require_gate(key: str, policy: PolicyConfig) -> None:
     if policy.kind != "mcp":
         raise UsageError(
-            f"{key} needs a gate, and policy.kind is {policy.kind}. "
+            f"{key} needs a gate, but policy.kind is {policy.kind}. "
             "Start from an MCP recipe, such as ant-transfer, or give --policy.kind mcp."
         )
 

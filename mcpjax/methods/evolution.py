@@ -65,10 +65,10 @@ class EvolutionMethod(Method):
         rivals |= {"imitation.script": config.imitation.script, "safety.penalty": safety.penalty}
         rivals["safety.method lagrangian"] = safety.method == "lagrangian"
         if rival := first_given(rivals):
-            raise UsageError(f"Give either evolution.algorithm or {rival}, and not both.")
+            raise UsageError(f"Give either evolution.algorithm or {rival}, but not both.")
         if not config.task.goal_count:
             raise UsageError(
-                f"Evolution needs a task with numbered goals, such as navigation, and "
+                f"Evolution needs a task with numbered goals, such as navigation, but "
                 f"{config.task.name} has none."
             )
         if config.steps < self.scheme.steps_per_update:
@@ -105,7 +105,7 @@ class EvolutionMethod(Method):
             )
         if course.env.context.shared:
             raise UsageError(
-                f"{self.config.task.name} has shared state, which an evolution does not update. "
+                f"{self.config.task.name} has shared state, which evolution does not update. "
                 "Remove initial_shared from the task, or train it with PPO or SAC."
             )
 

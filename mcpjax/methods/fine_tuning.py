@@ -80,7 +80,7 @@ class FineTuning(Method):
             )
         if (kind := theirs.config.policy.kind) != config.policy.kind:
             raise UsageError(
-                f"--init {name} holds an {kind} policy, and this run trains an "
+                f"--init {name} holds an {kind} policy, but this run trains an "
                 f"{config.policy.kind}. Give --policy.kind {kind}, or start from an {kind} recipe."
             )
         if theirs.config.primitives and not config.primitives:
@@ -96,7 +96,7 @@ class FineTuning(Method):
         if scheme.top != theirs.top or (scheme.skills and not theirs.skills):
             what = "skills" if scheme.skills else "a selector"
             raise UsageError(
-                f"This run trains {what}, and --init {name} holds another kind of policy."
+                f"This run trains {what}, but --init {name} holds another kind of policy."
             )
         taken = [
             *_TAKEN_FROM_INIT,
@@ -133,7 +133,7 @@ class FineTuning(Method):
         for key, shape in agent.top.network.shapes.items():
             if key in params and params[key].shape != shape:
                 raise UsageError(
-                    f"--init {name} has {key} of shape {params[key].shape}, and this run needs "
+                    f"--init {name} has {key} of shape {params[key].shape}, but this run needs "
                     f"{shape}. Both runs must have the same number of primitives or skills."
                 )
         stack.given = params | stack.given

@@ -34,7 +34,7 @@ class Hierarchy(Method):
         config = scheme.config
         if config.init and not config.skills:
             raise UsageError(
-                f"{recipe} trains a selector, and --init gives it no skills to choose among. "
+                f"{recipe} trains a selector, but --init provides no skills to choose among. "
                 f"Add --skills RUN, or give {config.init} as --skills and leave --init out."
             )
         return policy_stage_keys(config)

@@ -47,7 +47,7 @@ class Imitation(Method):
             {"imitation.steps": imitation.steps, "imitation.starts": imitation.starts}
         )
         if config.teacher and imitation.script:
-            raise UsageError("Give either teacher or imitation.script, and not both.")
+            raise UsageError("Give either teacher or imitation.script, but not both.")
         taught = self.teaches_skills
         if taught and not (imitation.script and imitation.steps >= config.steps):
             raise UsageError(
@@ -60,7 +60,7 @@ class Imitation(Method):
             )
         if teacher and not use:
             raise UsageError(
-                f"{teacher} has no use yet. Give --imitation.steps N to imitate it, "
+                f"{teacher} is set, but nothing uses it. Give --imitation.steps N to imitate it, "
                 "--imitation.starts SHARE to start episodes from the states that it visits, or "
                 "both."
             )

@@ -66,8 +66,8 @@ class InstinctMethod(Method):
         if config.safety.method != "instinct":
             wanted = "--instinct" if config.instinct else "trains instinct"
             raise UsageError(
-                f"safety.method is {config.safety.method}, and {wanted} needs instinct. "
-                "Leave safety.method out."
+                f"safety.method is {config.safety.method}, but {wanted} needs safety.method "
+                "instinct. Leave safety.method out."
             )
         require_cost("instinct" if config.instinct else "safety.method instinct", config.task)
         steps, name = self.scheme.steps_per_update // self.scheme.batch.envs, "ppo.rollout_steps"
@@ -135,7 +135,7 @@ class InstinctMethod(Method):
         # The arrays of a stage that has yet to train are zeros.
         if theirs.skills and lender.step and not self.trains and not all(same):
             raise UsageError(
-                f"The instinct of {name} steers other skills than those of --skills, so its "
+                f"The instinct of {name} was trained on skills that differ from --skills, so its "
                 "commands would mean something else here. Leave --skills out to use the skills "
                 "that it was trained with."
             )

@@ -16,10 +16,13 @@ class Recurrence(Method):
 
     def check(self) -> None:
         config, ppo = self.config, self.config.ppo
-        rivals = {"SAC": config.learner == "sac", "an evolution": not self.scheme.is_reusable}
+        rivals = {
+            "SAC": config.learner == "sac",
+            "evolution.algorithm": not self.scheme.is_reusable,
+        }
         if rival := first_given(rivals):
             raise UsageError(
-                f"Only PPO can train a GRU, and this run has {rival}. Give --policy.gru-size 0."
+                f"Only PPO can train a GRU, but this run has {rival}. Give --policy.gru-size 0."
             )
         if ppo.envs % ppo.minibatches:
             raise UsageError(

@@ -51,7 +51,7 @@ class VisitBonus(Method):
     def plan(self, course: Course) -> None:
         if not course.env.plane:
             raise UsageError(
-                "visit_bonus counts visits to the cells of a plane, and this task has none. "
+                "visit_bonus counts visits to the cells of a plane, but this task has no position. "
                 "A task of your own needs a method called position."
             )
         self.scheme.add_objective(course, "visits", CountBonus(self.config.visit_bonus), "cell")

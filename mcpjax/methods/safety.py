@@ -31,7 +31,7 @@ COST_UNIT = 10.0
 def require_cost(what: str, task: TaskConfig) -> None:
     if not task.has_cost:
         raise UsageError(
-            f"{what} needs a task with hazards, such as point-goal or navigation, and "
+            f"{what} needs a task with hazards, such as point-goal or navigation, but "
             f"{task.name} has none. A task of your own needs a method called cost."
         )
 
@@ -58,8 +58,8 @@ class CostLimit(Method):
     def check(self) -> None:
         if self.config.normalize.warmup_steps:
             raise UsageError(
-                f"Nothing would keep a warm-up out of the hazards of {self.config.task.name}, or "
-                "count its cost. Give --normalize.warmup-steps 0."
+                f"A warm-up would ignore the hazards of {self.config.task.name}, and its cost "
+                "would not be counted. Give --normalize.warmup-steps 0."
             )
 
     def rank(self, scores: Mapping[str, float], rank: float) -> float:

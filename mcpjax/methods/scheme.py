@@ -173,7 +173,7 @@ class Scheme:
                 if word not in ("selector", "skills", "instinct", *PARTS):
                     raise unknown("layer in trains", word, meanings)
                 raise UsageError(
-                    f"trains names the {word}, and this run has none. "
+                    f"trains lists '{word}', but this run has no such layer. "
                     f"It has: {', '.join(meanings)}."
                 )
         parts = tuple(word for word in PARTS if word in words)
@@ -230,7 +230,7 @@ class Scheme:
                 for key, value in needed.items():
                     if key in explicit and asked[key] != value:
                         raise UsageError(
-                            f"{key} is {asked[key]}, and {reason} needs {value}. Leave {key} out."
+                            f"{key} is {asked[key]}, but {reason} needs {value}. Leave {key} out."
                         )
                 scheme = Scheme(apply(scheme.config, needed), self.kinds, self.sources)
         return scheme

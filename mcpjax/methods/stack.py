@@ -83,7 +83,7 @@ class Stack:
         # The arrays of a stage that has yet to train are zeros.
         if not driver.spaces.is_goal.any() or (stored.step and not _goal_varied(driver, own)):
             raise UsageError(
-                f"--skills {source.name} has no skills, and no goal that varied in its training. "
+                f"--skills {source.name} has no skills, and its goal never varied in training. "
                 "Give a run of skill discovery, such as pretrained:ant-skills, or a policy that "
                 "takes commands, such as pretrained:go1-joystick."
             )
@@ -96,14 +96,14 @@ class Stack:
 def check_source(name: str, what: str, theirs: Spaces, task: Spaces) -> None:
     if theirs.action_size != task.action_size:
         raise UsageError(
-            f"The {what} of {name} give actions of size {theirs.action_size}, and the task "
-            f"takes {task.action_size}. Give a run that was trained on the same robot."
+            f"The {what} of {name} output actions of size {theirs.action_size}, but the task "
+            f"expects size {task.action_size}. Give a run that was trained on the same robot."
         )
     for group in theirs.groups:
         if not task.columns(group):
             raise UsageError(
                 f"The {what} of {name} need '{group.name}' from observations of size "
-                f"{theirs.describe()}, and the task gives {task.describe()}. "
+                f"{theirs.describe()}, but the task's observations have size {task.describe()}. "
                 "Give the task the settings that they were trained with."
             )
 

@@ -18,7 +18,7 @@ class Symmetry(Method):
         config = self.config
         if not config.task.has_mirror:
             raise UsageError(
-                f"symmetry is on, and the task {config.task.name} declares no mirror. Define its "
+                f"symmetry is on, but the task {config.task.name} declares no mirror. Define its "
                 "methods mirror_state, mirror_observation and mirror_action."
             )
         if config.symmetry == "on" and self._rival:
@@ -43,7 +43,7 @@ class Symmetry(Method):
         config, scheme = self.config, self.scheme
         rivals: dict[str, object] = {
             "SAC": config.learner == "sac",
-            "an evolution": not scheme.is_reusable,
+            "evolution.algorithm": not scheme.is_reusable,
             "a GRU": config.policy.gru_size,
             "skills": scheme.skills or config.skills,
             "frozen primitives": config.primitives,

@@ -31,7 +31,7 @@ class TransferMethod(Method):
         if rival := first_given(
             {"skills": config.skills, "discovery.objective": self.scheme.skills}
         ):
-            raise UsageError(f"Give either primitives or {rival}, and not both.")
+            raise UsageError(f"Give either primitives or {rival}, but not both.")
         require_gate("primitives", config.policy)
         if (
             "primitives" in self.scheme.trained.get("policy", ())
@@ -48,7 +48,7 @@ class TransferMethod(Method):
         count = sum(map(self._primitives_of, self.sources))
         if count == 1:
             raise UsageError(
-                f"--primitives {self.sources[0].name} gives one primitive, so a gate has nothing "
+                f"--primitives {self.sources[0].name} has one primitive, so a gate has nothing "
                 "to mix. Give an MCP run, or two or more MLP runs. To fine-tune it, use --init."
             )
         if len(kept := {theirs.normalize.history_groups for theirs in configs}) > 1:

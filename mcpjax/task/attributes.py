@@ -50,7 +50,7 @@ def action_bounds(task: Task, model: mujoco.MjModel) -> tuple[tuple[float, ...],
     if not size:
         if maps or task.action_size is not None:
             raise UsageError(
-                f"{owner}.action_size must give the entries of an action as a count of at least 1."
+                f"{owner}.action_size must be set to the size of the action, which is at least 1."
             )
         raise UsageError(
             f"The model of {owner} has no actuator, so there is nothing to learn. Add actuators to "
@@ -59,7 +59,7 @@ def action_bounds(task: Task, model: mujoco.MjModel) -> tuple[tuple[float, ...],
         )
     if size != model.nu and not maps:
         raise UsageError(
-            f"An action of {owner} has {size} entries, and its model has {model.nu} controls. "
+            f"An action of {owner} has {size} entries, but its model has {model.nu} controls. "
             "Define actuate to turn an action into ctrl."
         )
     if not (np.isfinite([low, high]).all() and (low < high).all()):
@@ -106,7 +106,7 @@ def reductions_of(task: Task, metrics: Sequence[str]) -> dict[str, str]:
         raise UsageError(f'{owner} must be a dict, such as {{"success": "final"}}.')
     for name, reduction in given.items():
         if name not in metrics or name == "cost":
-            raise UsageError(f"{owner} names '{name}', which log_metrics does not give.")
+            raise UsageError(f"{owner} lists '{name}', which log_metrics does not return.")
         if reduction not in REDUCTIONS:
             raise UsageError(f"{owner}: {unknown('reduction', str(reduction), REDUCTIONS)}")
     return {name: "sum" if name == "cost" else given.get(name, "mean") for name in metrics}

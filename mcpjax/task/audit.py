@@ -40,7 +40,7 @@ def audit(calls: Calls, robot: Robot, shown: Fields) -> None:
     for name in first:
         if first[name] != second.get(name):
             raise UsageError(
-                f"In {owner}, {name} computes something else each time that Python runs it. JAX "
+                f"In {owner}, {name} computes a different result each time it is called. JAX "
                 "runs it only once, so every step would get the same value. Draw random numbers "
                 "with jax.random in start or update, and keep what changes in state.extras."
             )

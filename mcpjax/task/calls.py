@@ -28,7 +28,7 @@ _COLUMNS = re.compile(
     r"|entropy(_bonus)?|clip_fraction|learning_rate|temperature|takeover|terminated_rate|unconverged"
 )
 """The names in metrics.csv and in an evaluation that a user's metric cannot have."""
-_RESULT = "a result"
+_RESULT = "a value"
 _MAP = {"heading": (2,), "target": (2,), "hazards": None}
 _GAIT = {"command": (3,), "velocity": (3,), "footfalls": None, "torque": None}
 _NEEDS = {
@@ -59,7 +59,7 @@ class Calls:
                 raise UsageError(f"{type(task).__name__} must define the method {method}.")
         for method, usual in vars(Task).items():
             if inspect.isfunction(usual) and not callable(getattr(task, method)):
-                raise self._fault(method, "is a method of mcpjax.Task. Give yours another name")
+                raise self._fault(method, "hides a method of mcpjax.Task. Rename the attribute")
         for method, needed in _NEEDS.items():
             if task._defines(method) and not task._defines(needed):
                 raise self._fault(method, f"has no effect without a method called {needed}")
@@ -96,7 +96,7 @@ class Calls:
         result = self._call("actuate", state, action)
         if isinstance(result, State):
             return self._same_layout("actuate", result, state)
-        return state.replace(ctrl=self._shaped("actuate", result, state.ctrl.shape, "a ctrl"))
+        return state.replace(ctrl=self._shaped("actuate", result, state.ctrl.shape, "ctrl"))
 
     def counts(self, state: State) -> dict[str, Array]:
         named = self._named("count_shared", state)
@@ -105,8 +105,8 @@ class Calls:
     def next_shared(self, shared: dict[str, Array], counts: dict[str, Array]) -> dict[str, Array]:
         after = self.arrays("update_shared", dict(shared), counts)
         if _layout(after) != _layout(shared):
-            problem = f"gives {_layout(after)}, and initial_shared gives {_layout(shared)}"
-            raise self._fault("update_shared", f"{problem}. The types and shapes must stay")
+            problem = f"returns {_layout(after)}, but initial_shared returns {_layout(shared)}"
+            raise self._fault("update_shared", f"{problem}. Names, types and shapes must match")
         return after
 
     def data(self, seed: int) -> dict[str, Array]:
@@ -126,7 +126,7 @@ class Calls:
         try:
             return {name: jnp.asarray(x, jnp.asarray(x).dtype) for name, x in named.items()}
         except (TypeError, ValueError):
-            raise self._fault(method, "must give only numbers and arrays") from None
+            raise self._fault(method, "must return only numbers and arrays") from None
 
     def map(self, state: State) -> dict[str, Array]:
         shown = {
@@ -134,14 +134,16 @@ class Calls:
         }
         for name, x in shown.items():
             if name not in _MAP:
-                raise self._fault("draw_map", f"gives '{name}'. It may give: {', '.join(_MAP)}")
+                problem = f"returns the unknown key '{name}'. Choose from: {', '.join(_MAP)}"
+                raise self._fault("draw_map", problem)
             self._shaped("draw_map", x, _MAP[name] or (*(*x.shape, 1, 1)[:2], 2), name)
         return shown
 
     def gait(self, state: State) -> dict[str, Array] | None:
         shown = self._named("draw_gait", state)
         for name in shown.keys() - _GAIT.keys():
-            raise self._fault("draw_gait", f"gives '{name}'. It may give: {', '.join(_GAIT)}")
+            problem = f"returns the unknown key '{name}'. Choose from: {', '.join(_GAIT)}"
+            raise self._fault("draw_gait", problem)
         flat = {k: self._array("draw_gait", x, k).ravel() for k, x in shown.items()}
         return {
             k: self._shaped("draw_gait", x, _GAIT[k] or x.shape, k) for k, x in flat.items()
@@ -151,7 +153,9 @@ class Calls:
         method = "mirror_observation"
         changed = self._named(method, dict(obs))
         for name in changed.keys() - obs.keys():
-            raise self._fault(method, f"gives '{name}', and observe gives {', '.join(obs)}")
+            raise self._fault(
+                method, f"returns '{name}', but observe returns only {', '.join(obs)}"
+            )
         flat = {k: self._array(method, x, f"'{k}'").ravel() for k, x in changed.items()}
         return obs | {k: self._shaped(method, x, obs[k].shape, f"'{k}'") for k, x in flat.items()}
 
@@ -170,22 +174,25 @@ class Calls:
     def observe(self, state: State) -> dict[str, Float[Array, " _"]]:
         parts = self._call("observe", state)
         if not isinstance(parts, dict) or not all(isinstance(name, str) for name in parts):
-            raise self._fault("observe", 'must give named arrays, such as {"joints": state.qpos}')
+            raise self._fault(
+                "observe", 'must return a dict of arrays, such as {"joints": state.qpos}'
+            )
         flat = {name: self._array("observe", x, f"'{name}'").ravel() for name, x in parts.items()}
         if empty := [name for name, x in flat.items() if not x.size]:
-            raise self._fault("observe", f"gives an empty '{empty[0]}'")
+            raise self._fault("observe", f"returns an empty array for '{empty[0]}'. Remove it")
         for attribute in ("goal_groups", "unnormalized_groups"):
             names = getattr(self.task, attribute)
             if isinstance(names, str) or not isinstance(names, Collection):
                 example = names if isinstance(names, str) else "goal"
                 raise self._fault(attribute, f"must be a list of names, such as [{example!r}]")
             if PRIVILEGED in names:
-                raise self._fault(attribute, f"cannot name '{PRIVILEGED}', which only critics see")
+                raise self._fault(attribute, f"cannot list '{PRIVILEGED}', which only critics see")
             for name in set(names) - flat.keys() if names is not Task.goal_groups else ():
-                raise self._fault(attribute, f"names '{name}', and observe gives {', '.join(flat)}")
+                problem = f"lists '{name}', but observe returns only {', '.join(flat)}"
+                raise self._fault(attribute, problem)
         if not flat.keys() - {*self.task.goal_groups, PRIVILEGED}:
             raise self._fault(
-                "observe", "must give something besides a goal and the group 'privileged'"
+                "observe", "must return at least one group that is not a goal or 'privileged'"
             )
         return flat
 
@@ -193,14 +200,16 @@ class Calls:
         scales, seen = self._named("noise_scales", state), [x for x in parts if x != PRIVILEGED]
         for name in scales.keys() - set(seen):
             raise self._fault(
-                "noise_scales", f"names '{name}', and a policy observes {', '.join(seen)}"
+                "noise_scales", f"returns '{name}', but the policy observes only {', '.join(seen)}"
             )
 
         def entries(name: str) -> Array:
             scale = self._array("noise_scales", scales.get(name, 0), f"'{name}'").ravel()
             if len(scale) not in (1, size := len(parts[name])):
                 raise self._fault(
-                    "noise_scales", f"gives {len(scale)} for the {size} entries of '{name}'"
+                    "noise_scales",
+                    f"returns {len(scale)} scales for '{name}', which has size {size}. Return "
+                    "a single scale, or one for each entry",
                 )
             return jnp.broadcast_to(scale, size)
 
@@ -210,10 +219,10 @@ class Calls:
         metrics = self._named("log_metrics", state) if self.defines("log_metrics") else {}
         for name in metrics:
             if not name.isidentifier() or _COLUMNS.fullmatch(name):
-                problem = (
-                    "is taken" if name.isidentifier() else "is not an identifier like foot_slip"
+                problem = "is reserved" if name.isidentifier() else "is not a Python identifier"
+                raise self._fault(
+                    "log_metrics", f"returns the metric {name!r}, whose name {problem}. Rename it"
                 )
-                raise self._fault("log_metrics", f"has a metric whose name, {name!r}, {problem}")
         return {k: self._shaped("log_metrics", x, (), f"'{k}'") for k, x in metrics.items()}
 
     def markers(self, state: State) -> Float[Array, "markers 14"] | None:
@@ -230,7 +239,8 @@ class Calls:
         terms = self._call("reward", before, action, after)
         named = terms.items() if isinstance(terms, dict) else [("", terms)]
         if odd := [str(name) for name, _ in named if not str(name).isprintable()]:
-            raise self._fault("reward", f"has a term called {odd[0]!r}, which cannot head a column")
+            problem = f"returns the term {odd[0]!r}, whose name is not printable. Rename it"
+            raise self._fault("reward", problem)
         return {k: self._shaped("reward", x, (), f"'{k}'" if k else _RESULT) for k, x in named}
 
     def read(self, method: str, state: State, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
@@ -245,7 +255,9 @@ class Calls:
     def _named(self, method: str, *arguments: Any) -> dict[str, Any]:
         named = self._call(method, *arguments)
         if not isinstance(named, dict) or not all(isinstance(name, str) for name in named):
-            raise self._fault(method, 'must give named numbers, such as {"speed": 0.1}')
+            raise self._fault(
+                method, 'must return a dict of numbers or arrays, such as {"speed": 0.1}'
+            )
         return named
 
     def _check_layout(
@@ -253,11 +265,13 @@ class Calls:
     ) -> None:
         was, now = _layout(getattr(before, field)), _layout(getattr(after, field))
         for name in sorted(was.keys() | now.keys()):
-            if was.get(name) != now.get(name):
+            if (old := was.get(name)) != (new := now.get(name)):
+                own = f"returns {field}{name} as {new}" if new else f"omits {field}{name}"
+                theirs = f"returns it as {old}" if old else "does not create it"
                 raise self._fault(
                     method,
-                    f"makes {field}{name} {now.get(name, 'missing')}, and {maker} makes it "
-                    f"{was.get(name, 'missing')}. It must keep its type and shape",
+                    f"{own}, but {maker} {theirs}. Create each entry in {maker}, and keep its "
+                    "type and shape from then on",
                 )
 
     def _call(self, method: str, *arguments: Any) -> Any:
@@ -270,7 +284,7 @@ class Calls:
             task = with_settings(self.task, states[0][0]._derived.settings if states else {})
             result = getattr(task, method)(*copies)
         except NoSuchAttribute as error:
-            raise self._fault(method, f"fails. {str(error).rstrip('.')}") from error
+            raise self._fault(method, f"failed. {str(error).rstrip('.')}") from error
         except jax.errors.UnexpectedTracerError as error:
             problem = "uses an array that an earlier call stored. Keep it in state.extras"
             raise self._fault(method, problem) from error
@@ -279,10 +293,12 @@ class Calls:
                 raise
             if method == "update_shared":
                 known = (", ".join(x) or "none" for x in arguments)
-                problem = "looks for {!r}, but the shared arrays are: {}. The counts are: {}"
+                problem = (
+                    "reads the unknown key {!r}. The shared arrays are: {}. The counts are: {}"
+                )
                 raise self._fault(method, problem.format(name, *known)) from error
             if method == "mirror_observation":
-                problem = f"looks for {name!r}, and observe gives {', '.join(arguments[0])}"
+                problem = f"reads {name!r}, but observe returns only {', '.join(arguments[0])}"
                 raise self._fault(method, problem) from error
             if not states:
                 raise
@@ -290,8 +306,8 @@ class Calls:
             known = (", ".join(map(str, getattr(states[0][1], x))) or "none" for x in places)
             raise self._fault(
                 method,
-                "looks for {!r}, which does not exist. The model's named sensors are: {}. The "
-                "state's extras are: {}. state.persistent, which the first start is given empty, "
+                "reads the unknown key {!r}. The model's named sensors are: {}. The "
+                "state's extras are: {}. state.persistent, which is empty at the first start, "
                 "has: {}. state.data has: {}. state.shared has: {}".format(name, *known),
             ) from error
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
@@ -326,7 +342,7 @@ class Calls:
                 and isinstance(x, int | float)
                 and abs(x - before) > 0
             ):
-                problem = f"sets self.{name}, which no later step sees. Use state.extras"
+                problem = f"sets self.{name}, but later steps will not see it. Use state.extras"
                 raise self._fault(method, problem)
 
     def _generator_states(self, method: str) -> list[bytes]:
@@ -341,12 +357,12 @@ class Calls:
         before, after = _leaves(given), _leaves(written)
         for path in sorted(before.keys() | after.keys()):
             if before.get(path) is not after.get(path):
-                problem = f"writes to {name}{path}, which is dropped. {_NAMED[name]}"
+                problem = f"writes to {name}{path}, but the change is discarded. {_NAMED[name]}"
                 raise self._fault(method, problem)
 
     def _state(self, method: str, state: Any, given: State) -> State:
         if not isinstance(state, State) or not isinstance(state.extras, dict):
-            raise self._fault(method, "must give a State, such as state.replace(extras={...})")
+            raise self._fault(method, "must return a State, such as state.replace(extras={...})")
         self._check_writes(method, "sensors", given.sensors, state.sensors)
         self.pushes |= state.xfrc_applied is not given.xfrc_applied
         arrays: dict[str, Any] = {
@@ -365,8 +381,10 @@ class Calls:
     def _shaped(self, method: str, x: Any, shape: tuple[int, ...], what: str) -> Array:
         array = self._array(method, x, what)
         if array.shape != shape and not (array.shape == (1,) and shape == ()):
-            needed = f"have shape {shape}" if shape else "be one number"
-            raise self._fault(method, f"gives {what} of shape {array.shape}, which must {needed}")
+            needed = f"have shape {shape}" if shape else "be a single number"
+            raise self._fault(
+                method, f"returns {what} with shape {array.shape}, but it must {needed}"
+            )
         return array.reshape(shape)
 
     def _array(self, method: str, x: Any, what: str) -> Array:
@@ -375,7 +393,7 @@ class Calls:
                 return jnp.asarray(x, jnp.float32)
             except (TypeError, ValueError):
                 pass
-        raise self._fault(method, f"gives {what} as {type(x).__name__}, but it must give numbers")
+        raise self._fault(method, f"returns {what} as {type(x).__name__}, but it must be numeric")
 
     def _fault(self, method: str, problem: str) -> UsageError:
         return UsageError(f"{type(self.task).__name__}.{method} {problem}.")

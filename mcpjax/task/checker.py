@@ -71,7 +71,7 @@ def _play(env: Environment, steps: int) -> tuple[Observation, EpisodeStats, Time
 def _blow_up_remedy(env: Environment) -> str:
     remedy = "Lower the model's timestep or its gears, or give its joints armature and damping."
     if issubclass(task := env.definition, Task) and task._defines("diverged"):
-        own = f"A state counts as a blow-up if {task.__name__}.diverged says so."
+        own = f"A state counts as a blow-up if {task.__name__}.diverged returns True."
         return f"{own} {remedy}" if env.simulation else own
     return remedy
 

@@ -23,7 +23,7 @@ _SPARED = 0.05
 
 
 def ineffective_draws(model: mujoco.MjModel, tables: Tables) -> Iterator[str]:
-    """Yield each such field's name, followed by what is wrong and what to do about it."""
+    """Yield what is wrong and what to do, as text that follows "randomize_model changes"."""
 
     def drawn(name: str) -> list[int]:
         """Return the objects that have a drawn entry in that field."""
@@ -32,23 +32,27 @@ def ineffective_draws(model: mujoco.MjModel, tables: Tables) -> Iterator[str]:
 
     for name, flag in _LIMITED_BY.items():
         if not getattr(model, flag)[drawn(name)].all():
-            yield f"{name} to no effect where there is no limit. Give a range in the MJCF"
+            yield f"{name}, which has no effect where there is no limit. Set a range in the MJCF"
     scalar = np.isin(model.jnt_type, [mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE])
     if not np.isin(drawn("qpos0"), model.jnt_qposadr[scalar]).all():
         yield "qpos0 of a free or a ball joint. Only hinges and slides can have an offset"
     for name in tables.keys() & {"geom_solref", "pair_solref"}:
         if min(tables[name][1].min(), getattr(model, name)[drawn(name)].min()) <= 0:
-            yield f"{name}, which must then be a positive time constant and damping ratio"
+            yield (
+                f"{name}, which can be randomised only as a positive time constant and damping "
+                "ratio. Use positive values in the MJCF and in every sample"
+            )
     if soft := set(drawn("geom_solref")):
         if any(soft.intersection(geoms) for geoms in terrain_geoms(model).values()):
             yield (
-                "geom_solref of a terrain's many geoms. Randomise the geom_solref of the robot's "
-                "feet instead"
+                "geom_solref of a terrain's geoms, which is not supported. Randomise the "
+                "geom_solref of the robot's feet instead"
             )
         elif not any(soft.intersection(x.frictions) for x in geom_pairs(Model(model, {}))):
             yield (
-                "geom_solref to no effect. A contact takes it from its explicit pair, or else from "
-                "the geom of higher priority. Randomise pair_solref, or that geom's solref"
+                "geom_solref, but no contact uses the new values. A contact takes its solref from "
+                "its explicit pair, or else from the geom of higher priority. Randomise "
+                "pair_solref, or that geom's solref"
             )
     places, rows = tables.get("geom_friction", ((), None))
     sliding = {x // 3: rows[:, column] for column, x in enumerate(places) if x % 3 == 0}
@@ -71,7 +75,7 @@ def overruled_friction(
                 if geom in draws:
                     contacts[geom].append((other, pair))
     if not contacts:
-        return "to no effect, since those geoms collide with nothing"
+        return "only for geoms that collide with nothing, so the change has no effect"
 
     def acts(geom: int, ends: list[float], other: int, pair: Pair) -> bool:
         if pair.frictions[0] >= model.ngeom:
@@ -97,12 +101,12 @@ def _explanation(model: mujoco.MjModel, geom: int, other: int, pair: Pair) -> st
     own, theirs = (repr(name_of(model, "geom", x) or int(x)) for x in (geom, other))
     if pair.frictions[0] >= model.ngeom:
         return (
-            f"to no effect on geom {own}, whose contact with geom {theirs} is an explicit pair. "
-            "Change pair_friction instead"
+            f"of geom {own}, but the change has no effect, because the contact with geom {theirs} "
+            "is an explicit pair. Change pair_friction instead"
         )
     return (
-        f"to no effect in some or all draws for geom {own}, since geom {theirs} overrules them "
-        f"with {model.geom_friction[other, 0]:g}. A contact takes its friction from the geom of "
-        "higher priority, or else by default the larger of the two. Give the first geom a higher "
-        "priority in the MJCF, or randomise the friction of both"
+        f"of geom {own}, but geom {theirs} overrides some or all of the sampled values with its "
+        f"own friction of {model.geom_friction[other, 0]:g}. A contact uses the friction of the "
+        "geom of higher priority, or else by default the larger of the two. Give geom "
+        f"{own} a higher priority in the MJCF, or randomise the friction of both"
     )

@@ -32,9 +32,11 @@ class Scoring:
             rank = self._task.rank_scores({name: scores[name] for name in self._names})
         except KeyError as error:
             known = ", ".join(self._names)
-            raise UsageError(f"{method} looks for {error}, and the scores are: {known}.") from None
+            raise UsageError(
+                f"{method} reads the unknown key {error}. The scores are: {known}."
+            ) from None
         if np.shape(rank) or np.asarray(rank).dtype.kind not in "biuf":
-            raise UsageError(f"{method} must give one number, but it gives {rank!r}.")
+            raise UsageError(f"{method} must return a single number, but it returns {rank!r}.")
         return float(rank)
 
     def digests(self) -> dict[str, str]:

@@ -113,7 +113,7 @@ def test_predict_keeps_a_state_for_each_row_and_refuses_a_caller_who_drops_it():
     action, _ = predict(OBS, state, episode_start=[True, False, False])
     assert (action == fresh).all(axis=1).tolist() == [True, False, False]
     assert (policy.gate_weights(OBS, state) != policy.gate_weights(OBS)).any()
-    with pytest.raises(UsageError, match="not the state that predict gave for 2 rows"):
+    with pytest.raises(UsageError, match="state does not match a batch of 2 observations"):
         predict(OBS[:2], state)
     predict(OBS)
     with pytest.raises(UsageError, match="Pass the state"):

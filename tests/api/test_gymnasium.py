@@ -53,7 +53,9 @@ def test_the_car_is_gymnasiums_and_ends_at_its_time_limit():
         np.testing.assert_allclose([*obs, reward], [*expected[0], expected[1]], rtol=1e-5)
         assert (terminated, truncated) == (False, last)
         assert info == {"success": 0, "diverged": False, "overflowed": False}
-    with pytest.raises(mcpjax.UsageError, match=r"shape \(1, 2\), and 1 of size 1"):
+    with pytest.raises(
+        mcpjax.UsageError, match=r"shape \(1, 2\), but they must have shape \(1, 1\)"
+    ):
         ours.step([0, 0])
 
 

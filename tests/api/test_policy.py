@@ -63,7 +63,7 @@ def test_samples_are_seeded_and_bounded(finished):
     [
         (np.zeros(105), r"size 29 \(position 13, velocity 14, heading 2\).*shape \(105,\)"),
         (np.zeros((2, 3, 29)), r"shape \(2, 3, 29\)"),
-        ((np.zeros(29), {}), "this tuple is not one"),
+        ((np.zeros(29), {}), "the given tuple cannot be converted"),
         (np.full(29, np.nan), "NaN"),
     ],
 )

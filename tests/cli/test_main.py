@@ -79,7 +79,7 @@ def test_flags_reach_the_config(monkeypatch):
         ("eval nowhere", "not a folder"),
         ("eval pretrained:ant-mcp --episodes 0", "episodes must be at least 1"),
         ("eval pretrained:ant-mcp --task.contact-forces", "size 29 (position 13"),
-        ("eval pretrained:ant-mcp --task.name target", "size 8, and the task takes 1"),
+        ("eval pretrained:ant-mcp --task.name target", "size 8, but the task expects size 1"),
     ],
 )
 def test_a_mistake_gives_one_message_and_status_2(line, message, capsys):

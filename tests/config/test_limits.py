@@ -69,7 +69,7 @@ def test_commands(words, message, capsys):
         (b"a." * 100_000 + b"a = 1", "nested too deeply"),
         (b"steps = " + b"1" * 5000, "too many digits"),
         (b"\n" * 200_000 + b"x", "not valid TOML"),
-        (b"#" * 256_001, "larger than a config file may be"),
+        (b"#" * 256_001, "too large for a config file"),
         ("steps = 1".encode("utf-32"), "Save it as UTF-8"),
         ("steps = 1".encode("utf-16-le"), "Save it as UTF-8"),
         (b'Recipe = "mlp"', "Did you mean 'recipe'"),

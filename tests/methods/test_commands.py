@@ -91,5 +91,5 @@ def test_a_gate_over_primitives_can_take_the_commands(transferred):
 
 def test_a_policy_whose_goal_never_varied_is_refused():
     fixed = probes.train("fixed", **{"task.name": "crossing", "steps": 64, "eval.every": 0})
-    with pytest.raises(mcpjax.UsageError, match="no goal that varied"):
+    with pytest.raises(mcpjax.UsageError, match="its goal never varied"):
         selector(fixed, task="crossing")

@@ -45,7 +45,7 @@ def test_a_task_with_shared_state_is_refused(own_catalogue):
         def initial_shared(self):
             return {"steps": 0.0}
 
-    with pytest.raises(mcpjax.UsageError, match="shared state, which an evolution does not update"):
+    with pytest.raises(mcpjax.UsageError, match="shared state, which evolution does not update"):
         mcpjax.train("nav-evolution", "run", task=Counting, steps=GENERATION, **SMALL)
 
 

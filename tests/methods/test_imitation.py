@@ -151,11 +151,14 @@ def test_a_faulty_script_is_refused(act, message, tmp_path):
     ("settings", "message"),
     [
         ({"imitation.steps": 64}, "needs a teacher"),
-        ({"imitation.script": "contrary"}, "has no use yet"),
+        ({"imitation.script": "contrary"}, "is set, but nothing uses it"),
         ({"imitation.script": "contray", "imitation.steps": 64}, "contrary"),
         ({"imitation.script": "arm", "imitation.steps": 64}, "is for stack-2-bricks"),
         ({"imitation.script": "contrary", "imitation.steps": 64, "policy.squash": True}, "squash"),
-        ({"teacher": "pretrained:ant-mcp", "imitation.starts": 1}, "size 8, and the task takes 1"),
+        (
+            {"teacher": "pretrained:ant-mcp", "imitation.starts": 1},
+            "size 8, but the task expects size 1",
+        ),
         (
             {
                 "task.name": "navigation",

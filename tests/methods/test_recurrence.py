@@ -107,7 +107,7 @@ def test_the_replay_gives_the_rollouts_own_states_in_any_stack(stack, request):
     [
         (GRU | {"learner": "sac", "sac.envs": 2}, "Only PPO can train a GRU"),
         (GRU | {"ppo.minibatches": 16}, r"must divide ppo.envs \(8\)"),
-        (HISTORY, "names 'cue', and the policy reads state, goal"),
+        (HISTORY, "lists 'cue', but the policy observes only state, goal"),
         ({"policy.privileged": True}, "needs a task that observes"),
     ],
 )

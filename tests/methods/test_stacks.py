@@ -152,7 +152,7 @@ def test_an_instinct_that_met_only_random_skills_guards_a_new_selector(continuou
     with np.load(continuous.path / "policies/latest.npz") as arrays:
         changed = {**arrays, "mlp/mean/kernel": -arrays["mlp/mean/kernel"]}
     np.savez(Path(other, "policies/best.npz"), **changed)
-    with pytest.raises(mcpjax.UsageError, match="steers other skills"):
+    with pytest.raises(mcpjax.UsageError, match="was trained on skills that differ"):
         train("mixed", instinct=guard, skills=other, skill_steps=2)
 
 

@@ -35,7 +35,7 @@ class Even(Cart):
         ({"reward": lambda self, before, action, after: after.qvel[0]}, "in the reward"),
         ({"mirror_action": lambda self, action: -(action**3)}, "may only swap entries"),
         ({"mirror_action": lambda self, action: 1 - action}, "bounds onto each other"),
-        ({"mirror_observation": lambda self, obs: {"sped": 0}}, "gives 'sped'"),
+        ({"mirror_observation": lambda self, obs: {"sped": 0}}, "returns 'sped'"),
         ({"mirror_state": mcpjax.Task.mirror_state}, "without a method called mirror_state"),
     ],
 )

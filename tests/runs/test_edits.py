@@ -128,7 +128,8 @@ def test_one_flag_goes_on_from_the_old_weights_and_another_starts_afresh(known):
 def test_groups_that_changed_places_are_refused_without_a_fingerprint(run, capsys):
     cart(observe=swapped)
     assert main(["eval", "run"]) == 2
-    assert "(where 1, speed 1, goal 1), and the task gives 3 (goal" in capsys.readouterr().err
+    expected = "(where 1, speed 1, goal 1), but the task's observations have size 3 (goal"
+    assert expected in capsys.readouterr().err
     for keep in (False, True):
         with pytest.raises(UsageError, match=r"do not fit it\. Give --restart"):
             probes.train(run, keep_weights=keep, **FAST | {"steps": 256})

@@ -20,14 +20,18 @@ def ignored_by(recipe, **settings):
     ("recipe", "settings", "message"),
     [
         ("ant-hierarchy", {"policy.explore": "weights"}, "needs frozen primitives"),
-        ("ant-hierarchy", {"task.name": "navigation"}, "actions of size 8, and the task takes 2"),
+        (
+            "ant-hierarchy",
+            {"task.name": "navigation"},
+            "actions of size 8, but the task expects size 2",
+        ),
         ("ant-hierarchy", {"trains": ["selector", "gate"]}, "the skills is an mlp"),
         (
             "ant-hierarchy",
             {"ppo.envs": 2**20, "ppo.rollout_steps": 4096, "steps": "1000G"},
             "GB of memory",
         ),
-        ("ant-hierarchy", {"learner": "sac"}, "SAC trains one plain policy"),
+        ("ant-hierarchy", {"learner": "sac"}, "SAC can train only a single MLP policy"),
         ("ant-hierarchy", {"objective": "mine"}, "'mine'.* import it first"),
         ("ant-hierarchy", {"init": golden.FIXTURES / "format-1-mlp"}, "no skills to choose among"),
         pytest.param(
@@ -37,7 +41,7 @@ def ignored_by(recipe, **settings):
             marks=pytest.mark.slow,
         ),
         ("ant-mcp", {"trains": "gate"}, "leaves out the primitives"),
-        ("ant-mlp", {"trains": "selector"}, "this run has none. It has: policy"),
+        ("ant-mlp", {"trains": "selector"}, "this run has no such layer. It has: policy"),
         ("ant-mlp", {"trains": "polcy"}, "policy"),
         ("car-skills", {"discovery.dimensions": 2}, "is for numbered skills"),
     ],

@@ -130,16 +130,16 @@ def test_a_recipe_given_no_primitives_trains_them_first(ship_recipe):
     [
         ("ant-transfer", {"primitives": "nowhere"}, "nowhere is not a folder"),
         ("ant-transfer", {"primitives": "mlp"}, "Give an MCP run, or two or more MLP runs"),
-        ("ant-transfer", {"primitives": "mcp"}, "actions of size 1, and the task takes 8"),
+        ("ant-transfer", {"primitives": "mcp"}, "actions of size 1, but the task expects size 8"),
         ("ant-mlp", {"primitives": "mcp"}, "needs a gate.*--policy.kind mcp"),
         ("ant-mlp", {"init": "pretrained:ant-mcp"}, "holds an mcp policy.*--policy.kind mcp"),
-        ("ant-mlp", {"init": "mlp"}, "actions of size 1, and the task takes 8"),
+        ("ant-mlp", {"init": "mlp"}, "actions of size 1, but the task expects size 8"),
         ("ant-mcp", {"init": "transfer"}, "add --primitives transfer"),
         ("ant-mcp", {"policy.explore": "weights"}, "needs frozen primitives"),
         (
             "ant-mcp",
             {"init": "pretrained:ant-mcp", "task.name": "ant-waypoints"},
-            "size 29 .* gives 32 .* use --primitives",
+            "size 29 .* have size 32 .* use --primitives",
         ),
         (
             "ant-transfer",

@@ -42,8 +42,8 @@ def lightens(self):
         (starting(lambda _: np.random.rand()), "start draws from NumPy's"),
         (paying(lambda *_: random.choice([1, 1])), "reward draws from"),
         (paying(lambda *_: GENERATOR.random() > 2), "reward draws from"),
-        (paying(lambda *_: np.random.default_rng().random()), "reward computes something else"),
-        (paying(lambda *_: time.perf_counter_ns() % 10**7), "reward computes something else"),
+        (paying(lambda *_: np.random.default_rng().random()), "reward computes a different result"),
+        (paying(lambda *_: time.perf_counter_ns() % 10**7), "reward computes a different result"),
         (starting(lambda s: s.sensors["where"][0]), "start reads the sensor 'where'"),
         (paying(lambda _, s: s.qpos[1]), r"index 1 is out of bounds .* \(1,\), at .*test_audit"),
         (paying(lambda _, s: s.qpos[-2]), "index -2 is out of bounds"),
@@ -137,7 +137,7 @@ def slippery(floor="", hull="", contact="", geoms=("hull",)):
 
 
 def test_drawn_friction_acts_or_is_refused():
-    with pytest.raises(UsageError, match="geom 'hull', since geom 'floor' overrules them with 1"):
+    with pytest.raises(UsageError, match=r"geom 'hull', but geom 'floor' overrides .* of 1\."):
         made(slippery())
     with pytest.raises(UsageError, match="Change pair_friction"):
         made(slippery(hull='priority="1"', contact='<pair geom1="floor" geom2="hull"/>'))

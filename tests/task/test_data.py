@@ -154,19 +154,19 @@ def writing(field):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"load_data": lambda *_: np.zeros(3)}, "Mine.load_data must give named numbers"),
-        ({"load_data": lambda *_: {"clip": "walk.npz"}}, "load_data must give only numbers"),
+        ({"load_data": lambda *_: np.zeros(3)}, "Mine.load_data must return a dict of numbers"),
+        ({"load_data": lambda *_: {"clip": "walk.npz"}}, "load_data must return only numbers"),
         ({"load_data": lambda *_: {"x": np.random.rand()}}, "load_data draws from NumPy's"),
         ({"observe": lambda _, s: {"x": s.data["clp"]}}, "'clp'.*state.data has: clip, drawn"),
         ({"observe": lambda _, s: {"x": s.data["clip"][FRAMES]}}, "index 12345 is out of bounds"),
         ({"update": lambda _, s, key: s.replace(shared={})}, "shared can only be read"),
-        (writing("shared"), "Mine.update fails. .* Only update_shared changes"),
-        (writing("data"), "Mine.update fails. A State's data and shared can only be read"),
+        (writing("shared"), "Mine.update failed. .* Only update_shared changes"),
+        (writing("data"), "Mine.update failed. A State's data and shared can only be read"),
         ({"update_shared": mcpjax.Task.update_shared}, "count_shared has no effect without"),
         ({"initial_shared": mcpjax.Task.initial_shared}, "update_shared has no effect without"),
-        ({"update_shared": lambda _, shared, counts: counts}, "The types and shapes must stay"),
+        ({"update_shared": lambda _, shared, counts: counts}, "Names, types and shapes must match"),
         ({"update_shared": lambda _, s, counts: counts["step"]}, "'step'.*The counts are: steps"),
-        ({"count_shared": lambda *_: 1}, "Mine.count_shared must give named numbers"),
+        ({"count_shared": lambda *_: 1}, "Mine.count_shared must return a dict of numbers"),
     ],
 )
 def test_a_misuse_is_named(members, message):

@@ -160,7 +160,7 @@ def changing(field, place, value):
     [
         (changing("geom_size", 3, 0.2), "changes geom_size. It may change only"),
         (changing("dof_damping", 6, -1), "makes dof_damping negative"),
-        (changing("geom_friction", 6, 0.3), "changes geom_friction to no effect"),
+        (changing("geom_friction", 6, 0.3), "changes geom_friction .* 'floor' overrides"),
         ({"randomize_model": lambda _, model, random: {"body_mass": 2}}, "in place"),
         ({"observe": lambda _, s: {"x": s.body("hul").pos}}, "Did you mean 'hull'"),
         ({"observe": lambda _, s: {"x": s.body("leg").xpos}}, "has no 'xpos'. It has: pos"),

@@ -136,14 +136,17 @@ def test_metrics_are_summed_averaged_or_final_and_give_a_success_rate():
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"metric_reductions": {"totl": "sum"}}, "names 'totl', which log_metrics does not give"),
+        ({"metric_reductions": {"totl": "sum"}}, "lists 'totl', which log_metrics does not return"),
         ({"metric_reductions": {"total": "summ"}}, "Mine.metric_reductions: .*Did you mean 'sum'"),
         ({"metric_reductions": ["total"]}, "Mine.metric_reductions must be a dict"),
-        ({"truncated": lambda *_: jnp.ones(2)}, "Mine.truncated gives a result of shape"),
-        ({"diverged": lambda *_: None}, "Mine.diverged gives a result as NoneType"),
+        ({"truncated": lambda *_: jnp.ones(2)}, "Mine.truncated returns a value with shape"),
+        ({"diverged": lambda *_: None}, "Mine.diverged returns a value as NoneType"),
         ({"update": lambda _, s, key: s.replace(step_count=0)}, "step_count can only be read"),
         ({"truncates": 1}, "Every episode is truncated at its first step"),
-        ({"diverges": 2}, r"blows up in 16 episodes, first at step 2.*Mine.diverged says so\.$"),
+        (
+            {"diverges": 2},
+            r"blows up in 16 episodes, first at step 2.*Mine.diverged returns True\.$",
+        ),
     ],
 )
 def test_a_misuse_is_named(members, message):

@@ -93,14 +93,20 @@ def aiming(set_goal):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"goal_groups": ["plaec"]}, "Mine.goal_groups names 'plaec', and observe gives where"),
+        (
+            {"goal_groups": ["plaec"]},
+            "Mine.goal_groups lists 'plaec', but observe returns only where",
+        ),
         ({"goal_groups": "place"}, r"Mine.goal_groups must be a list of names, such as \['place'"),
         ({"goal_groups": None}, "Mine.goal_groups must be a list of names"),
-        ({"goal_groups": ["where", "place", "way", "speed"]}, "something besides a goal"),
-        ({"unnormalized_groups": ["sped"]}, "Mine.unnormalized_groups names 'sped'"),
-        ({"unnormalized_groups": ["privileged"]}, "cannot name 'privileged'"),
-        (aiming(lambda _, s, goal: goal), "Mine.set_goal must give a State"),
-        (aiming(lambda _, s, goal: s.replace(extras={"aim": goal})), "Mine.set_goal makes extras"),
+        ({"goal_groups": ["where", "place", "way", "speed"]}, "one group that is not a goal"),
+        ({"unnormalized_groups": ["sped"]}, "Mine.unnormalized_groups lists 'sped'"),
+        ({"unnormalized_groups": ["privileged"]}, "cannot list 'privileged'"),
+        (aiming(lambda _, s, goal: goal), "Mine.set_goal must return a State"),
+        (
+            aiming(lambda _, s, goal: s.replace(extras={"aim": goal})),
+            "Mine.set_goal returns extras",
+        ),
         (drawing(pos=jnp.zeros((4, 2))), "Mine.draw_markers gives 8 numbers as pos, which has 3"),
         (drawing(pos=jnp.zeros((2, 3)), size=(1, 2)), "gives 2 numbers as size, which has 1"),
         (drawing(pos=jnp.zeros((5000, 3))), "gives 5,000 markers, and at most 4,096"),

@@ -171,7 +171,9 @@ def test_a_policy_may_read_only_some_groups():
     session = onnxruntime.InferenceSession(mcpjax.export(run, "student.onnx"))
     (exported,) = session.run(None, {"obs": np.float32(obs[:, 1:])})
     np.testing.assert_allclose(exported[:, 0], actions, atol=1e-6)
-    with pytest.raises(UsageError, match="names 'pose', and the task's observation has where, sp"):
+    with pytest.raises(
+        UsageError, match="lists 'pose', but the task's observation has only where, sp"
+    ):
         mcpjax.train("mlp", out="other", task={"name": "cart"}, policy={"observes": "pose"})
 
 
@@ -183,19 +185,28 @@ def forgetful(self, state, action):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"actuate": lambda _, s, a: jnp.zeros(2)}, r"actuate gives a ctrl of shape \(2,\)"),
+        ({"actuate": lambda _, s, a: jnp.zeros(2)}, r"actuate returns ctrl with shape \(2,\)"),
         ({"actuate": lambda _, s, a: jnp.sqrt(a)}, "Mine.actuate gave NaN"),
-        ({"actuate": forgetful}, r"actuate writes to extras\['queue'\], which is dropped"),
+        (
+            {"actuate": forgetful},
+            r"actuate writes to extras\['queue'\], but the change is discarded",
+        ),
         ({"actuate_each_substep": True}, "no effect without a method called actuate"),
-        ({"noise_scales": lambda _, s: {"sped": 1}}, "names 'sped', and a policy observes where"),
-        ({"noise_scales": lambda _, s: {"speed": jnp.ones(2)}}, "gives 2 for the 1 entries"),
-        ({"log_metrics": lambda _, s: {"entropy": 1}}, "'entropy', is taken"),
-        ({"log_metrics": lambda _, s: {"v": jnp.ones(2)}}, "must be one number"),
-        ({"rank_scores": lambda _, x: x["speed_mean"]}, "the scores are: return_mean"),
+        (
+            {"noise_scales": lambda _, s: {"sped": 1}},
+            "returns 'sped', but the policy observes only where",
+        ),
+        (
+            {"noise_scales": lambda _, s: {"speed": jnp.ones(2)}},
+            "2 scales for 'speed', which has size 1",
+        ),
+        ({"log_metrics": lambda _, s: {"entropy": 1}}, "'entropy', whose name is reserved"),
+        ({"log_metrics": lambda _, s: {"v": jnp.ones(2)}}, "must be a single number"),
+        ({"rank_scores": lambda _, x: x["speed_mean"]}, "The scores are: return_mean"),
         ({"scoring_settings": {"pai": 0}}, "Did you mean 'pay'"),
-        ({"start": lambda _, s, key: s.persistent["level"]}, "the first start is given empty"),
-        ({"observe": lambda _, s: {"privileged": s.qvel}}, "something besides"),
-        ({"draw_map": lambda _, s: {"goal": s.qvel}}, "gives 'goal'. It may give: heading"),
+        ({"start": lambda _, s, key: s.persistent["level"]}, "is empty at the first start"),
+        ({"observe": lambda _, s: {"privileged": s.qvel}}, "one group that is not a goal"),
+        ({"draw_map": lambda _, s: {"goal": s.qvel}}, "unknown key 'goal'. Choose from: heading"),
     ],
 )
 def test_check_names_a_misuse(members, message):

@@ -78,11 +78,11 @@ def test_commands_refuse_a_wrong_skill(skilled, finished, capsys):
         ("--discovery.objective masks --discovery.masks named", "one mask for each skill"),
         ("--discovery.named-masks position", "needs --discovery.objective masks"),
         ("--discovery.skills 1", "at least 2"),
-        ("--policy.kind mcp --learner sac", "SAC trains one plain policy"),
+        ("--policy.kind mcp --learner sac", "SAC can train only a single MLP policy"),
         ("--learner sac --sac.buffer-size 10", "must hold one update"),
         ("--learner sac --sac.replay-batch 1M", "must not be more than"),
         ("--learner sac --sac.buffer-size 100M --normalize.frames 1024", "GB of memory"),
-        ("--skills pretrained:ant-mcp", "give actions of size 8"),
+        ("--skills pretrained:ant-mcp", "output actions of size 8"),
         ("--primitives pretrained:ant-mcp", "not both"),
     ],
 )
@@ -96,7 +96,7 @@ def test_a_mistake_writes_nothing(flags, message, capsys):
 def test_parts_of_the_wrong_kind_are_refused(skilled, selecting, finished):
     cases = [
         ({"primitives": selecting, "policy.kind": "mcp"}, "holds a selector"),
-        ({"skills": skilled, "skill_steps": 1}, "actions of size 2, and the task takes 1"),
+        ({"skills": skilled, "skill_steps": 1}, "actions of size 2, but the task expects size 1"),
         ({"init": selecting}, "add --skills"),
         ({"init": finished, "discovery.objective": "mi"}, "trains skills"),
         ({"skills": skilled, "steps": 639}, r"ppo.rollout_steps x skill_steps \(8 x 8 x 10\)"),

@@ -83,7 +83,7 @@ class SizedNetwork:
         if len(shapes) != 2 or shapes[0] != wanted or shapes[1] not in (wanted, wanted[1:], ()):
             raise UsageError(
                 f"{type(network).__name__} must return a mean of shape {wanted} for {wanted[0]} "
-                f"observations, and a log-std that fits it. It gave "
+                f"observations, and a log-std that fits it. It returned "
                 f"{jax.tree.map(jnp.shape, result)}."
             )
         return gaussian(*result)

@@ -130,7 +130,7 @@ class Objectives:
         initial = within(self._prefix(each), jax.eval_shape(lambda: self._statistics(each)))
         for name, x in given.items():
             if (old := initial.get(name)) is None:
-                raise UsageError(f"{method} gives {name}, which initial_statistics does not.")
+                raise UsageError(f"{method} returns {name}, but initial_statistics does not.")
             if jnp.shape(x) != old.shape or jnp.result_type(x, old.dtype) != old.dtype:
                 raise UsageError(
                     f"{method} gives {name} as {jnp.result_type(x)} of shape {jnp.shape(x)}, and "
@@ -175,7 +175,7 @@ def _shaped(each: Objective, method: str, result: Any, shape: tuple[int, ...]) -
         steps = f" for {shape[0]} steps" if shape else ""
         raise UsageError(
             f"{type(each).__name__}.{method} must return the shape {shape}"
-            f"{steps}, and gave "
+            f"{steps}, but it returned "
             f"{None if result is None else jnp.shape(result)}."
         )
     return jnp.asarray(result, jnp.float32)

@@ -78,8 +78,8 @@ def from_script(name: str, task: Spaces, skills: int = 0) -> Advice:
             action = getattr(teacher, method)(named, *(x.argmax() for x in skill))
         if action is None or jnp.shape(action := jnp.asarray(action)) != (task.action_size,):
             raise UsageError(
-                f"{owner}.{method} must return an action of the shape {(task.action_size,)}, and "
-                f"gave {None if action is None else jnp.shape(action)}."
+                f"{owner}.{method} must return an action of the shape {(task.action_size,)}, but "
+                f"it returned {None if action is None else jnp.shape(action)}."
             )
         return jnp.asarray(action, jnp.float32)
 
@@ -114,7 +114,7 @@ class _Observation(dict[str, Array]):
 
     def __missing__(self, name: Any) -> Array:
         raise UsageError(
-            f"{self._reader} reads {name!r}, and the task's observation has {', '.join(self)}."
+            f"{self._reader} reads {name!r}, but the observation's groups are {', '.join(self)}."
         )
 
 
@@ -139,7 +139,7 @@ def demonstrations(env: Environment, advice: Advice, horizon: int) -> Any:
     with jax.default_matmul_precision("highest"):
         stats, (states, lengths, ended) = jax.device_get(demonstrate(env.context.arrays))
     if stats.bad_action.any():
-        raise UsageError(f"{advice.name}.act gave NaN. Make it finite for every observation.")
+        raise UsageError(f"{advice.name}.act returned NaN. Make it finite for every observation.")
     if not (sound := (lengths > 0) & (lengths <= stats.length) & ~ended).any():
         raise UsageError(
             f"{advice.name} ended all of its episodes too early, so it provides no start states. "

@@ -70,7 +70,7 @@ class Health:
         cause = f"Try a lower {config.learner}.learning_rate."
         if any(Objective.prefix in path for path in broken):
             name = OBJECTIVES[config.objective].__name__
-            cause = f"{name}.loss, its gradient or {name}.init gave NaN or infinity."
+            cause = f"{name}.loss, its gradient or {name}.init returned NaN or infinity."
         elif not is_shipped(network := NETWORKS[config.policy.kind]):
             cause = (
                 f"Check whether {network.__name__}.__call__, its gradient or "

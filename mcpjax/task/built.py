@@ -117,8 +117,8 @@ class TaskEnvironment(Environment):
         self._study(task, digest, pool)
         if isinstance(task.model, mujoco.MjModel) and model_digest(task.model) != digest:
             raise UsageError(
-                f"{self._owner} changes self.model, to no effect. Edit the MJCF, or use "
-                "randomize_model."
+                f"{self._owner} changes self.model, which the physics does not see. Edit the "
+                "MJCF, or use randomize_model."
             )
         self.episode_steps = min(self.episode_steps, task.longest_episode or self.episode_steps)
         self.staggered = bool(task.stagger_episodes) or self._has_cost

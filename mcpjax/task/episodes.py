@@ -57,7 +57,7 @@ class EpisodeStats(NamedTuple):
     overflowed: Any
     """The engine dropped contacts in some step."""
     bad_action: Any
-    """The actor gave NaN for an ordinary observation."""
+    """The actor returned NaN for an ordinary observation."""
     totals: dict[str, Any]
     """The sums of the cost and of the task's metrics."""
     faults: dict[str, Any]

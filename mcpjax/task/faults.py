@@ -34,7 +34,7 @@ def is_calm(physics: Physics) -> Bool[Array, ""]:
 def accusation(counts: Mapping[str, float]) -> str:
     """From how often each method failed."""
     methods = " and ".join(sorted(counts, key=lambda name: -counts[name]))
-    return f"{methods} gave NaN, infinity or a number beyond {LARGEST:.0e}"
+    return f"{methods} returned NaN, infinity or a number beyond {LARGEST:.0e}"
 
 
 TRACED_METHODS = (

@@ -16,7 +16,7 @@ _DEFAULTS = {"size": 0.02, "rgba": (0.95, 0.25, 0.15, 1.0)}
 def as_rows(markers: Any) -> Float[Array, "markers 14"]:
     """For `View.markers`. A ValueError says what is wrong, as the end of a sentence."""
     if not (isinstance(markers, list | tuple) and all(isinstance(x, Mapping) for x in markers)):
-        raise ValueError('must give a list, such as [{"type": "sphere", "pos": state.qpos[:3]}]')
+        raise ValueError('must return a list, such as [{"type": "sphere", "pos": state.qpos[:3]}]')
     rows = [_rows(dict(marker)) for marker in markers[: MOST + 1]]
     if (count := sum(map(len, rows)) + len(markers[MOST + 1 :])) > MOST:
         raise ValueError(f"gives {count:,} markers, and at most {MOST:,} are drawn")
@@ -48,7 +48,9 @@ def _rows(marker: dict[str, Any]) -> Float[Array, "markers 14"]:
             values[name] = values[name].reshape(1, -1)
         else:
             needed = " or ".join(map(str, counts[name]))
-            raise ValueError(f"gives {values[name].size} numbers as {name}, which has {needed}")
+            raise ValueError(
+                f"returns {values[name].size} numbers for {name}, which needs {needed}"
+            )
     code, count = int(getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}")), len(values[place])
     ends = jnp.tile(values[place], (1, 6 // counts[place][0]))
     columns = [(jnp.float32(code), 1), (values["size"], 3), (ends, 6), (values["rgba"], 4)]

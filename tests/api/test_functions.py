@@ -154,7 +154,7 @@ def test_a_mistake(call, message, finished, own_catalogue):
     [
         ({"type": "cone", "pos": [0, 0, 0]}, "Choose from: sphere"),
         ({"type": "arrow", "pos": [0, 0, 0]}, "It needs fromto"),
-        ({"type": "sphere", "pos": [0, 0]}, "2 numbers as pos, which has 3"),
+        ({"type": "sphere", "pos": [0, 0]}, "2 numbers for pos, which needs 3"),
     ],
 )
 def test_a_faulty_marker_is_named(marker, message, own_catalogue):

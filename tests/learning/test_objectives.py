@@ -79,7 +79,7 @@ def test_statistics_add_over_devices():
         ("rewards", jnp.zeros((3, 2)), "Bad.rewards must return the shape (3,)"),
         ("loss", None, "Bad.loss must return the shape ()"),
         ("update_statistics", None, "must return a flat dict"),
-        ("update_statistics", {"stpes": 1}, "gives stpes, which initial_statistics does not"),
+        ("update_statistics", {"stpes": 1}, "returns stpes, but initial_statistics does not"),
         ("update_statistics", {"steps": jnp.ones(2)}, "of shape (2,), and initial_statistics"),
         ("update_statistics", {"episodes": 0.5}, "gives episodes as float32"),
     ],

@@ -98,7 +98,7 @@ def test_a_script_teaches_its_skills():
 @pytest.mark.slow
 def test_a_teachers_nan_stops_the_run(use):
     type("Broken", (Contrary,), {"act": lambda self, obs: jnp.sqrt(obs["goal"])}, name="broken")
-    with pytest.raises((UsageError, mcpjax.TrainingError), match=r"^Broken\.act gave NaN"):
+    with pytest.raises((UsageError, mcpjax.TrainingError), match=r"^Broken\.act returned NaN"):
         probes.train("run", imitation={"script": "broken"} | use, eval={"every": 0})
 
 
@@ -132,10 +132,10 @@ def test_an_edited_script_does_not_resume():
     [
         (
             lambda obs: jnp.zeros(3),
-            "Bad.act must return an action of the shape (1,), and gave (3,)",
+            "Bad.act must return an action of the shape (1,), but it returned (3,)",
         ),
-        (lambda obs: None, "and gave None"),
-        (lambda obs: obs["gaol"], "reads 'gaol', and the task's observation has state, goal"),
+        (lambda obs: None, "but it returned None"),
+        (lambda obs: obs["gaol"], "reads 'gaol', but the observation's groups are state, goal"),
         (lambda obs: [1.0] if obs["goal"][0] > 0 else [0.0], "use jnp.where"),
         (lambda obs: np.sign(obs["goal"]), "Bad.act passes a traced array to NumPy"),
     ],

@@ -167,7 +167,7 @@ def test_the_checker_names_every_nan():
     message = str(raised.value)
     assert "At the start of an episode, the observation 'root' is NaN" in message
     assert "'reward_log' is NaN or infinite, in " in message
-    assert "Mine.reward gave NaN" in message and "Mine.observe gave NaN" in message
+    assert "Mine.reward returned NaN" in message and "Mine.observe returned NaN" in message
     assert "fine" not in message and "reward_one" not in message
 
 
@@ -231,7 +231,10 @@ def changes_gravity(self, state):
             {"terminated": counts_on_itself, "calls": 0},
             "terminated sets self.calls, but later steps",
         ),
-        ({"terminated": changes_gravity}, "Mine changes self.model, to no effect"),
+        (
+            {"terminated": changes_gravity},
+            "Mine changes self.model, which the physics does not see",
+        ),
     ],
 )
 def test_what_has_no_effect_is_refused(members, message):

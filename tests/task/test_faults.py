@@ -58,12 +58,12 @@ def sometimes(self, state, key):
 def test_training_goes_on_and_a_score_counts_them(capsys, monkeypatch):
     run = probes.train("run", task={"name": cart(start=sometimes)}, steps=256, engine="native")
     said = capsys.readouterr().err
-    assert "Mine.start gave NaN" in said and "blew up" not in said
+    assert "Mine.start returned NaN" in said and "blew up" not in said
     assert sum(row["diverged"] for row in run.metrics) > 0
     assert "nan" not in Path("run/metrics.csv").read_text()
     assert main(["eval", "run", "--json"]) == 0
     printed, said = capsys.readouterr()
-    assert 0 < json.loads(printed)["diverged"] < 16 and "Mine.start gave NaN" in said
+    assert 0 < json.loads(printed)["diverged"] < 16 and "Mine.start returned NaN" in said
 
 
 def test_json_has_no_nan(finished, capsys, monkeypatch):
@@ -74,7 +74,7 @@ def test_json_has_no_nan(finished, capsys, monkeypatch):
 
 @pytest.mark.slow
 def test_a_method_that_always_fails_stops_the_run():
-    with pytest.raises(TrainingError, match=r"^Mine\.cost gave NaN.*mcpjax check cart"):
+    with pytest.raises(TrainingError, match=r"^Mine\.cost returned NaN.*mcpjax check cart"):
         probes.train("run", task={"name": cart(cost=lambda *_: NAN)}, engine="native")
 
 
@@ -94,5 +94,5 @@ def test_an_objectives_nan_stops_the_run_and_is_named():
         probes.train("run", objective="odd")
     assert np.isfinite(mcpjax.load("run").predict([100, 1])[0]).all()
     Odd.rewards = lambda self, weights, steps: jnp.log(steps.action[:, 0])
-    with pytest.raises(TrainingError, match=r"^Odd\.rewards gave NaN.* step 64"):
+    with pytest.raises(TrainingError, match=r"^Odd\.rewards returned NaN.* step 64"):
         probes.train("other", objective="odd")

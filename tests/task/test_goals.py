@@ -107,8 +107,11 @@ def aiming(set_goal):
             aiming(lambda _, s, goal: s.replace(extras={"aim": goal})),
             "Mine.set_goal returns extras",
         ),
-        (drawing(pos=jnp.zeros((4, 2))), "Mine.draw_markers gives 8 numbers as pos, which has 3"),
-        (drawing(pos=jnp.zeros((2, 3)), size=(1, 2)), "gives 2 numbers as size, which has 1"),
+        (
+            drawing(pos=jnp.zeros((4, 2))),
+            "Mine.draw_markers returns 8 numbers for pos, which needs 3",
+        ),
+        (drawing(pos=jnp.zeros((2, 3)), size=(1, 2)), "returns 2 numbers for size, which needs 1"),
         (drawing(pos=jnp.zeros((5000, 3))), "gives 5,000 markers, and at most 4,096"),
     ],
 )

@@ -186,7 +186,7 @@ def forgetful(self, state, action):
     ("members", "message"),
     [
         ({"actuate": lambda _, s, a: jnp.zeros(2)}, r"actuate returns ctrl with shape \(2,\)"),
-        ({"actuate": lambda _, s, a: jnp.sqrt(a)}, "Mine.actuate gave NaN"),
+        ({"actuate": lambda _, s, a: jnp.sqrt(a)}, "Mine.actuate returned NaN"),
         (
             {"actuate": forgetful},
             r"actuate writes to extras\['queue'\], but the change is discarded",

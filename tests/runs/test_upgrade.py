@@ -187,9 +187,9 @@ def test_old_keys_are_read_under_their_present_names():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["pretrained:go1-joystick", "pretrained:place-cradle"])
+@pytest.mark.parametrize("name", ["retired-go1-joystick", "pretrained:place-cradle"])
 def test_a_shipped_task_does_not_seem_edited(name):
-    assert task_changes(RunFolder.open(name))[0] == []
+    assert task_changes(RunFolder(golden.opened(name).path))[0] == []
 
 
 def test_a_users_task_with_a_name_that_is_now_shipped_opens_once_it_is_renamed(monkeypatch):

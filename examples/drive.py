@@ -6,8 +6,8 @@
 All that it knows of the robot comes from the ONNX file's metadata.
 """
 
+import argparse
 import json
-import sys
 
 import mujoco
 import numpy as np
@@ -101,11 +101,15 @@ class Driver:
 
 
 if __name__ == "__main__":
-    onnx_file, scene, *speeds = sys.argv[1:]
-    model = mujoco.MjModel.from_xml_path(scene)
-    driver, data = Driver(onnx_file, model), mujoco.MjData(model)
+    parser = argparse.ArgumentParser(description="Drive an exported policy in plain MuJoCo.")
+    parser.add_argument("onnx_file")
+    parser.add_argument("scene", help="the robot's MJCF file")
+    parser.add_argument("speed", nargs=3, type=float, help="forward, sideways and turning")
+    arguments = parser.parse_args()
+    model = mujoco.MjModel.from_xml_path(arguments.scene)
+    driver, data = Driver(arguments.onnx_file, model), mujoco.MjData(model)
     driver.reset(data)
     for second in range(1, 11):
         while data.time < second:
-            driver.step(data, list(map(float, speeds)))
+            driver.step(data, arguments.speed)
         print(f"After {second} s the base is at {data.qpos[:3].round(2)}.")

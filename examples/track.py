@@ -6,7 +6,7 @@
 The reference motion comes from the ONNX file too.
 """
 
-import sys
+import argparse
 
 import mujoco
 import numpy as np
@@ -52,9 +52,12 @@ class Tracker(Driver):
 
 
 if __name__ == "__main__":
-    onnx_file, scene = sys.argv[1:]
-    model = mujoco.MjModel.from_xml_path(scene)
-    tracker, data = Tracker(onnx_file, model), mujoco.MjData(model)
+    parser = argparse.ArgumentParser(description="Play an exported policy's clip in plain MuJoCo.")
+    parser.add_argument("onnx_file")
+    parser.add_argument("scene", help="the robot's MJCF file")
+    arguments = parser.parse_args()
+    model = mujoco.MjModel.from_xml_path(arguments.scene)
+    tracker, data = Tracker(arguments.onnx_file, model), mujoco.MjData(model)
     tracker.reset(data)
     while tracker.frame < tracker.last:
         tracker.step(data)

@@ -82,13 +82,15 @@ def abandon(descriptor: int) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
+IMPORT_IT = "If it is your own, import it first, or give --import FILE."
+
+
+def unknown(what: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
     """The error for a name that does not exist, with the nearest one that does."""
     names, ending = list(known), name.rpartition(".")[2].removeprefix("--")
     same_ending = [other for other in names if other.lower() == name.lower()]
     same_ending += [other for other in names if other.endswith(f".{ending}")]
     nearest = same_ending or difflib.get_close_matches(name, names, n=1, cutoff=0.5)
-    hint = (
-        f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(sorted(names))}."
-    )
-    return UsageError(f"Unknown {what} '{name}'. {hint}")
+    choices = f"Choose from: {', '.join(sorted(names))}."
+    hints = (f"Did you mean '{nearest[0]}'?", advice) if nearest else (advice, choices)
+    return UsageError(" ".join(filter(None, (f"Unknown {what} '{name}'.", *hints))))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from mcpjax.errors import NotImported, UsageError, unknown
+from mcpjax.errors import IMPORT_IT, NotImported, UsageError, unknown
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -185,8 +185,8 @@ def is_shipped(kind: type) -> bool:
 
 def require_imported(key: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        error = unknown(key, name, known) if known else f"There is no {key} called '{name}'."
-        raise NotImported(f"{error} If it is your own, import it first, or give --import FILE.")
+        none = f"There is no {key} called '{name}'. {IMPORT_IT}"
+        raise NotImported(str(unknown(key, name, known, IMPORT_IT)) if known else none)
 
 
 def _register(

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import json
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -70,6 +71,18 @@ def to_onnx(agent: Agent, params: Weights, metadata: dict[str, Any] | None = Non
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
+
+
+def describe(file: Path) -> str:
+    """Return a line for each input and output of an exported file, with its shape."""
+    model, lines = onnx.load(file), []
+    (layout,) = (json.loads(x.value) for x in model.metadata_props if x.key == "observation")
+    groups = {"obs": ": " + ", ".join(f"{group['name']} {group['size']}" for group in layout)}
+    for kind, values in (("input", model.graph.input), ("output", model.graph.output)):
+        for value in values:
+            shape = ", ".join(str(x.dim_value or "batch") for x in value.type.tensor_type.shape.dim)
+            lines.append(f"{kind:8}{value.name} [{shape}]{groups.get(value.name, '')}")
+    return "\n".join(lines)
 
 
 def _spaces_read(agent: Agent) -> Spaces:

@@ -94,7 +94,7 @@ def task_settings(task: TaskChoice) -> Settings:
 @contextlib.contextmanager
 def computing(what: str) -> Iterator[None]:
     refuse_if_forked(what)
-    with waiting(f"Preparing {what}"), usual_jax():
+    with waiting("Preparing"), usual_jax():
         from mcpjax.caches import use_compile_cache
 
         use_compile_cache()

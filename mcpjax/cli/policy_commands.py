@@ -15,7 +15,6 @@ from mcpjax.config.schema import EngineName
 from mcpjax.config.values import read_value
 from mcpjax.errors import say
 from mcpjax.reports.rendering import CAMERAS, STEPS
-from mcpjax.runs.folder import RunFolder
 
 
 def _eval_arguments(parser: Parser) -> None:
@@ -63,7 +62,9 @@ def _eval(arguments: Namespace) -> None:
 
 def _print_scores(scores: dict[str, Any]) -> None:
     hidden = ("return_std", "episodes", "diverged", "overflowed", "intervals", "seeds")
-    names = {key: key.removesuffix("_mean") for key in scores if not (key in hidden or "=" in key)}
+    labels = {f"{key.partition('=')[0]}_mean" for key in scores if "=" in key}
+    shown = (key for key in scores if not (key in hidden or key in labels or "=" in key))
+    names = {key: key.removesuffix("_mean") for key in shown}
     for key, name in names.items():
         figure = scores[key]
         digits = 0 if isinstance(figure, int) else 2 if abs(figure) < 10 else 1
@@ -139,7 +140,7 @@ def _render_arguments(parser: Parser) -> None:
         "--out",
         metavar="FILE",
         help="The file to write, which must end in .gif, .mp4 or .html. "
-        "The default is RUN/video.gif.",
+        "The default is RUN/video.gif, or NAME-video.gif for pretrained:NAME.",
     )
     parser.add_argument(
         "--steps",
@@ -195,13 +196,9 @@ def _export_arguments(parser: Parser) -> None:
 def _export(arguments: Namespace) -> None:
     """Export a policy as an ONNX model, which runs without JAX."""
     out = export(arguments.run, arguments.onnx, which=arguments.which)
-    from mcpjax.runs.policies import load_agent
+    from mcpjax.agents.onnx import describe
 
-    spaces = load_agent(RunFolder.open(arguments.run)).spaces
-    print(
-        f"{out}: the input obs has size {spaces.describe()}, "
-        f"and the output action has size {spaces.action_size}."
-    )
+    print(f"Saved {out}.\n{describe(out)}")
 
 
 def add_policy_arguments(parser: Parser) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 from mcpjax.config.values import Count, Natural
-from mcpjax.errors import UsageError, unknown
+from mcpjax.errors import IMPORT_IT, UsageError, unknown
 
 ENTRY_POINTS = "mcpjax.tasks"
 LIBRARIES = ("brax", "playground")
@@ -123,8 +123,7 @@ def task_class(name: str) -> type[TaskConfig]:
     if name not in TASKS and name in _OFFERED:
         add_task(name, _OFFERED[name])
     if name not in TASKS:
-        error = unknown("task", name, {*TASKS, *shipped_tasks(), *GYMNASIUM_IDS})
-        raise UsageError(f"{error} If it is your own, import it first, or give --import FILE.")
+        raise unknown("task", name, {*TASKS, *shipped_tasks(), *GYMNASIUM_IDS}, IMPORT_IT)
     return TASKS[name]()
 
 

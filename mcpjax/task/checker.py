@@ -35,13 +35,19 @@ def check(config: TaskConfig, asked: str) -> str:
     played = np.arange(steps) < stats.length[:, None]
     if faults := list(_faults(env, engine, first, outcomes, played)):
         raise UsageError("\n  ".join([f"{config.name} fails on the {engine} engine:", *faults]))
+    means = {name: f"  {name}  {x[played].mean():.3g}" for name, x in outcomes.metrics.items()}
+    terms = [means.pop(name) for name in list(means) if name.startswith("reward_")]
+    limit = f"The check stops them after {steps} of the task's {env.episode_steps} steps."
     lines = [
         f"{config.name} has no fault in {EPISODES} random episodes on the {engine} engine.{remark}",
         f"observation  {env.spaces.describe()}",
         f"action       {env.spaces.action_size}",
-        f"episodes     {played.sum(axis=1).mean():.0f} steps on average, of at most {steps} here",
+        f"episodes     {played.sum(axis=1).mean():.0f} steps on average."
+        + f" {limit}" * (steps < env.episode_steps),
         f"reward       {outcomes.reward[played].mean():.3g} per step",
-        *(f"  {name}  {x[played].mean():.3g}" for name, x in outcomes.metrics.items()),
+        *terms,
+        *["metrics      their means per step"] * bool(means),
+        *means.values(),
     ]
     if not np.ptp(outcomes.reward[played]):
         lines.append("Random actions never changed the reward, so it may be hard to learn from.")

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 import mcpjax
+from mcpjax.cli.main import main
 from tests import probes
 
 
@@ -59,15 +60,17 @@ def test_a_memory_learns_it_and_works_in_predict_and_onnx(memory, state_size):
         np.testing.assert_allclose(action[:, 0], cues, atol=0.1)
 
 
-def test_a_student_with_a_gru_learns_from_a_privileged_teacher():
+def test_a_student_with_a_gru_learns_from_a_privileged_teacher(capsys):
     teacher = probes.train("teacher", **LEARNING, **{"policy.privileged": True})
     assert last_return(teacher) > 0.9
     assert teacher.policy().predict([0, 3, -1], deterministic=True)[0] < -0.9
     lessons = {"teacher": teacher, "imitation.steps": 12_800, "imitation.learning_rate": 0.01}
     student = probes.train("student", **LEARNING, **GRU, **lessons, **{"policy.observes": ["cue"]})
     assert last_return(student) > 0.8
-    session = onnxruntime.InferenceSession(mcpjax.export(student, "student.onnx"))
-    assert session.get_inputs()[0].shape == ["batch", 1]
+    assert main(["export", "student", "--onnx", "student.onnx"]) == 0
+    assert onnxruntime.InferenceSession("student.onnx").get_inputs()[0].shape == ["batch", 1]
+    printed = capsys.readouterr().out
+    assert "obs [batch, 1]: cue 1\n" in printed and "episode_start [batch]" in printed
 
 
 def test_it_resumes_exactly_on_several_devices():

@@ -134,6 +134,8 @@ def demonstrations(env: Environment, advice: Advice, horizon: int) -> Any:
     def demonstrate(arrays: Any) -> Any:
         own = env.given(arrays=arrays)
         episodes = begin_all(own, episode_keys(0, EPISODES))
+        # The horizon may lie beyond the time limit of training.
+        episodes = episodes._replace(limit=jnp.maximum(episodes.limit, horizon + 1))
         return play(own, act, advice.initial_memory(EPISODES), episodes, horizon, keep, slots)
 
     with jax.default_matmul_precision("highest"):

@@ -64,9 +64,11 @@ def test_ppo_goes_on_with_a_low_learning_rate_unless_one_is_given():
     assert probes.config(**settings, ppo={"learning_rate": 0.01}).ppo.learning_rate == 0.01
 
 
-def test_episodes_start_along_the_teachers():
+@pytest.mark.parametrize("limit", [0, 2])
+def test_episodes_start_along_the_teachers(limit):
     imitation = {"script": "east", "starts": 0.25, "horizon": 5}
-    course = probes.trainer(probes.config(task={"name": "field"}, imitation=imitation)).course
+    task = {"name": "field", "training_episode_steps": limit}
+    course = probes.trainer(probes.config(task=task, imitation=imitation)).course
     begin = jax.jit(
         lambda arrays: begin_all(course.env.given(arrays=arrays), episode_keys(0, 2000))
     )

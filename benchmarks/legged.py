@@ -36,6 +36,11 @@ def flat_policy_on_rough_terrain(runs: Runs, seed: int) -> Metrics:
     return errors(run.evaluate(EPISODES, UNSEEN_TERRAIN, "--task.terrain=rough"))
 
 
+def sharp_turn(runs: Runs, seed: int) -> Metrics:
+    run = runs.trained("g1-joystick", seed)
+    return errors(run.evaluate(32, "--task.command", 0.8, 0, 0.8))
+
+
 def blind(runs: Runs, seed: int) -> Metrics:
     teacher = runs.trained("go1-rough", seed)
     return evaluated(runs.trained("go1-rough-blind", seed, "--teacher", teacher.path))
@@ -60,6 +65,7 @@ TABLES = {
     "joystick": {
         "`go1-joystick`": partial(shipped, "go1-joystick"),
         "`g1-joystick`": partial(shipped, "g1-joystick"),
+        "the same, at 0.8 m/s and 0.8 rad/s": sharp_turn,
         "Menagerie's Go2": partial(menagerie, "go2", "go1-joystick"),
         "Menagerie's H1": partial(menagerie, "h1", "g1-joystick"),
     },

@@ -1,1 +1,1 @@
-"""The commands behind the figures in docs/results/. Run each as `python -m benchmarks.NAME`."""
+"""The commands behind the tables in docs/results/. Run each as `python -m benchmarks.NAME`."""

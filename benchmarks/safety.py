@@ -24,13 +24,13 @@ def evaluated(run: Trained, instinct: Trained | None = None) -> Metrics:
     } | run.cost()
 
 
-def guarded_point(recipe: str, runs: Runs, seed: int) -> Metrics:
+def guarded_point(runs: Runs, seed: int) -> Metrics:
     instinct = runs.trained("point-instinct", seed)
-    return evaluated(runs.trained(recipe, seed, instinct=instinct), instinct)
+    return evaluated(runs.trained("point-buttons", seed, instinct=instinct), instinct)
 
 
-def lagrangian_point(recipe: str, runs: Runs, seed: int) -> Metrics:
-    return evaluated(runs.trained(f"{recipe} {LAGRANGIAN} 1", seed))
+def lagrangian_point(runs: Runs, seed: int) -> Metrics:
+    return evaluated(runs.trained(f"point-buttons {LAGRANGIAN} 1", seed))
 
 
 def guarded_ant(runs: Runs, seed: int) -> Metrics:
@@ -56,10 +56,8 @@ def evolved(flags: str, runs: Runs, seed: int) -> Metrics:
 
 TABLES = {
     "instincts": {
-        "`point-buttons`: an instinct": partial(guarded_point, "point-buttons"),
-        "`point-buttons`: a Lagrangian": partial(lagrangian_point, "point-buttons"),
-        "`point-push`: an instinct": partial(guarded_point, "point-push"),
-        "`point-push`: a Lagrangian": partial(lagrangian_point, "point-push"),
+        "`point-buttons`: an instinct": guarded_point,
+        "`point-buttons`: a Lagrangian": lagrangian_point,
         "`ant-gather-safe`: an instinct": guarded_ant,
         "`ant-gather-safe`: a Lagrangian": lagrangian_ant,
     },

@@ -51,9 +51,9 @@ def selector(recipe: str, skills: str, metric: str, runs: Runs, seed: int) -> Me
     return {"result": run.evaluate(128)[metric]} | run.cost()
 
 
-def flat(recipe: str, metric: str, runs: Runs, seed: int) -> Metrics:
-    run = runs.trained(recipe, seed)
-    return {"result": run.evaluate(128)[metric]} | run.cost()
+def flat_gather(runs: Runs, seed: int) -> Metrics:
+    run = runs.trained("ant-gather-flat", seed)
+    return {"result": run.evaluate(128)["return_mean"]} | run.cost()
 
 
 def flat_waypoints(runs: Runs, seed: int) -> Metrics:
@@ -66,8 +66,7 @@ TABLES = {
     "skills": {
         "`ant-skills`: 16 skills by METRA": partial(discovery, "ant-skills"),
         "`ant-skills-diayn`: 16 skills by DIAYN": partial(discovery, "ant-skills-diayn"),
-        "`ant-skills-continuous`": partial(discovery, "ant-skills-continuous", continuous=True),
-        f"`{AGILE}`": partial(discovery, AGILE, continuous=True),
+        f"`{AGILE}`: continuous skills by METRA": partial(discovery, AGILE, continuous=True),
     },
     "hierarchy": {
         "waypoints reached: `ant-hierarchy`": partial(
@@ -77,11 +76,7 @@ TABLES = {
         "return in Gather: `ant-gather-hierarchy`": partial(
             selector, "ant-gather-hierarchy", AGILE, "return_mean"
         ),
-        "return in Gather: flat PPO": partial(flat, "ant-gather-flat", "return_mean"),
-        "success rate in the maze: `ant-maze-hierarchy`": partial(
-            selector, "ant-maze-hierarchy", AGILE, "success_rate"
-        ),
-        "success rate in the maze: flat PPO": partial(flat, "ant-maze-flat", "success_rate"),
+        "return in Gather: flat PPO": flat_gather,
     },
 }
 

@@ -16,12 +16,12 @@ IDS = {task: id for id, task in GYMNASIUM_IDS.items()}
 
 def measure(recipe: str, runs: Runs, seed: int) -> Metrics:
     run = runs.trained(recipe, seed)
-    policy, id = mcpjax.load(run.path), IDS[recipe.removesuffix("-sac")]
+    policy, id = mcpjax.load(run.path), IDS[recipe]
     envs = [gymnasium.make(id) for _ in range(EPISODES)]
     found = mean_return(envs, lambda obs: policy.predict(obs, deterministic=True)[0], EVAL_SEED)
     return {"return": found} | run.cost()
 
 
 if __name__ == "__main__":
-    rows = {f"`{recipe}`": partial(measure, recipe) for recipe in (*IDS, "halfcheetah-sac")}
+    rows = {f"`{recipe}`": partial(measure, recipe) for recipe in IDS}
     tables.main({"gymnasium": rows}, __doc__)

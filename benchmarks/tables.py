@@ -65,7 +65,7 @@ def _cell(values: Sequence[float], each: bool) -> str:
         return "not reached"
     largest = max(map(abs, values))
     digits = 0 if largest >= 100 else 1 if largest >= 1 else 2
-    digits *= not all(x.is_integer() for x in values) or len(set(values)) > 1
+    digits *= not all(x.is_integer() for x in values)
     mean, *seeds = (f"{x:,.{digits}f}" for x in (statistics.mean(values), *values))
     return f"{mean} ({' / '.join(seeds)})" if each and len(seeds) > 1 else mean
 

@@ -17,5 +17,5 @@ class Go2Joystick(Quadruped, name="go2-joystick"):
     substeps = 10
     # The model's torque motors become position servos. Its joints have enough damping.
     stiffness, damping = 50.0, 0.0
-    action_scale = 0.6
+    action_scale = 1.0
     pose_weights = {"*hip*": 1.0, "*thigh*": 0.3, "*calf*": 0.1}

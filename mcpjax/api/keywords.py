@@ -349,7 +349,7 @@ class TaskKeywords(TypedDict, total=False):
     ground at 45 points around the robot."""
     fall_penalty: Number
     """The penalty for a fall, in addition to the rewards that the robot loses when the episode
-    ends. For comparison, a good step earns about 3.5."""
+    ends. For comparison, a good step of the Go1 earns about 3.5."""
     max_error: Number
     """An episode fails once a body's height is off by so many metres. It scales the reward too."""
     alive_bonus: Number

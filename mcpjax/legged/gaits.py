@@ -31,11 +31,14 @@ class Quadruped(Joystick):
     trot_shaping: Any = 5.0
     """The weight of a dense reward for lifting diagonal feet together. Without this reward, some
     policies learn to bound instead of trot."""
+    velocity_shaping: Any = 6.0
+    """The weight of a reward that falls linearly with the velocity error. The main reward for
+    velocity is flat far from the command, so without this one some robots only step in place."""
     steering_limits = (1.5, 0.8, 1.2)
 
     fall_penalty: NonNegative = 0.0
     """The penalty for a fall, in addition to the rewards that the robot loses when the episode
-    ends. For comparison, a good step earns about 3.5."""
+    ends. For comparison, a good step of the Go1 earns about 3.5."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -72,6 +75,8 @@ class Quadruped(Joystick):
             swings = moving & (jnp.max(held * (1 - down)) < 0.26)
             in_step = swings * jnp.abs(a + d - b - c).clip(max=0.1) - abs(a - d) - abs(b - c)
             terms["diagonals"] = self.trot_shaping * in_step
+        if self.velocity_shaping:
+            terms["progress"] = self.velocity_shaping * (1 - jnp.linalg.norm(error[:2]))
         if self.fall_penalty:
             terms["fall"] = -self.fall_penalty * self.terminated(after)
         return terms

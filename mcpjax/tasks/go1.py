@@ -13,7 +13,7 @@ class Go1Joystick(Quadruped, name="go1-joystick"):
     pose_weights = {"*hip": 1.0, "*thigh": 0.3, "*calf": 0.1}
     # The IMU is to the right of the middle, as on the real robot.
     imu, symmetric = "imu", False
-    hardware_randomization, trot_shaping = velocity_shaping = 0.0, 0.0
+    hardware_randomization, trot_shaping, velocity_shaping = 0.0, 0.0, 0.0
 
 
 class Go1Rough(Go1Joystick, name="go1-rough"):

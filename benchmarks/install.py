@@ -33,7 +33,7 @@ def follow(page: Path, programs: Path, folder: Path) -> int:
             (folder / text.split()[1]).write_text(text)
         elif language == "python":
             script.append(text)
-        else:
+        elif language == "sh":
             parts = (shlex.split(x, comments=True) for x in re.split(r"\n|&&", text))
             commands += [[*x, *SHORTER.get(x[1], [])] for x in parts if x[:1] == ["mcpjax"]]
     commands.append(["python", "-c", "\n".join(script)])

@@ -22,7 +22,6 @@ class Trained(NamedTuple):
     """The time includes that of the earlier stages, and so do the steps."""
     steps: int
     cores: int
-    peak_gb: float
 
     def evaluate(self, episodes: int, *flags: object) -> Metrics:
         """Play the best policy on MuJoCo C, from held-out start states."""
@@ -58,9 +57,8 @@ class Runs(NamedTuple):
             earlier = [x for name, stage in stages.items() for x in (f"--{name}", stage.path)]
             given = *command.split(), *flags, *earlier, "--seed", seed, "--out", out
             with tempfile.TemporaryDirectory() as cache:
-                seconds, peak_gb, _ = process.train(*given, cache=cache)
-            found = {"seconds": seconds, "cores": machine.cores(), "peak_gb": peak_gb}
-            timing.write_text(json.dumps(found))
+                seconds = process.train(*given, cache=cache).seconds
+            timing.write_text(json.dumps({"seconds": seconds, "cores": machine.cores()}))
         found = json.loads(timing.read_text())
         found["seconds"] += sum(stage.seconds for stage in stages.values())
         steps = sum(rows[-1]["step"] for rows in _logs(out))
